@@ -1,0 +1,1 @@
+install_subdir('tilekey', install_dir: get_option('includedir'))

@@ -1,0 +1,13 @@
+/* All of tilekey. The comments in these headers are the C reference; start with plan.h. */
+#ifndef TILEKEY_TILEKEY_H
+#define TILEKEY_TILEKEY_H
+
+#include "core.h"
+#include "descriptor.h"
+#include "explain.h"
+#include "machine.h"
+#include "plan.h"
+
+#include "swiglu_quant.h"
+
+#endif

@@ -1,0 +1,103 @@
+#include "tiling/arguments.h"
+
+#include <string.h>
+
+/* A size above this is an uninitialised field, not a struct from a later release. */
+enum { MAX_STRUCT_BYTES = 4096 };
+
+tk_status tk_read_sized(void *ours, size_t our_size, const void *theirs, const char *name,
+                        tk_error *error)
+{
+    if (!theirs)
+        return FAIL(error, TK_ERROR_ARGUMENT, "%s is NULL, but it is required", name);
+    size_t size;
+    memcpy(&size, theirs, sizeof size);
+    if (size < sizeof size || size > MAX_STRUCT_BYTES || size % sizeof(int32_t) != 0)
+        return FAIL(error, TK_ERROR_ARGUMENT, "%s.size is %zu, but it must be sizeof(%s), %zu",
+                    name, size, name, our_size);
+    for (size_t i = our_size; i < size; i++)
+        if (((const char *)theirs)[i] != 0)
+            return FAIL(error, TK_ERROR_UNSUPPORTED,
+                        "%s sets a field at byte %zu, but this release's struct ends at %zu", name,
+                        i, our_size);
+    if (size < our_size)
+        memset(ours, 0, our_size);
+    memcpy(ours, theirs, size < our_size ? size : our_size);
+    return TK_OK;
+}
+
+static tk_status check_choice(const tk_attribute_info *info, int32_t value, tk_error *error)
+{
+    for (const tk_choice *choice = info->choices; choice->name; choice++)
+        if (choice->value == value)
+            return TK_OK;
+    phrase allowed = {""};
+    for (const tk_choice *choice = info->choices; choice->name; choice++)
+        tk_phrase_add(&allowed, choice->name);
+    return FAIL(error, TK_ERROR_ARGUMENT, "%s is %d, but it must be one of: %s", info->name, value,
+                allowed.text);
+}
+
+static tk_status check_attribute(const tk_attribute_info *info, const void *value, tk_error *error)
+{
+    if (info->kind == TK_CHOICE)
+        return check_choice(info, *(const int32_t *)value, error);
+    const tk_scalar *number = value;
+    if (info->kind == TK_NUMBER && (number->kind < TK_UNSET || number->kind > TK_REAL))
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "%s has kind %" PRId64 ", but it must be unset, tk_integer() or tk_real()",
+                    info->name, number->kind);
+    return TK_OK;
+}
+
+tk_status tk_check_inputs(arguments *a, extent *extents, const operator_def *op, const void *args,
+                          tk_error *error)
+{
+    TRY(tk_read_sized(a->args, op->about.args_bytes, args, "args", error));
+    for (int i = 0; i < op->attribute_count; i++)
+        TRY(check_attribute(&op->attributes[i], a->args + op->attributes[i].offset, error));
+    for (int i = 0; i < op->tensor_count; i++) {
+        const tk_tensor_info *info = &op->tensors[i];
+        if (info->role == TK_OUTPUT)
+            continue;
+        const tk_tensor *tensor = tensor_in(a->args, info);
+        if (!tensor && !info->optional)
+            return FAIL(error, TK_ERROR_ARGUMENT, "%s is missing, but it is required", info->name);
+        TRY(tk_view_tensor(&a->tensors[i], &extents[i], tensor, info, error));
+    }
+    return op->infer(a->tensors, a->args, a->outputs, error);
+}
+
+static tk_status check_demand(const view *v, const demand *d, const tk_tensor_info *info,
+                              tk_error *error)
+{
+    if (!present(v) && d->presence == DEMAND_REQUIRED)
+        return FAIL(error, TK_ERROR_ARGUMENT, "%s is missing, but this call writes it (%s)",
+                    info->name, info->summary);
+    if (!present(v))
+        return TK_OK;
+    if (d->presence == DEMAND_ABSENT)
+        return FAIL(error, TK_ERROR_ARGUMENT, "%s is given, but this call has no such output (%s)",
+                    info->name, info->summary);
+    if (d->only_dtype && v->dtype != d->dtype)
+        return FAIL(error, TK_ERROR_DTYPE, "%s is %s, but it must be %s, as the input is",
+                    info->name, dtype_name(v->dtype), dtype_name(d->dtype));
+    const bool fits = d->may_be_longer ? v->rank == 1 && v->shape[0] >= d->shape[0]
+                                       : has_shape(v, d->rank, d->shape);
+    if (!fits)
+        return FAIL(error, TK_ERROR_SHAPE, "%s has shape %s, but it must be %s%s", info->name,
+                    SHAPE_OF(v), SHAPE_OF(d), d->may_be_longer ? " or longer" : "");
+    return TK_OK;
+}
+
+tk_status tk_check_outputs(arguments *a, extent *extents, const operator_def *op, tk_error *error)
+{
+    for (int i = 0; i < op->tensor_count; i++) {
+        const tk_tensor_info *info = &op->tensors[i];
+        if (info->role != TK_OUTPUT)
+            continue;
+        TRY(tk_view_tensor(&a->tensors[i], &extents[i], tensor_in(a->args, info), info, error));
+        TRY(check_demand(&a->tensors[i], &a->outputs[i], info, error));
+    }
+    return TK_OK;
+}

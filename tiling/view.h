@@ -1,0 +1,68 @@
+/* A caller's tensor once it has been checked, with its strides in bytes. */
+#ifndef TILING_VIEW_H
+#define TILING_VIEW_H
+
+#include <stdbool.h>
+
+#include "tilekey/descriptor.h"
+#include "tiling/dtype.h"
+#include "tiling/error.h"
+
+/* No tensor holds or spans more bytes than this. It is beyond any address space, and leaves room
+ * for planners to scale a size by a small constant without a check of their own. */
+#define MAX_TENSOR_BYTES (INT64_C(1) << 56)
+
+/* What binding needs to know of a tensor. */
+typedef struct extent {
+    int64_t low, high; /* its bytes lie in [low, high) from its pointer; both 0 if it has none */
+    int32_t alignment;
+    bool dense; /* every byte in between is its own */
+} extent;
+
+typedef struct view {
+    tk_dtype dtype; /* TK_NO_DTYPE if the tensor is absent */
+    int rank;
+    int64_t elements;
+    const int64_t *shape;
+    int64_t step[TK_MAX_RANK];
+} view;
+
+/* Checks what can be checked of one tensor alone. `tensor` may be NULL. */
+tk_status tk_view_tensor(view *v, extent *e, const tk_tensor *tensor, const tk_tensor_info *info,
+                         tk_error *error);
+
+static inline bool present(const view *v)
+{
+    return v->dtype != TK_NO_DTYPE;
+}
+
+static inline int64_t last_length(const view *v)
+{
+    return v->shape[v->rank - 1];
+}
+
+static inline int64_t last_step(const view *v)
+{
+    return v->step[v->rank - 1];
+}
+
+static inline int64_t view_bytes(const view *v)
+{
+    const int64_t bytes = v->elements * dtype_bytes(v->dtype);
+    return v->dtype == TK_INT4 ? bytes / 2 : bytes;
+}
+
+static inline bool has_shape(const view *v, int rank, const int64_t *shape)
+{
+    if (v->rank != rank)
+        return false;
+    for (int d = 0; d < rank; d++)
+        if (v->shape[d] != shape[d])
+            return false;
+    return true;
+}
+
+/* For use among the arguments of FAIL. */
+#define SHAPE_OF(v) (tk_shape_phrase((v)->rank, (v)->shape).text)
+
+#endif
