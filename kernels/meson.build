@@ -1,0 +1,37 @@
+driver_sources = files('staging.c')
+stage_sources = files('../dispatch/target.c')
+foreach op : operators
+  driver_sources += files(op + '.c')
+  stage_sources += files('stages' / op + '.c')
+endforeach
+
+# The compiler arguments for each build of the stages. Nothing else gets -m flags. An emulated build
+# has a target's lanes without its instructions, so that the tests can run it on any machine.
+target_args = {}
+foreach name, target : all_targets
+  common = ['-DTARGET_HEADER="kernels/simd/@0@.h"'.format(name), '-DVECTOR_BYTES=@0@'.format(target['bytes'])]
+  native = target['cpu'] == 'any' ? [] : ['-DNATIVE']
+  needs = ['0']
+  foreach feature : target['features']
+    native += '-m' + feature
+    needs += 'FEATURE_' + feature.to_upper()
+  endforeach
+  foreach id, extra : {
+    name: native + ['-DTARGET_FEATURES=' + '|'.join(needs)],
+    name + '_emulated': ['-DTARGET_FEATURES=0'],
+  }
+    target_args += {id: common + extra + ['-DTARGET=' + id, '-DTARGET_NAME="@0@"'.format(id)]}
+  endforeach
+endforeach
+
+stage_objects = []
+foreach name : targets
+  stage_objects += static_library(
+    name,
+    stage_sources,
+    c_args: target_args[name],
+    include_directories: private_include,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ).extract_all_objects(recursive: false)
+endforeach

@@ -1,0 +1,134 @@
+/* AVX2, with FMA and F16C. See simd.h. */
+#ifndef KERNELS_SIMD_AVX2_H
+#define KERNELS_SIMD_AVX2_H
+
+#include <simde/x86/avx2.h>
+
+#define BITS(v) ((simde__m256i)(v))
+#define FLOATS(v) ((simde__m256)(v))
+
+INLINE vf32 vf32_min(vf32 a, vf32 b)
+{
+    return (vf32)simde_mm256_min_ps(FLOATS(a), FLOATS(b));
+}
+INLINE vf32 vf32_max(vf32 a, vf32 b)
+{
+    return (vf32)simde_mm256_max_ps(FLOATS(a), FLOATS(b));
+}
+INLINE vi32 vi32_max(vi32 a, vi32 b)
+{
+    return (vi32)simde_mm256_max_epi32(BITS(a), BITS(b));
+}
+INLINE vi16 vi16_min(vi16 a, vi16 b)
+{
+    return (vi16)simde_mm256_min_epi16(BITS(a), BITS(b));
+}
+INLINE vi16 vi16_max(vi16 a, vi16 b)
+{
+    return (vi16)simde_mm256_max_epi16(BITS(a), BITS(b));
+}
+INLINE vu8 vu8_min(vu8 a, vu8 b)
+{
+    return (vu8)simde_mm256_min_epu8(BITS(a), BITS(b));
+}
+INLINE vu8 vu8_sub_saturating(vu8 a, vu8 b)
+{
+    return (vu8)simde_mm256_subs_epu8(BITS(a), BITS(b));
+}
+
+INLINE vu32 vu32_lookup8(const uint32_t table[8], vu32 index)
+{
+    return (vu32)simde_mm256_permutevar8x32_epi32(BITS(vu8_load(table, 0)), BITS(index));
+}
+
+INLINE vu8 vu8_shuffle(vu8 v, vu8 index)
+{
+    return (vu8)simde_mm256_shuffle_epi8(BITS(v), BITS(index));
+}
+INLINE vu8 vu8_load_groups(const void *from)
+{
+    return (vu8)simde_mm256_broadcastsi128_si256(simde_mm_loadu_si128(from));
+}
+
+/* The load unit does the broadcast, so this takes one vector operation; extending and shifting
+ * would take two. */
+INLINE vu32 vu32_load_high(const void *from)
+{
+    const vu32 spread = {0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                         0x09088080, 0x0B0A8080, 0x0D0C8080, 0x0F0E8080};
+    return (vu32)vu8_shuffle(vu8_load_groups(from), (vu8)spread);
+}
+
+INLINE vi32 vi32_load_i8(const void *from)
+{
+    return (vi32)simde_mm256_cvtepi8_epi32(simde_mm_loadl_epi64(from));
+}
+
+INLINE vi16 vi16_pack(vi32 a, vi32 b)
+{
+    return (vi16)simde_mm256_packs_epi32(BITS(a), BITS(b));
+}
+INLINE vi8 vi8_pack(vi16 a, vi16 b)
+{
+    return (vi8)simde_mm256_packs_epi16(BITS(a), BITS(b));
+}
+INLINE vu8 vu8_pack(vi16 a, vi16 b)
+{
+    return (vu8)simde_mm256_packus_epi16(BITS(a), BITS(b));
+}
+INLINE vi16 vi16_in_order(vi16 v)
+{
+    return (vi16)simde_mm256_permute4x64_epi64(BITS(v), 0xD8);
+}
+
+INLINE vu8 vu8_in_order(vu8 v)
+{
+    const vu32 order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (vu8)simde_mm256_permutevar8x32_epi32(BITS(v), BITS(order));
+}
+
+INLINE uint64_t vu8_signs(vu8 v)
+{
+    return (uint32_t)simde_mm256_movemask_epi8(BITS(v));
+}
+
+#ifdef NATIVE
+#include <immintrin.h>
+
+INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+INLINE vi32 vf32_round(vf32 v)
+{
+    return (vi32)_mm256_cvtps_epi32(v);
+}
+
+/* The instruction gives INT32_MIN for all that is out of range, which suits negative values. */
+INLINE vi32 vf32_round_any(vf32 v)
+{
+    return vf32_round(vf32_min(v, vf32_splat(32767))) & (vi32)_mm256_cmp_ps(v, v, _CMP_ORD_Q);
+}
+
+INLINE vf32 vf32_load_f16(const void *from)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+INLINE vu16 vf32_to_f16(vf32 a, vf32 b)
+{
+    return (vu16)_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),
+                                  _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
+#define HAVE_STREAM
+INLINE void vu8_stream(void *to, vu8 v)
+{
+    _mm256_stream_si256(to, (__m256i)v);
+}
+#endif
+
+#undef BITS
+#undef FLOATS
+
+#endif

@@ -1,0 +1,101 @@
+/* The vector layer. A file that includes it is compiled once for each target.
+ *
+ * Lane-wise arithmetic is written with C's operators, on the types below. Each target's header
+ * adds, through SIMDe, what has no operator:
+ *
+ *   vf32_min, vf32_max      either operand may come back if one is NaN
+ *   vi32_max, vi16_min, vi16_max, vu8_min, vu8_sub_saturating
+ *   vu32_lookup8            a table of eight, by the low three bits of each lane
+ *   vu8_shuffle             bytes within each group of 16, by an index below 16; 0x80 gives zero
+ *   vu8_load_groups         the same 16 bytes in every group
+ *   vu32_load_high, vi32_load_i8       16 bits into the top of each lane; a signed byte
+ *   vi16_pack, vi8_pack, vu8_pack      two vectors into one, saturating, in "pack order"
+ *   vi16_in_order, vu8_in_order        undo the pack order of one pack, or of two in a row
+ *   vu8_signs               a bit for each byte
+ *
+ * and then the operations that SIMDe cannot be trusted to emulate: the raw intrinsic in a native
+ * build, and otherwise an exact substitute. substitutes.h has their contracts. */
+#ifndef KERNELS_SIMD_SIMD_H
+#define KERNELS_SIMD_SIMD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t vi16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t vi64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
+
+typedef uint8_t unaligned_vector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+
+enum { LANES = VECTOR_BYTES / 4 }; /* of 32 bits */
+
+/* Lanes of `yes` where the mask, the result of a comparison, is set; and of `no` elsewhere. */
+#define SELECT(type, mask, yes, no) (((type)(mask) & (type)(yes)) | (~(type)(mask) & (type)(no)))
+
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* Vector number `index` from an address of any alignment. */
+INLINE vu8 vu8_load(const void *from, int64_t index)
+{
+    return ((const unaligned_vector *)from)[index];
+}
+
+INLINE void vu8_store(void *to, int64_t index, vu8 v)
+{
+    ((unaligned_vector *)to)[index] = v;
+}
+
+INLINE vu32 vu32_splat(uint32_t value)
+{
+    return (vu32){0} + value;
+}
+
+INLINE vf32 vf32_splat(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (vf32)vu32_splat(bits);
+}
+
+INLINE vi16 vi16_splat(int16_t value)
+{
+    return (vi16){0} + value;
+}
+
+INLINE vu8 vu8_splat(uint8_t value)
+{
+    return (vu8){0} + value;
+}
+
+#include TARGET_HEADER
+
+#include "kernels/simd/substitutes.h"
+
+INLINE int32_t vi32_max_across(vi32 v)
+{
+    int32_t largest = v[0];
+    for (int i = 1; i < LANES; i++)
+        largest = v[i] > largest ? v[i] : largest;
+    return largest;
+}
+
+/* Stores past the caches if `streaming`, a constant. The address must then be aligned. */
+INLINE void vu8_put(void *to, int64_t index, vu8 v, bool streaming)
+{
+    if (streaming)
+        vu8_stream((vu8 *)to + index, v);
+    else
+        vu8_store(to, index, v);
+}
+
+#endif
