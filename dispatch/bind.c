@@ -1,0 +1,128 @@
+/* Binding: every check on pointers and data, before the first write. */
+#include "kernels/kernel.h"
+
+typedef struct addresses {
+    uintptr_t low, high;
+} addresses;
+
+static addresses addresses_of(const call *c, int tensor)
+{
+    const extent *e = &c->plan->extents[tensor];
+    const uintptr_t base = (uintptr_t)c->buffers[tensor];
+    return (addresses){base + (uintptr_t)e->low, base + (uintptr_t)e->high};
+}
+
+static bool meet(addresses a, addresses b)
+{
+    return a.low < b.high && b.low < a.high;
+}
+
+static const char *name_of(const call *c, int tensor)
+{
+    return c->plan->op->tensors[tensor].name;
+}
+
+#define EACH_TENSOR(i, set)                                                             \
+    for (int i##_left = (int)(set), i; i##_left && (i = __builtin_ctz(i##_left), true); \
+         i##_left &= i##_left - 1)
+
+static tk_status take_buffers(call *c, void *const *buffers, tk_error *error)
+{
+    for (int i = 0; i < TK_MAX_TENSORS; i++)
+        c->buffers[i] = (char *)c; /* never read, but offsets may be added to it */
+    EACH_TENSOR (i, c->plan->used) {
+        c->buffers[i] = buffers[i];
+        const int alignment = c->plan->extents[i].alignment;
+        if (!buffers[i])
+            return FAIL(error, TK_ERROR_ARGUMENT, "%s has a NULL pointer, but it is not empty",
+                        name_of(c, i));
+        if ((uintptr_t)buffers[i] & (uintptr_t)(alignment - 1))
+            return FAIL(error, TK_ERROR_ARGUMENT,
+                        "%s is at %p, but its dtype needs a multiple of %d", name_of(c, i),
+                        buffers[i], alignment);
+        const addresses a = addresses_of(c, i);
+        if (a.low > a.high)
+            return FAIL(error, TK_ERROR_SIZE,
+                        "%s is at %p, and from there its strides leave the address space",
+                        name_of(c, i), buffers[i]);
+    }
+    return TK_OK;
+}
+
+/* An output may meet an input only by being that very tensor, where the operator works in place.
+ * It may meet another output wherever the two could be interleaved. */
+static bool may_meet(const call *c, int output, int other)
+{
+    const plan *p = c->plan;
+    const bool same_start = c->buffers[output] == c->buffers[other];
+    if (p->written >> other & 1)
+        return !same_start && !(p->extents[output].dense && p->extents[other].dense);
+    return same_start && p->in_place >> other & 1;
+}
+
+static tk_status check_overlap(const call *c, tk_error *error)
+{
+    EACH_TENSOR (output, c->plan->written) {
+        const addresses written = addresses_of(c, output);
+        EACH_TENSOR (other, c->plan->used & ~(1U << output)) {
+            if (meet(written, addresses_of(c, other)) && !may_meet(c, output, other))
+                return FAIL(error, TK_ERROR_OVERLAP,
+                            "%s is written, but its address range meets that of %s; give it "
+                            "memory of its own",
+                            name_of(c, output), name_of(c, other));
+        }
+    }
+    return TK_OK;
+}
+
+static tk_status take_workspace(call *c, void *workspace, size_t bytes, tk_error *error)
+{
+    const size_t needed = tk_plan_workspace((const tk_plan *)c->plan);
+    c->workspace = (char *)c;
+    if (needed == 0)
+        return TK_OK;
+    if (!workspace || bytes < needed)
+        return FAIL(error, TK_ERROR_WORKSPACE,
+                    "the workspace has %zu bytes, but the plan needs %zu", workspace ? bytes : 0,
+                    needed);
+    const addresses scratch = {(uintptr_t)workspace, (uintptr_t)workspace + needed};
+    EACH_TENSOR (i, c->plan->used) {
+        if (meet(scratch, addresses_of(c, i)))
+            return FAIL(error, TK_ERROR_OVERLAP,
+                        "the workspace meets the address range of %s; give it memory of its own",
+                        name_of(c, i));
+    }
+    c->workspace = (char *)workspace + -scratch.low % CACHE_LINE;
+    return TK_OK;
+}
+
+static tk_status bind(call *c, void *const *buffers, void *workspace, size_t bytes, tk_error *error)
+{
+    c->in_order = false;
+    TRY(take_buffers(c, buffers, error));
+    TRY(check_overlap(c, error));
+    TRY(take_workspace(c, workspace, bytes, error));
+    const driver *d = c->plan->kernel->driver;
+    return d->check ? d->check(c, error) : TK_OK;
+}
+
+tk_status tk_bind(tk_call *out, const tk_plan *shell, void *const *buffers, void *workspace,
+                  size_t workspace_bytes, tk_error *error)
+{
+    if (!out)
+        return FAIL(error, TK_ERROR_ARGUMENT, "call is NULL, but it is required");
+    call *c = (call *)out;
+    const plan *p = (const plan *)shell;
+    c->plan = NULL; /* marks a call that failed, so that running it does nothing */
+    if (!p || !p->kernel)
+        return FAIL(error, TK_ERROR_ARGUMENT, "plan is not one that planning has filled in");
+    if (!buffers)
+        return FAIL(error, TK_ERROR_ARGUMENT, "buffers is NULL, but it is required");
+    c->plan = p;
+    const tk_status status = bind(c, buffers, workspace, workspace_bytes, error);
+    if (status != TK_OK) {
+        c->plan = NULL;
+        tk_blame(error, p->op->about.name);
+    }
+    return status;
+}

@@ -1,0 +1,63 @@
+/* Running the phases and blocks of a call. */
+#include "dispatch/threads.h"
+#include "kernels/simd/float_state.h"
+
+static void guarded_block(const call *c, int phase, int block, int worker)
+{
+    const float_state saved = float_state_enter();
+    c->plan->kernel->driver->run(c, phase, block, worker);
+    float_state_leave(saved);
+}
+
+void tk_run_block(const tk_call *shell, int32_t phase, int32_t block, int32_t worker)
+{
+    const call *c = (const call *)shell;
+    const plan *p = c->plan;
+    if (p && phase >= 0 && phase < p->phases && block >= 0 && block < p->blocks && worker >= 0 &&
+        worker < p->workers)
+        guarded_block(c, phase, block, worker);
+}
+
+void tk_run_share(const call *c, int phase, int worker, int workers)
+{
+    const range blocks = partition(c->plan->blocks, workers, worker);
+    for (int64_t block = blocks.first; block < blocks.end; block++)
+        guarded_block(c, phase, (int)block, worker);
+}
+
+typedef struct phase_of_call {
+    const call *call;
+    int phase;
+} phase_of_call;
+
+static void run_task(void *argument, int32_t worker)
+{
+    const phase_of_call *job = argument;
+    tk_run_share(job->call, job->phase, worker, job->call->plan->workers);
+}
+
+void tk_run(const tk_call *shell, const tk_executor *executor)
+{
+    const call *c = (const call *)shell;
+    if (!c->plan)
+        return;
+    const bool parallel = c->plan->workers > 1 && !c->in_order;
+    if (parallel && !executor && tk_run_on_team(c))
+        return;
+    for (int phase = 0; phase < c->plan->phases; phase++) {
+        if (parallel && executor)
+            executor->parallel_for(executor->context, c->plan->workers, run_task,
+                                   &(phase_of_call){c, phase});
+        else
+            tk_run_share(c, phase, 0, 1);
+    }
+}
+
+const char *tk_call_split(const tk_call *shell)
+{
+    const call *c = (const call *)shell;
+    if (!c->plan)
+        return NULL;
+    const driver *d = c->plan->kernel->driver;
+    return c->plan->op->splits[d->split_taken ? d->split_taken(c) : c->plan->split].info.name;
+}

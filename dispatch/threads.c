@@ -1,0 +1,67 @@
+#include "dispatch/threads.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#include <pthread.h>
+
+#include "dispatch/machine.h"
+
+/* A forked child inherits libgomp's record of a team but none of its threads, and would wait for
+ * them for ever. Anyone in the parent may have started that team, so this watches from load time.
+ */
+static bool forked;
+
+static void note_fork(void)
+{
+    forked = true;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+int tk_team_size(int cpu_quota)
+{
+    return (int)min64(omp_get_max_threads(),
+                      cpu_quota > 0 ? min64(cpu_quota, TK_MAX_THREADS) : TK_MAX_THREADS);
+}
+
+/* libgomp destroys and recreates threads whenever a team's size changes. So the team has the
+ * default size however few workers the plan has, and spare threads fall through. */
+bool tk_run_on_team(const call *c)
+{
+    if (forked || omp_get_level() > 0)
+        return false;
+    const plan *p = c->plan;
+#pragma omp parallel num_threads((int)max64(tk_team_size(tk_machine()->cpu_quota), p->workers))
+    {
+        const int workers =
+            (int)min64(omp_get_num_threads(), p->workers); /* may be fewer than asked */
+        const int worker = omp_get_thread_num();
+        for (int phase = 0; phase < p->phases; phase++) {
+            if (phase > 0) {
+#pragma omp barrier
+            }
+            if (worker < workers)
+                tk_run_share(c, phase, worker, workers);
+        }
+    }
+    return true;
+}
+
+#else
+
+int tk_team_size(int cpu_quota)
+{
+    (void)cpu_quota;
+    return 1;
+}
+
+bool tk_run_on_team(const call *c)
+{
+    (void)c;
+    return false;
+}
+
+#endif

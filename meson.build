@@ -1,0 +1,102 @@
+project(
+  'tilekey',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'buildtype=release', 'optimization=2', 'warning_level=2', 'default_library=both'],
+)
+
+# An operator has a file of this name in each folder. docs/extending.md has the recipe.
+operators = [
+  'swiglu_quant',
+]
+
+# A target's features give both its compiler flags and its check at run time. Best first.
+avx2_features = ['avx2', 'fma', 'f16c', 'popcnt', 'bmi', 'bmi2']
+all_targets = {
+  'avx512': {
+    'cpu': 'x86_64',
+    'bytes': 64,
+    'features': avx2_features + ['avx512f', 'avx512bw', 'avx512dq', 'avx512vl'],
+  },
+  'avx2': {'cpu': 'x86_64', 'bytes': 32, 'features': avx2_features},
+  'neon': {'cpu': 'aarch64', 'bytes': 16, 'features': []},
+  'portable': {'cpu': 'any', 'bytes': 16, 'features': []},
+}
+target_order = ['avx512', 'avx2', 'neon', 'portable']
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-ffp-contract=off', # a multiply-add is fused where the code says so, and nowhere else
+  '-fno-fast-math',
+  '-fno-strict-aliasing', # plans live in opaque shells, and tensors are bytes
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2',
+    '-Wno-missing-field-initializers', '-Wno-format-truncation',
+    '-Wno-psabi', # vectors wider than the baseline never cross a file
+  ),
+  language: 'c',
+)
+
+if not cc.has_header('simde/simde-common.h')
+  error('SIMDe is missing: install libsimde-dev, or run ./dev build')
+endif
+libm = cc.find_library('m', required: false)
+threads = dependency('threads')
+openmp = dependency('openmp', required: get_option('openmp'))
+
+targets = []
+foreach name : target_order
+  if all_targets[name]['cpu'] in ['any', host_machine.cpu_family()]
+    targets += name
+  endif
+endforeach
+
+configure_file(
+  output: 'config.h',
+  configuration: {
+    'TK_VERSION': '"@0@"'.format(meson.project_version()),
+    'TK_CPU_FAMILY': '"@0@"'.format(host_machine.cpu_family()),
+    'TK_OPERATORS(X)': 'X(@0@)'.format(') X('.join(operators)),
+    'TK_TARGETS(X)': 'X(@0@)'.format(') X('.join(targets)),
+  },
+)
+
+public_include = include_directories('include')
+private_include = [public_include, include_directories('.')]
+
+subdir('include')
+subdir('tiling')
+subdir('kernels')
+subdir('dispatch')
+
+library_dependencies = [libm, threads, openmp]
+libtilekey = library(
+  'tilekey',
+  tiling_sources + driver_sources + dispatch_sources,
+  include_directories: private_include,
+  objects: stage_objects,
+  dependencies: library_dependencies,
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+tilekey_dep = declare_dependency(link_with: libtilekey, include_directories: public_include)
+meson.override_dependency('tilekey', tilekey_dep)
+import('pkgconfig').generate(libtilekey, description: 'SIMD kernels for CPU inference')
+
+# The same objects, for programs that must not depend on finding the shared library.
+tilekey_inside = declare_dependency(
+  link_with: static_library('tilekey_inside', objects: libtilekey.extract_all_objects(recursive: true)),
+  include_directories: public_include,
+  dependencies: library_dependencies,
+)
+
+subdir('bench')
+if not meson.is_subproject()
+  subdir('examples')
+  subdir('tests')
+endif
