@@ -1,0 +1,24 @@
+/* The memory limit: the fastest plain loop that reads and writes as many bytes as a call does. */
+#ifndef BENCH_LIMIT_H
+#define BENCH_LIMIT_H
+
+#include "cli.h"
+
+typedef struct limit {
+    int64_t bytes_read, bytes_written;
+    bool in_place; /* what is written was just read */
+    int copies;    /* of the buffers, which are used in turn */
+    int threads;   /* at most */
+
+    char *memory;
+    int64_t next_copy;
+    int method, team; /* the winners */
+} limit;
+
+/* Given the first five fields, allocates the buffers and tries every method for the fastest. */
+void limit_prepare(limit *l, bool warm);
+void limit_call(void *l);
+const char *limit_method(const limit *l);
+void limit_free(limit *l);
+
+#endif
