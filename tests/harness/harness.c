@@ -1,0 +1,238 @@
+#include "tests/harness/harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { MAX_TARGETS = 8, MAX_KERNELS = 256 };
+
+static bool kernel_reached[MAX_TARGETS][MAX_KERNELS];
+static unsigned splits_reached;
+
+/* One way of running an example. */
+typedef struct trial {
+    const example *example;
+    snapshot before, expected, got;
+    tk_options options;
+    tk_plan plan;
+    tk_call call;
+} trial;
+
+static void report_trial(const trial *t)
+{
+    print_error("%s, key %#" PRIx64 " on %s, split %s, %d blocks, %d workers, tile %" PRId64
+                ", streaming %" PRId64 "\n",
+                t->example->op->name, tk_plan_key(&t->plan), tk_plan_isa(&t->plan),
+                tk_plan_split(&t->plan), tk_plan_blocks(&t->plan), tk_plan_workers(&t->plan),
+                t->options.tile_bytes, t->options.streaming);
+    print_example(t->example);
+}
+
+/* Runs each block from the state in which its phase began, and puts their changes together. */
+static void run_blocks_alone(trial *t)
+{
+    snapshot start = {0}, merged = {0};
+    for (int phase = 0; phase < tk_plan_phases(&t->plan); phase++) {
+        take_snapshot(&start, t->example);
+        take_snapshot(&merged, t->example);
+        for (int block = tk_plan_blocks(&t->plan) - 1; block >= 0; block--) {
+            restore_snapshot(t->example, &start);
+            tk_run_block(&t->call, phase, block, (block + phase) % tk_plan_workers(&t->plan));
+            take_snapshot(&t->got, t->example);
+            for (size_t i = 0; i < start.size; i++) {
+                if (t->got.bytes[i] == start.bytes[i])
+                    continue;
+                if (merged.bytes[i] != start.bytes[i]) {
+                    report_trial(t);
+                    FAIL_TEST("in phase %d, block %d and a later one both wrote byte %zu", phase,
+                              block, i);
+                }
+                merged.bytes[i] = t->got.bytes[i];
+            }
+        }
+        restore_snapshot(t->example, &merged);
+    }
+    free(start.bytes);
+    free(merged.bytes);
+}
+
+static void one_by_one(void *context, int32_t count, void (*task)(void *, int32_t), void *argument)
+{
+    (void)context;
+    for (int32_t i = 0; i < count; i++)
+        task(argument, i);
+}
+
+static void compare(trial *t)
+{
+    take_snapshot(&t->got, t->example);
+    if (memcmp(t->got.bytes, t->expected.bytes, t->got.size) == 0)
+        return;
+    size_t i = 0;
+    while (t->got.bytes[i] == t->expected.bytes[i])
+        i++;
+    report_trial(t);
+    FAIL_TEST("byte %zu of the outputs' pages is %#x, but the reference has %#x; it was %#x", i,
+              t->got.bytes[i] & 255, t->expected.bytes[i] & 255, t->before.bytes[i] & 255);
+}
+
+typedef enum manner { IN_TURN, ALONE, ON_THREADS } manner;
+
+/* Returns false if the split does not apply. */
+static bool run_trial(trial *t, int target_index, manner how)
+{
+    const example *e = t->example;
+    const target *on = test_target(target_index);
+    tk_error error;
+    const tk_status status = tk_plan_on_target(&t->plan, on, e->op, e->args, &t->options, &error);
+    if (status == TK_ERROR_UNSUPPORTED && strstr(error.message, "does not apply"))
+        return false;
+    if (status != TK_OK) {
+        print_example(e);
+        FAIL_TEST("%s", error.message);
+    }
+    const plan *p = (const plan *)&t->plan;
+    kernel_reached[target_index][p->kernel - tk_kernel_table(on, p->op)->kernels] = true;
+    splits_reached |= 1U << p->split;
+
+    const size_t bytes = tk_plan_workspace(&t->plan);
+    guarded workspace = bytes ? guarded_make((int64_t)bytes, 1) : (guarded){0};
+    void *buffers[TK_MAX_TENSORS];
+    example_buffers(e, buffers);
+    restore_snapshot(e, &t->before);
+    if (tk_bind(&t->call, &t->plan, buffers, workspace.data, bytes, &error) != TK_OK)
+        FAIL_TEST("%s", error.message);
+    if (how == ALONE)
+        run_blocks_alone(t);
+    else
+        tk_run(&t->call, how == ON_THREADS ? NULL : &(const tk_executor){one_by_one});
+    compare(t);
+    guarded_free(&workspace);
+    return true;
+}
+
+static void try_split(trial *t, const char *split_name)
+{
+    int targets = 0;
+    while (test_target(targets))
+        targets++;
+    const int64_t chosen = random_between(0, targets - 1);
+    for (int i = 0; i < targets; i++) {
+        t->options = (tk_options){sizeof t->options, .split = split_name, .threads = 1};
+        if (!run_trial(t, i, IN_TURN))
+            continue;
+        t->options.blocks = (int32_t)ONE_OF(2, 3, 5, 8, 33);
+        t->options.threads = (int32_t)ONE_OF(1, 2, 4, 64);
+        t->options.tile_bytes = ONE_OF(0, 1, 200, 3000);
+        t->options.l2_bytes = ONE_OF(0, 4096);
+        t->options.streaming = ONE_OF(TK_STREAM_NEVER, TK_STREAM_ALWAYS);
+        run_trial(t, i, i == chosen ? ALONE : IN_TURN);
+    }
+    t->options.threads = t->options.blocks = 2;
+    run_trial(t, 0, ON_THREADS);
+}
+
+#define REFERENCE_IF(operator_name)               \
+    if (strcmp(e->op->name, #operator_name) == 0) \
+        reference_##operator_name(e->args);
+
+static void protect_inputs(const example *e, int protection)
+{
+    for (int i = 0; tk_operator_tensor(e->op, i); i++)
+        if (e->memory[i].pages && tk_operator_tensor(e->op, i)->role == TK_INPUT)
+            guarded_protect(&e->memory[i], protection);
+}
+
+void check_example(example *e)
+{
+    trial t = {.example = e};
+    protect_inputs(e, PROT_READ);
+    take_snapshot(&t.before, e);
+    TK_OPERATORS(REFERENCE_IF)
+    take_snapshot(&t.expected, e);
+
+    t.options = (tk_options){sizeof t.options};
+    assert_true(run_trial(&t, 0, ON_THREADS));
+    for (int i = 0; tk_operator_split(e->op, i); i++)
+        try_split(&t, tk_operator_split(e->op, i)->name);
+    protect_inputs(e, PROT_READ | PROT_WRITE);
+    free(t.before.bytes);
+    free(t.expected.bytes);
+    free(t.got.bytes);
+}
+
+tk_plan plan_example(const example *e, tk_options options)
+{
+    tk_plan planned;
+    tk_error error;
+    options.size = sizeof options;
+    if (tk_plan_operator(&planned, e->op, e->args, &options, &error) != TK_OK) {
+        print_example(e);
+        FAIL_TEST("%s", error.message);
+    }
+    return planned;
+}
+
+int key_field(const char *op, const char *field, uint64_t key)
+{
+    const tk_key_field *f;
+    for (int i = 0; (f = tk_operator_key_field(tk_operator_named(op), i)); i++)
+        if (strcmp(f->name, field) == 0)
+            return (int)(key >> f->shift & ((UINT64_C(1) << f->bits) - 1));
+    FAIL_TEST("%s has no key field %s", op, field);
+}
+
+/* Combination number `n` of the fields' values. False past the last. */
+static bool nth_key(const tk_operator *op, int n, uint64_t *key)
+{
+    *key = 0;
+    const tk_key_field *f;
+    for (int i = 0; (f = tk_operator_key_field(op, i)); i++) {
+        int count = 1;
+        while (f->values[count].name)
+            count++;
+        *key |= (uint64_t)f->values[n % count].value << f->shift;
+        n /= count;
+    }
+    return n == 0;
+}
+
+static void assert_all_reached(const tk_operator *op)
+{
+    for (int i = 0; test_target(i); i++) {
+        const kernel_table *table = tk_kernel_table(test_target(i), (const operator_def *)op);
+        assert_in_range(table->count, 1, MAX_KERNELS);
+        for (int k = 0; k < table->count; k++)
+            if (!kernel_reached[i][k])
+                FAIL_TEST("no plan reached kernel %#" PRIx64 " on %s", table->kernels[k].key,
+                          test_target(i)->name);
+    }
+    for (int i = 0; tk_operator_split(op, i); i++)
+        if (!(splits_reached >> i & 1))
+            FAIL_TEST("split %s never applied", tk_operator_split(op, i)->name);
+}
+
+void check_every_key(const char *name, example_maker *make, int rounds)
+{
+    const uint64_t common =
+        KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15) | KEY_FIELD(TK_KEY_OPERATOR_SHIFT, 255);
+    const tk_operator *op = tk_operator_named(name);
+    print_test_targets();
+    memset(kernel_reached, 0, sizeof kernel_reached);
+    splits_reached = 0;
+
+    static example e;
+    uint64_t key;
+    for (int n = 0; nth_key(op, n, &key); n++) {
+        for (int round = 0; round < rounds; round++) {
+            random_start(key * 1000003 + (uint64_t)round);
+            if (!make(&e, key))
+                break;
+            const tk_plan planned = plan_example(&e, (tk_options){0});
+            assert_int_equal(tk_plan_key(&planned) & ~common, key);
+            check_example(&e);
+        }
+    }
+    example_free(&e);
+    assert_all_reached(op);
+}

@@ -1,0 +1,32 @@
+/* The harness: one answer from every target, split and block count, and it is the reference's. */
+#ifndef TESTS_HARNESS_HARNESS_H
+#define TESTS_HARNESS_HARNESS_H
+
+#include <math.h>
+
+#include "tests/harness/cmocka.h"
+#include "tests/harness/example.h"
+#include "tests/harness/random.h"
+#include "tests/harness/targets.h"
+#include "tests/reference/reference.h"
+
+/* Runs the example on every target, with every split that applies and several block counts, and
+ * compares every byte of the outputs' pages with what the reference leaves. Inputs are read-only
+ * meanwhile. Once for each split, each block runs alone, and no two may write the same byte.
+ * Afterwards the outputs hold the result. */
+void check_example(example *e);
+
+/* Builds a random example whose plan has this key, or returns false if no call can have it. */
+typedef bool example_maker(example *e, uint64_t key);
+
+/* Checks `rounds` examples for each combination of the key's fields. Fails unless that reaches
+ * every kernel of every target, and every split. */
+void check_every_key(const char *op, example_maker *make, int rounds);
+
+/* The value of a field of an operator's key. */
+int key_field(const char *op, const char *field, uint64_t key);
+
+/* Plans an example that must be valid, on the best target. */
+tk_plan plan_example(const example *e, tk_options options);
+
+#endif

@@ -1,0 +1,40 @@
+#include "tests/harness/targets.h"
+
+#include "dispatch/machine.h"
+#include "tests/harness/cmocka.h"
+#include "tests/harness/probes.h"
+#include "tests/test_config.h"
+
+#define DECLARE(name) extern const target tk_target_##name;
+TEST_TARGETS(DECLARE)
+
+#define ADDRESS(name) &tk_target_##name,
+static const target *const built[] = {TEST_TARGETS(ADDRESS)};
+
+const target *test_target(int index)
+{
+    for (int i = 0; i < COUNT_OF(built); i++)
+        if ((built[i]->features & ~tk_machine()->features) == 0 && index-- == 0)
+            return built[i];
+    return NULL;
+}
+
+void print_test_targets(void)
+{
+    print_message("targets (native unless they say otherwise):");
+    for (int i = 0; test_target(i); i++)
+        print_message(" %s", test_target(i)->name);
+    print_message("\n");
+}
+
+#define DECLARE_PROBES(name) extern const probes tk_probes_##name;
+TEST_TARGETS(DECLARE_PROBES)
+
+const probes *probes_at(int index)
+{
+#define PROBES_IF(name)                          \
+    if (test_target(index) == &tk_target_##name) \
+        return &tk_probes_##name;
+    TEST_TARGETS(PROBES_IF)
+    return NULL;
+}

@@ -1,0 +1,12 @@
+/* Every target that the tests can run here: the native ones that the CPU has, and the emulated. */
+#ifndef TESTS_HARNESS_TARGETS_H
+#define TESTS_HARNESS_TARGETS_H
+
+#include "dispatch/target.h"
+
+/* NULL past the last. */
+const target *test_target(int index);
+
+void print_test_targets(void);
+
+#endif
