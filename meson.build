@@ -10,6 +10,8 @@ project(
 # An operator has a file of this name in each folder. docs/extending.md has the recipe.
 operators = [
   'swiglu_quant',
+  'quant_update_scatter',
+  'dequantize',
 ]
 
 # A target's features give both its compiler flags and its check at run time. Best first.

@@ -83,18 +83,18 @@ static void print_result(const result *r, bool first_of_operator)
 {
     const subject *ours = &r->timings[0];
     if (first_of_operator)
-        printf("\n%-22s %-19s %4s %-13s %9s %6s %7s %6s\n", text_of("%s", r->job->op->name).chars,
+        printf("\n%-22s %-16s %9s %-13s %9s %6s %7s %6s\n", text_of("%s", r->job->op->name).chars,
                text_of("%s, %d thread%s", tk_plan_isa(&r->ours.plan), r->threads,
                        r->threads == 1 ? "" : "s")
                    .chars,
                "key", "split", "time", "spread", "GB/s", "limit");
     /* A call that moves under a few lines is all fixed cost, and has no meaningful limit. */
     const bool tiny = bytes_moved(r) < 4096;
-    printf("  %-20s %-19s %4u %-13s %9s %5.0f%% %7.1f %6s  %s\n",
+    printf("  %-20s %-16s %9s %-13s %9s %5.0f%% %7.1f %6s  %s\n",
            text_of("%s%s", r->job->workload->name, r->cold ? " (cold)" : "").chars,
-           shape_text(main_tensor(r->ours.turns->copies)).chars,
-           (uint16_t)tk_plan_key(&r->ours.plan), r->ours.ran, time_text(ours->median).chars,
-           100 * ours->spread, bytes_moved(r) / ours->median * 1e-9,
+           shape_text(main_tensor(r->ours.turns->copies)).chars, key_text(&r->ours.plan).chars,
+           r->ours.ran, time_text(ours->median).chars, 100 * ours->spread,
+           bytes_moved(r) / ours->median * 1e-9,
            tiny ? "-" : text_of("%.0f%%", 100 * r->timings[1].median / ours->median).chars,
            r->job->variant);
     fflush(stdout);

@@ -54,13 +54,16 @@ static void lay_out_inputs(instance *in, const request *r, bool with_data)
     bool dtype_used = r->has_shape || !r->dtype;
     for (int i = 0; i < in->tensor_count; i++) {
         const tk_tensor_info *info = tk_operator_tensor(r->op, i);
-        if (made_up_dtype(r->sources[i]))
+        if (made_up_dtype(r->sources[i])) {
             parse_made_up(&in->tensors[i], r->sources[i], info->name);
-        else if (*r->sources[i])
+            if (r->dtypes[i])
+                in->tensors[i].dtype = r->dtypes[i];
+        } else if (*r->sources[i]) {
             dtype_used |= read_file(&in->tensors[i], r, i, with_data);
-        else if (info->role != TK_OUTPUT && !info->optional)
+        } else if (info->role != TK_OUTPUT && !info->optional) {
             die_of_usage("%s needs --%s FILE.npy, or --shape to make up the data", r->op->name,
                          info->name);
+        }
     }
     if (!dtype_used)
         die("--dtype %s fits no input: it names void or integer elements of the same size in a "
@@ -109,7 +112,7 @@ static void make_data(instance *in, const request *r)
             continue;
         t->data = allocate(tensor_bytes(t));
         if (*r->sources[i])
-            fill_tensor(t, parse_made_up(t, r->sources[i], ""), (uint64_t)i);
+            fill_tensor(t, parse_made_up(&(tk_tensor){0}, r->sources[i], ""), (uint64_t)i);
     }
 }
 
@@ -178,4 +181,12 @@ const char *instance_run(const instance *in, const tk_plan *plan, void *workspac
     must(tk_bind(&call, plan, buffers, workspace, tk_plan_workspace(plan), &error), &error);
     tk_run(&call, NULL);
     return tk_call_split(&call);
+}
+
+text key_text(const tk_plan *plan)
+{
+    const uint64_t key = tk_plan_key(plan),
+                   below_operator = (UINT64_C(1) << TK_KEY_OPERATOR_SHIFT) - 1;
+    const uint64_t own = (key & below_operator) >> (TK_KEY_SPLIT_SHIFT + 4);
+    return (uint16_t)key || !own ? text_of("%u", (uint16_t)key) : text_of("%#" PRIx64, own);
 }

@@ -26,4 +26,7 @@ tk_status instance_plan(instance *in, tk_plan *plan, const tk_options *options, 
 /* Binds and runs, or exits with the library's sentence. Returns the split that ran. */
 const char *instance_run(const instance *in, const tk_plan *plan, void *workspace);
 
+/* A key in a few characters: its base, or if it has none its operator's own fields in hex. */
+text key_text(const tk_plan *plan);
+
 #endif

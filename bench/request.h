@@ -13,7 +13,7 @@ typedef struct request {
     /* For each input: "", a file's path, or "DTYPE:SHAPE[:FILL]" for made-up data. */
     char sources[TK_MAX_TENSORS][PATH_MAX];
 
-    /* For an output, the dtype to give it; for a file, the dtype that its bits have. */
+    /* For an output, the dtype to give it; for an input, the dtype that its bits have. */
     tk_dtype dtypes[TK_MAX_TENSORS];
     bool wanted[TK_MAX_TENSORS]; /* an optional output is asked for */
 

@@ -60,4 +60,10 @@ static inline int64_t read_index(const char *at, tk_dtype dtype)
     return dtype == TK_INT32 ? *(const int32_t *)at : *(const int64_t *)at;
 }
 
+/* Fibonacci hashing, scaled to any number of slots. */
+static inline uint64_t hash_to_slot(uint64_t value, uint64_t slots)
+{
+    return (uint64_t)((unsigned __int128)(value * 0x9E3779B97F4A7C15) * slots >> 64);
+}
+
 #endif

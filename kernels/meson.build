@@ -1,4 +1,4 @@
-driver_sources = files('staging.c')
+driver_sources = files('affine.c', 'staging.c')
 stage_sources = files('../dispatch/target.c')
 foreach op : operators
   driver_sources += files(op + '.c')
@@ -18,7 +18,7 @@ foreach name, target : all_targets
   endforeach
   foreach id, extra : {
     name: native + ['-DTARGET_FEATURES=' + '|'.join(needs)],
-    name + '_emulated': ['-DTARGET_FEATURES=0'],
+    name + '_emulated': ['-DEMULATED', '-fno-inline', '-DTARGET_FEATURES=0'],
   }
     target_args += {id: common + extra + ['-DTARGET=' + id, '-DTARGET_NAME="@0@"'.format(id)]}
   endforeach

@@ -98,6 +98,7 @@ static swiglu_run read_tile(walk *w, int64_t column)
         .smooth = factors_of(w, SWIGLU_SMOOTH, column, count),
         .offsets = factors_of(w, SWIGLU_OFFSETS, column, count),
         .count = count,
+        .streaming = t->streaming,
     };
 }
 
@@ -188,7 +189,7 @@ static void run(const call *c, int phase, int block, int worker)
     w.tiling = t;
     w.stages = stages_of(c);
     w.columns = shared ? items_of(share, SWIGLU_STRIP, t->columns) : (range){0, t->columns};
-    w.at = cursor_at(&t->rows, rows.first);
+    cursor_seek(&w.at, &t->rows, rows.first);
     w.group = -1;
     w.group_end = 0;
 

@@ -21,6 +21,7 @@ foreach name : targets + emulated
 endforeach
 
 harness_sources = files(
+  'harness/encoders.c',
   'harness/example.c',
   'harness/guarded.c',
   'harness/harness.c',
@@ -46,13 +47,13 @@ harness = declare_dependency(
 # Tests run side by side, so idle threads must sleep and not spin.
 test_environment = {'OMP_WAIT_POLICY': 'passive'}
 
-foreach name : operators + ['hosts', 'interface', 'machine', 'simd']
+foreach name : operators + ['float8', 'hosts', 'interface', 'machine', 'simd']
   test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 600)
 endforeach
 
 # Exhaustive checks, for `./dev slow`.
 add_test_setup('usual', exclude_suites: 'slow', is_default: true)
 add_test_setup('slow')
-foreach name : ['gate']
+foreach name : ['float8', 'gate']
   test('slow ' + name, executable('slow_' + name, 'slow' / name + '.c', dependencies: harness), suite: 'slow', timeout: 0)
 endforeach

@@ -63,15 +63,17 @@ static inline void cursor_move(cursor *c, const loop *l, int64_t turns)
         c->offset[t] += turns * l->step[t];
 }
 
-static inline cursor cursor_at(const nest *n, int64_t position)
+static inline void cursor_seek(cursor *c, const nest *n, int64_t position)
 {
-    cursor c = {{0}, {0}};
-    for (int d = n->depth - 1; d >= 0 && position > 0; d--) {
-        c.index[d] = position % n->loops[d].count;
-        position /= n->loops[d].count;
-        cursor_move(&c, &n->loops[d], c.index[d]);
+    for (int t = 0; t < NEST_TENSORS; t++)
+        c->offset[t] = 0;
+    for (int d = n->depth - 1; d >= 0; d--) {
+        const int64_t count = n->loops[d].count;
+        const bool wraps = position >= count && count > 0; /* most seeks need no division */
+        c->index[d] = wraps ? position % count : position;
+        position = wraps ? position / count : 0;
+        cursor_move(c, &n->loops[d], c->index[d]);
     }
-    return c;
 }
 
 /* How many positions from this one on are in the same run of the innermost loop. */

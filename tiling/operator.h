@@ -59,7 +59,7 @@ typedef struct split {
     tk_split_info info;
     const char *units; /* what it deals to blocks */
     estimate (*estimate)(const plan *p);
-    void (*fill)(plan *p); /* completes the tiling struct, once blocks and workers are known */
+    void (*fill)(plan *p); /* optional: completes the tiling struct, given blocks and workers */
 } split;
 
 /* What an output has to be. */

@@ -110,7 +110,8 @@ tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budge
     p->units = v.estimate.units;
     p->blocks = v.blocks;
     p->workers = (int)min64(v.blocks, b->threads);
-    op->splits[p->split].fill(p);
+    if (op->splits[p->split].fill)
+        op->splits[p->split].fill(p);
 
     if (p->workspace_bytes > MAX_TENSOR_BYTES)
         return FAIL(error, TK_ERROR_SIZE, "the workspace would be more than 2^56 bytes");

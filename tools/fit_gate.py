@@ -15,7 +15,7 @@ R = np.linspace(-1, 1, 2001) * (math.log(2) / 16 + 1e-5)
 
 def fit(h: float) -> tuple[float, float, float]:
     """Return the least worst relative error for this h, with the A and b that give it."""
-    b = np.float32(np.linspace(0.998, 1.002, 801)).astype(np.float64)
+    b = np.linspace(0.998, 1.002, 801).astype(np.float32).astype(np.float64)
     ratio = ((R + h) ** 2 + b[:, None]) / np.exp(R)
     high, low = ratio.max(axis=1), ratio.min(axis=1)
     errors = (high - low) / (high + low)

@@ -8,6 +8,8 @@
 #include "machine.h"
 #include "plan.h"
 
+#include "dequantize.h"
+#include "quant_update_scatter.h"
 #include "swiglu_quant.h"
 
 #endif

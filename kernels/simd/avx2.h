@@ -23,14 +23,15 @@ INLINE vi16 vi16_min(vi16 a, vi16 b)
 {
     return (vi16)simde_mm256_min_epi16(BITS(a), BITS(b));
 }
-INLINE vi16 vi16_max(vi16 a, vi16 b)
-{
-    return (vi16)simde_mm256_max_epi16(BITS(a), BITS(b));
-}
 INLINE vu8 vu8_min(vu8 a, vu8 b)
 {
     return (vu8)simde_mm256_min_epu8(BITS(a), BITS(b));
 }
+INLINE vu8 vi8_abs(vi8 v)
+{
+    return (vu8)simde_mm256_abs_epi8(BITS(v));
+}
+
 INLINE vu8 vu8_sub_saturating(vu8 a, vu8 b)
 {
     return (vu8)simde_mm256_subs_epu8(BITS(a), BITS(b));
@@ -87,9 +88,19 @@ INLINE vu8 vu8_in_order(vu8 v)
     return (vu8)simde_mm256_permutevar8x32_epi32(BITS(v), BITS(order));
 }
 
+INLINE vi32 vi32_add_halves(vu32 v, uint16_t multiple)
+{
+    return (vi32)simde_mm256_madd_epi16(BITS(v), BITS(vu32_splat(0x10000U | multiple)));
+}
+
 INLINE uint64_t vu8_signs(vu8 v)
 {
     return (uint32_t)simde_mm256_movemask_epi8(BITS(v));
+}
+
+INLINE bool vu8_any(vu8 mask)
+{
+    return vu8_signs(mask) != 0;
 }
 
 #ifdef NATIVE
@@ -99,6 +110,7 @@ INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
 {
     return _mm256_fmadd_ps(a, b, c);
 }
+#define ROUND_MARKS_OVERFLOW /* with INT32_MIN, and NaN too */
 INLINE vi32 vf32_round(vf32 v)
 {
     return (vi32)_mm256_cvtps_epi32(v);

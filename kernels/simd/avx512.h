@@ -23,14 +23,15 @@ INLINE vi16 vi16_min(vi16 a, vi16 b)
 {
     return (vi16)simde_mm512_min_epi16(BITS(a), BITS(b));
 }
-INLINE vi16 vi16_max(vi16 a, vi16 b)
-{
-    return (vi16)simde_mm512_max_epi16(BITS(a), BITS(b));
-}
 INLINE vu8 vu8_min(vu8 a, vu8 b)
 {
     return (vu8)simde_mm512_min_epu8(BITS(a), BITS(b));
 }
+INLINE vu8 vi8_abs(vi8 v)
+{
+    return (vu8)simde_mm512_abs_epi8(BITS(v));
+}
+
 INLINE vu8 vu8_sub_saturating(vu8 a, vu8 b)
 {
     return (vu8)simde_mm512_subs_epu8(BITS(a), BITS(b));
@@ -84,9 +85,19 @@ INLINE vu8 vu8_in_order(vu8 v)
     return (vu8)vu32_permute((vu32)v, order);
 }
 
+INLINE vi32 vi32_add_halves(vu32 v, uint16_t multiple)
+{
+    return (vi32)simde_mm512_madd_epi16(BITS(v), BITS(vu32_splat(0x10000U | multiple)));
+}
+
 INLINE uint64_t vu8_signs(vu8 v)
 {
     return simde_mm512_movepi8_mask(BITS(v));
+}
+
+INLINE bool vu8_any(vu8 mask)
+{
+    return vu8_signs(mask) != 0;
 }
 
 #ifndef NATIVE

@@ -25,14 +25,15 @@ INLINE vi16 vi16_min(vi16 a, vi16 b)
 {
     return (vi16)simde_vminq_s16(I16(a), I16(b));
 }
-INLINE vi16 vi16_max(vi16 a, vi16 b)
-{
-    return (vi16)simde_vmaxq_s16(I16(a), I16(b));
-}
 INLINE vu8 vu8_min(vu8 a, vu8 b)
 {
     return (vu8)simde_vminq_u8(U8(a), U8(b));
 }
+INLINE vu8 vi8_abs(vi8 v)
+{
+    return (vu8)simde_vabsq_s8((simde_int8x16_t)v);
+}
+
 INLINE vu8 vu8_sub_saturating(vu8 a, vu8 b)
 {
     return (vu8)simde_vqsubq_u8(U8(a), U8(b));
@@ -85,6 +86,16 @@ INLINE vi16 vi16_in_order(vi16 v)
 INLINE vu8 vu8_in_order(vu8 v)
 {
     return v;
+}
+
+INLINE vi32 vi32_add_halves(vu32 v, uint16_t multiple)
+{
+    return (vi32)((v >> 16) + (v & 0xFFFF) * multiple);
+}
+
+INLINE bool vu8_any(vu8 mask)
+{
+    return simde_vmaxvq_u32((simde_uint32x4_t)mask) != 0;
 }
 
 /* The multiplier sums the eight bytes of each half into its top one. */

@@ -4,14 +4,15 @@
  * adds, through SIMDe, what has no operator:
  *
  *   vf32_min, vf32_max      either operand may come back if one is NaN
- *   vi32_max, vi16_min, vi16_max, vu8_min, vu8_sub_saturating
+ *   vi32_max, vi16_min, vu8_min, vi8_abs, vu8_sub_saturating
  *   vu32_lookup8            a table of eight, by the low three bits of each lane
  *   vu8_shuffle             bytes within each group of 16, by an index below 16; 0x80 gives zero
  *   vu8_load_groups         the same 16 bytes in every group
  *   vu32_load_high, vi32_load_i8       16 bits into the top of each lane; a signed byte
  *   vi16_pack, vi8_pack, vu8_pack      two vectors into one, saturating, in "pack order"
  *   vi16_in_order, vu8_in_order        undo the pack order of one pack, or of two in a row
- *   vu8_signs               a bit for each byte
+ *   vi32_add_halves         a lane's high half plus a multiple of its low half, both below 2^15
+ *   vu8_signs, vu8_any      the top bit of each byte, as a mask; whether a comparison has any
  *
  * and then the operations that SIMDe cannot be trusted to emulate: the raw intrinsic in a native
  * build, and otherwise an exact substitute. substitutes.h has their contracts. */
@@ -22,7 +23,13 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Inlining is what turns a body's dtype and mode into constants. An emulated build only has to be
+ * right, and would take minutes to compile that way. */
+#ifdef EMULATED
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
@@ -81,6 +88,16 @@ INLINE vu8 vu8_splat(uint8_t value)
 
 #include "kernels/simd/substitutes.h"
 
+/* a * b + c where the product is exact, so that fusing is a matter of speed alone. */
+INLINE vf32 vf32_exact_product_add(vf32 a, vf32 b, vf32 c)
+{
+#ifdef NATIVE
+    return vf32_fma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 INLINE int32_t vi32_max_across(vi32 v)
 {
     int32_t largest = v[0];
@@ -89,7 +106,7 @@ INLINE int32_t vi32_max_across(vi32 v)
     return largest;
 }
 
-/* Stores past the caches if `streaming`, a constant. The address must then be aligned. */
+/* Stores past the caches if `streaming`. The address must then be aligned. */
 INLINE void vu8_put(void *to, int64_t index, vu8 v, bool streaming)
 {
     if (streaming)

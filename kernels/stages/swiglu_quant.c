@@ -62,33 +62,34 @@ INLINE int32_t gate(tk_dtype source, factor_form form, float *t, swiglu_run run)
 }
 
 /* The multiplier takes the row's largest magnitude to Q, so nothing can be out of range. */
-INLINE void quantise(tk_dtype target, void *y, const float *t, float multiplier, swiglu_run run,
-                     bool streaming)
+INLINE void quantise(tk_dtype target, void *y, const float *t, float multiplier, swiglu_run run)
 {
+    const bool streaming = run.streaming && whole_lines(y, run.count);
     spare room;
     EACH_STEP(s, run.count, STEP, {
         const void *values = step_source(&room, t, 4, s);
-        vi32 codes[4];
+        vf32 v[4];
         UNROLLED
         for (int k = 0; k < 4; k++)
-            codes[k] = vf32_round(widen(TK_F32, values, k) * multiplier);
-        write_integers(target, y, codes, false, s, streaming);
+            v[k] = widen(TK_F32, values, k) * multiplier;
+        write_integers(target, y, encode_small_int8(v), s, streaming);
     });
 }
 
 INLINE void fused(tk_dtype source, factor_form form, tk_dtype target, void *y, swiglu_run run)
 {
     const vf32 smooth = vf32_splat(*run.smooth.values), offset = vf32_splat(*run.offsets.values);
+    const bool streaming = run.streaming && whole_lines(y, run.count);
     spare room[4];
     EACH_STEP(s, run.count, STEP, {
         const operands o = operands_at(source, form, true, room, &run, s);
-        vi32 codes[4];
+        vf32 v[4];
         UNROLLED
         for (int k = 0; k < 4; k++)
-            codes[k] =
-                vf32_round_any(smoothed(source, form, &o, smooth, k) +
-                               (form == FACTORS_TENSOR ? offset : widen(TK_F32, o.offsets, k)));
-        write_integers(target, y, codes, true, s, false);
+            v[k] = smoothed(source, form, &o, smooth, k) +
+                   (form == FACTORS_TENSOR ? offset : widen(TK_F32, o.offsets, k));
+        const vu8 bytes = encode_int8(v);
+        write_integers(target, y, target == TK_INT4 ? saturate_int4(bytes) : bytes, s, streaming);
     });
 }
 
@@ -112,18 +113,14 @@ INLINE void fused(tk_dtype source, factor_form form, tk_dtype target, void *y, s
     }
 EACH_GATE(GATE_STAGE, 0)
 
-static void quantise_INT8(void *y, const float *t, float multiplier, const swiglu_run *run)
-{
-    if (run->streaming && whole_lines(y, run->count))
-        quantise(TK_INT8, y, t, multiplier, *run, true);
-    else
-        quantise(TK_INT8, y, t, multiplier, *run, false);
-}
-
-static void quantise_INT4(void *y, const float *t, float multiplier, const swiglu_run *run)
-{
-    quantise(TK_INT4, y, t, multiplier, *run, false);
-}
+#define QUANTISE_STAGE(target)                                               \
+    static void quantise_##target(void *y, const float *t, float multiplier, \
+                                  const swiglu_run *run)                     \
+    {                                                                        \
+        quantise(TK_##target, y, t, multiplier, *run);                       \
+    }
+QUANTISE_STAGE(INT8)
+QUANTISE_STAGE(INT4)
 
 #define FUSED_STAGE(source, form, target)                                          \
     static void fused_##source##_##form##_##target(void *y, const swiglu_run *run) \

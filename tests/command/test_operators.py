@@ -1,6 +1,9 @@
 """Each operator through `tilekey run`, against NumPy."""
 
+import en_dtypes
+import ml_dtypes
 import numpy as np
+import pytest
 
 
 def gate(a):
@@ -26,3 +29,30 @@ def test_swiglu_quant_saves_int4_as_bytes(command):
     x = np.array([32, 32, 32, 32, 1, -2, 9, 3], np.float32) / np.repeat(np.float32([1, 32]), 4)
     got = command.run("swiglu_quant", "--quant-mode", "static", "--y-dtype", "int4", x=x)
     np.testing.assert_equal(got, {"y": np.array([0xE1, 0x37], np.uint8)})
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("e4m3fn", ml_dtypes.float8_e4m3fn),
+        ("e5m2", ml_dtypes.float8_e5m2),
+        ("hifloat8", en_dtypes.hifloat8),
+    ],
+)
+def test_a_cache_is_written_and_read_back(command, rng, name, dtype):
+    updates = rng.normal(size=(2, 3, 4, 40)).astype(ml_dtypes.bfloat16)
+    scales = rng.uniform(0.1, 1, 40).astype(np.float32)
+    cache = np.zeros((2, 3, 9, 40), dtype, order="F")
+    got = command.run(
+        "quant_update_scatter",
+        *("--dtype", f"var={name}", "--dtype", "bf16"),
+        var=cache,
+        indices=np.array([5, 0]),
+        updates=updates,
+        quant_scales=scales,
+    )["var"]
+    cache[0, :, 5:], cache[1, :, :4] = (updates.astype(np.float32) / scales).astype(dtype)
+    np.testing.assert_array_equal(got.view(np.uint8), cache.view(np.uint8))
+
+    back = command.run("dequantize", "--dtype", name, q=got, scales=scales)["out"]
+    np.testing.assert_array_equal(back, cache.astype(np.float32) * scales)

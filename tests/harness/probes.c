@@ -26,10 +26,9 @@ static void round_all(int32_t *out, const float *in, int64_t count)
 static void to_int8_all(int8_t *out, const float *in, int64_t count)
 {
     for (int64_t i = 0; i < count / STEP; i++) {
-        vi32 v[4];
-        for (int k = 0; k < 4; k++)
-            v[k] = vf32_round_any(widen(TK_F32, in, 4 * i + k));
-        vu8_store(out, i, to_int8(v));
+        const vf32 v[4] = {widen(TK_F32, in, 4 * i), widen(TK_F32, in, 4 * i + 1),
+                           widen(TK_F32, in, 4 * i + 2), widen(TK_F32, in, 4 * i + 3)};
+        vu8_store(out, i, encode_int8(v));
     }
 }
 

@@ -1,0 +1,25 @@
+/* The way back from a quantised cache: out = (q - zero_points) * scales, in f32, narrowed once. */
+#ifndef TILEKEY_DEQUANTIZE_H
+#define TILEKEY_DEQUANTIZE_H
+
+#include "plan.h"
+
+typedef struct tk_dequantize_args {
+    size_t size;        /* sizeof(tk_dequantize_args) */
+    const tk_tensor *q; /* int8, e4m3fn, e5m2, hifloat8: rank 1 to 8 */
+
+    /* Each has as many elements as the last dimension, or one. */
+    const tk_tensor *scales;      /* f32, bf16 */
+    const tk_tensor *zero_points; /* optional; int32, bf16 */
+
+    const tk_tensor *out; /* f32, f16, bf16: the shape of q */
+} tk_dequantize_args;
+
+TK_API tk_status tk_dequantize_plan(tk_plan *plan, const tk_dequantize_args *args,
+                                    const tk_options *options, tk_error *error);
+
+/* Plans, binds and runs. */
+TK_API tk_status tk_dequantize(const tk_dequantize_args *args, const tk_options *options,
+                               tk_error *error);
+
+#endif

@@ -1,0 +1,48 @@
+/* Writes new keys or values into a quantised cache, in place.
+ *
+ *     v = updates[i, ..., j, ..., c] / quant_scales[c] + quant_zero_points[c]
+ *     var[batch, ..., offset + j, ..., c] = v, rounded and saturated to var's dtype
+ *
+ * j runs along `axis`; indices[i] gives the offset, and perhaps the batch. Every index is checked
+ * before any write. Where two updates cover the same place the later one wins. Nothing else in var
+ * is touched, and the cost does not depend on var's size. */
+#ifndef TILEKEY_QUANT_UPDATE_SCATTER_H
+#define TILEKEY_QUANT_UPDATE_SCATTER_H
+
+#include "plan.h"
+
+typedef enum tk_round_mode {
+    TK_ROUND_DEFAULT = 0, /* TK_ROUND_AWAY for hifloat8, and TK_ROUND_EVEN for the others */
+    TK_ROUND_EVEN = 1,    /* "rint": nearest, ties to even. Not for hifloat8 */
+    TK_ROUND_AWAY = 2,    /* "round": nearest, ties away from zero. For hifloat8 only */
+    TK_ROUND_HYBRID = 3,  /* "hybrid": for hifloat8 only. It raises exact values: 16 becomes 20 */
+} tk_round_mode;
+
+typedef struct tk_quant_update_scatter_args {
+    size_t size;          /* sizeof(tk_quant_update_scatter_args) */
+    const tk_tensor *var; /* updated; int8, e4m3fn, e5m2, hifloat8: rank 3 to 8 */
+
+    /* int32, int64. [B]: update i goes to batch i at this offset. [B, 2]: (batch, offset). */
+    const tk_tensor *indices;
+
+    /* f32, f16, bf16: as var, but B long in dimension 0, and no longer than var along `axis`. */
+    const tk_tensor *updates;
+
+    /* Each has as many elements as the last dimension, or one. */
+    const tk_tensor *quant_scales;      /* f32, bf16 */
+    const tk_tensor *quant_zero_points; /* optional; int32, bf16 */
+
+    tk_scalar axis;           /* any dimension but the first and the last; -2 if unset */
+    int32_t reciprocal_scale; /* multiply by the scales, which is faster than dividing */
+    int32_t round_mode;       /* a tk_round_mode */
+} tk_quant_update_scatter_args;
+
+TK_API tk_status tk_quant_update_scatter_plan(tk_plan *plan,
+                                              const tk_quant_update_scatter_args *args,
+                                              const tk_options *options, tk_error *error);
+
+/* Plans, allocates the workspace, binds and runs. */
+TK_API tk_status tk_quant_update_scatter(const tk_quant_update_scatter_args *args,
+                                         const tk_options *options, tk_error *error);
+
+#endif
