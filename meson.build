@@ -12,6 +12,8 @@ operators = [
   'swiglu_quant',
   'quant_update_scatter',
   'dequantize',
+  'addr',
+  'matrix_diag',
 ]
 
 # A target's features give both its compiler flags and its check at run time. Best first.

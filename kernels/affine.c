@@ -1,17 +1,9 @@
 #include "kernels/affine.h"
 
-#include <string.h>
-
+#include "kernels/repeat.h"
 #include "kernels/simd/fence.h"
 
 /* ---- Factors ---- */
-
-/* Repeats the first `length` values until there are `total`. */
-static void repeat(float *values, int64_t length, int64_t total)
-{
-    for (; length < total; length *= 2)
-        memcpy(values + length, values, (size_t)min64(length, total - length) * sizeof *values);
-}
 
 static const float *hold_values(feeder *f, float *held, const char *values, channel_values layout)
 {
@@ -31,7 +23,7 @@ static const float *hold_values(feeder *f, float *held, const char *values, chan
                          stage_in(&f->target, values + at * layout.step, layout.step, size, n),
                          layout.dtype, n);
     }
-    repeat(held, different, count * f->copies);
+    tk_repeat_bytes(held, 4 * different, 4 * count * f->copies);
     return held;
 }
 

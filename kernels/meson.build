@@ -1,4 +1,4 @@
-driver_sources = files('affine.c', 'staging.c')
+driver_sources = files('affine.c', 'repeat.c', 'staging.c')
 stage_sources = files('../dispatch/target.c')
 foreach op : operators
   driver_sources += files(op + '.c')

@@ -31,6 +31,7 @@ enum { DTYPE_END = sizeof dtype_table / sizeof *dtype_table };
 /* Sets of dtypes, as descriptors hold them. */
 #define DTYPE(name) (UINT64_C(1) << TK_##name)
 #define FLOAT_DTYPES (DTYPE(F32) | DTYPE(F16) | DTYPE(BF16))
+#define UNPACKED_DTYPES (((UINT64_C(1) << DTYPE_END) - 2) & ~DTYPE(INT4))
 #define INDEX_DTYPES (DTYPE(INT32) | DTYPE(INT64))
 
 static inline int64_t dtype_bytes(tk_dtype dtype)

@@ -8,7 +8,9 @@
 #include "machine.h"
 #include "plan.h"
 
+#include "addr.h"
 #include "dequantize.h"
+#include "matrix_diag.h"
 #include "quant_update_scatter.h"
 #include "swiglu_quant.h"
 

@@ -37,9 +37,14 @@ INLINE vu8 vu8_sub_saturating(vu8 a, vu8 b)
     return (vu8)simde_mm256_subs_epu8(BITS(a), BITS(b));
 }
 
+INLINE vu32 vu32_permute(vu32 v, vu32 index)
+{
+    return (vu32)simde_mm256_permutevar8x32_epi32(BITS(v), BITS(index));
+}
+
 INLINE vu32 vu32_lookup8(const uint32_t table[8], vu32 index)
 {
-    return (vu32)simde_mm256_permutevar8x32_epi32(BITS(vu8_load(table, 0)), BITS(index));
+    return vu32_permute((vu32)vu8_load(table, 0), index);
 }
 
 INLINE vu8 vu8_shuffle(vu8 v, vu8 index)
@@ -55,9 +60,9 @@ INLINE vu8 vu8_load_groups(const void *from)
  * would take two. */
 INLINE vu32 vu32_load_high(const void *from)
 {
-    const vu32 spread = {0x01008080, 0x03028080, 0x05048080, 0x07068080,
+    const vu32 places = {0x01008080, 0x03028080, 0x05048080, 0x07068080,
                          0x09088080, 0x0B0A8080, 0x0D0C8080, 0x0F0E8080};
-    return (vu32)vu8_shuffle(vu8_load_groups(from), (vu8)spread);
+    return (vu32)vu8_shuffle(vu8_load_groups(from), (vu8)places);
 }
 
 INLINE vi32 vi32_load_i8(const void *from)
@@ -85,7 +90,7 @@ INLINE vi16 vi16_in_order(vi16 v)
 INLINE vu8 vu8_in_order(vu8 v)
 {
     const vu32 order = {0, 4, 1, 5, 2, 6, 3, 7};
-    return (vu8)simde_mm256_permutevar8x32_epi32(BITS(v), BITS(order));
+    return (vu8)vu32_permute((vu32)v, order);
 }
 
 INLINE vi32 vi32_add_halves(vu32 v, uint16_t multiple)

@@ -63,8 +63,8 @@ INLINE vi32 vi32_load_i8(const void *from)
 {
     uint32_t four;
     memcpy(&four, from, sizeof four);
-    const vu32 spread = {0x00808080, 0x01808080, 0x02808080, 0x03808080};
-    return (vi32)vu8_shuffle((vu8)vu32_splat(four), (vu8)spread) >> 24;
+    const vu32 places = {0x00808080, 0x01808080, 0x02808080, 0x03808080};
+    return (vi32)vu8_shuffle((vu8)vu32_splat(four), (vu8)places) >> 24;
 }
 
 INLINE vi16 vi16_pack(vi32 a, vi32 b)

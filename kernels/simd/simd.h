@@ -7,6 +7,7 @@
  *   vi32_max, vi16_min, vu8_min, vi8_abs, vu8_sub_saturating
  *   vu32_lookup8            a table of eight, by the low three bits of each lane
  *   vu8_shuffle             bytes within each group of 16, by an index below 16; 0x80 gives zero
+ *   vu32_permute            lanes from anywhere; only where a vector is more than one group
  *   vu8_load_groups         the same 16 bytes in every group
  *   vu32_load_high, vi32_load_i8       16 bits into the top of each lane; a signed byte
  *   vi16_pack, vi8_pack, vu8_pack      two vectors into one, saturating, in "pack order"
@@ -87,6 +88,17 @@ INLINE vu8 vu8_splat(uint8_t value)
 #include TARGET_HEADER
 
 #include "kernels/simd/substitutes.h"
+
+/* Brings 32-bit lanes into each group of 16 bytes, and picks bytes there. In a vector of one group,
+ * the lanes stay where they are. */
+INLINE vu8 vu8_gather(vu8 v, vu32 lanes, vu8 bytes)
+{
+#if VECTOR_BYTES > 16
+    v = (vu8)vu32_permute((vu32)v, lanes);
+#endif
+    (void)lanes;
+    return vu8_shuffle(v, bytes);
+}
 
 /* a * b + c where the product is exact, so that fusing is a matter of speed alone. */
 INLINE vf32 vf32_exact_product_add(vf32 a, vf32 b, vf32 c)

@@ -14,7 +14,9 @@ INLINE void dequantise(tk_dtype q, bool shifted, tk_dtype out, affine_run run)
                 v[k] -= widen(TK_F32, zero_points, k);
             v[k] *= widen(TK_F32, scales, k);
         }
-        write_floats(out, target, v, s, streaming);
+        vu8 results[4];
+        narrow(out, v, results);
+        step_write(target, results, dtype_bytes(out), s, streaming);
     });
 }
 

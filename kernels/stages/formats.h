@@ -59,23 +59,22 @@ INLINE vi32 bf16_bits(vf32 v)
     return (vi32)((vu32)v + 0x7FFF + ((vu32)v >> 16 & 1)) >> 16;
 }
 
-/* Writes a step to its place in a run of f32, f16 or bf16. Any NaN becomes the positive quiet one.
- */
-INLINE void write_floats(tk_dtype dtype, void *run, vf32 v[4], step s, bool streaming)
+/* A step as f32, f16 or bf16, in as many vectors as an element has bytes. Any NaN becomes the
+ * positive quiet one. */
+INLINE void narrow(tk_dtype dtype, const vf32 step_values[4], vu8 out[4])
 {
+    vf32 v[4] = {step_values[0], step_values[1], step_values[2], step_values[3]};
     if (__builtin_expect(may_have_nan(v), 0)) {
         UNROLLED
         for (int k = 0; k < 4; k++)
             v[k] = (vf32)SELECT(vi32, is_nan(v[k]), vu32_splat(F32_NAN), v[k]);
     }
-    vu8 out[4];
     UNROLLED
     for (int k = 0; k < dtype_bytes(dtype); k++)
         out[k] = dtype == TK_F16 ? (vu8)vf32_to_f16(v[2 * k], v[2 * k + 1])
                  : dtype == TK_BF16
                      ? (vu8)vi16_in_order(vi16_pack(bf16_bits(v[2 * k]), bf16_bits(v[2 * k + 1])))
                      : (vu8)v[k];
-    step_write(run, out, dtype_bytes(dtype), s, streaming);
 }
 
 /* ---- int8 and int4 ---- */

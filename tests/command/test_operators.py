@@ -56,3 +56,18 @@ def test_a_cache_is_written_and_read_back(command, rng, name, dtype):
 
     back = command.run("dequantize", "--dtype", name, q=got, scales=scales)["out"]
     np.testing.assert_array_equal(back, cache.astype(np.float32) * scales)
+
+
+def test_addr_in_place_on_a_transposed_file(command, rng):
+    matrix = np.asfortranarray(rng.integers(-99, 99, (70, 3)))
+    vec1, vec2 = rng.integers(-99, 99, 70), rng.integers(-99, 99, 3)
+    options = ("--in-place", "--beta", "-2", "--alpha", 2**62 + 1)
+    got = command.run("addr", *options, input=matrix, vec1=vec1, vec2=vec2)["out"]
+    np.testing.assert_array_equal(got, -2 * matrix + (2**62 + 1) * np.outer(vec1, vec2))
+
+
+@pytest.mark.parametrize("dtype", ["?", "<f2", ">u4", ">c8", ">c16"])
+def test_matrix_diag(command, rng, dtype):
+    x = (rng.uniform(1, 9, (2, 5)) * (1 + 2j if "c" in dtype else 1)).astype(dtype)
+    got = command.run("matrix_diag", x=x)["y"]
+    np.testing.assert_array_equal(got, [np.diag(row) for row in x])
