@@ -1,10 +1,19 @@
 project(
   'tilekey',
-  'c',
+  ['c', 'cpp'],
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=0.61',
-  default_options: ['c_std=c11', 'buildtype=release', 'optimization=2', 'warning_level=2', 'default_library=both'],
+  default_options: [
+    'c_std=c11',
+    'cpp_std=c++17',
+    'cpp_eh=none',
+    'cpp_rtti=false',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    'default_library=both',
+  ],
 )
 
 # An operator has a file of this name in each folder. docs/extending.md has the recipe.
@@ -14,6 +23,7 @@ operators = [
   'dequantize',
   'addr',
   'matrix_diag',
+  'unique',
 ]
 
 # A target's features give both its compiler flags and its check at run time. Best first.
@@ -49,6 +59,7 @@ if not cc.has_header('simde/simde-common.h')
 endif
 libm = cc.find_library('m', required: false)
 threads = dependency('threads')
+highway = [dependency('libhwy-contrib', version: '>=1.0.3'), dependency('libhwy')]
 openmp = dependency('openmp', required: get_option('openmp'))
 
 targets = []
@@ -76,12 +87,13 @@ subdir('tiling')
 subdir('kernels')
 subdir('dispatch')
 
-library_dependencies = [libm, threads, openmp]
+library_dependencies = [libm, threads, openmp, highway]
 libtilekey = library(
   'tilekey',
   tiling_sources + driver_sources + dispatch_sources,
   include_directories: private_include,
-  objects: stage_objects,
+  objects: kernel_objects,
+  link_language: 'c',
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),

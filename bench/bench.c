@@ -92,9 +92,9 @@ static void print_result(const result *r, bool first_of_operator)
     const bool tiny = bytes_moved(r) < 4096;
     printf("  %-20s %-16s %9s %-13s %9s %5.0f%% %7.1f %6s  %s\n",
            text_of("%s%s", r->job->workload->name, r->cold ? " (cold)" : "").chars,
-           shape_text(main_tensor(r->ours.turns->copies)).chars, key_text(&r->ours.plan).chars,
-           r->ours.ran, time_text(ours->median).chars, 100 * ours->spread,
-           bytes_moved(r) / ours->median * 1e-9,
+           shape_text(main_tensor(r->ours.turns->copies)).chars,
+           key_text(r->job->op, &r->ours.plan).chars, r->ours.ran, time_text(ours->median).chars,
+           100 * ours->spread, bytes_moved(r) / ours->median * 1e-9,
            tiny ? "-" : text_of("%.0f%%", 100 * r->timings[1].median / ours->median).chars,
            r->job->variant);
     fflush(stdout);

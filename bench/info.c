@@ -63,7 +63,7 @@ static void info(const invocation *v)
            size_text(tk_cache_bytes(2)).chars, size_text(tk_cache_bytes(3)).chars);
     for (int i = 0; tk_isa_at(i); i++)
         printf(" %s", tk_isa_at(i));
-    putchar('\n');
+    printf("\nsorting  Highway, on %s\n", tk_sort_isa());
     for (int i = 0; tk_operator_at(i); i++)
         print_operator(tk_operator_at(i));
 }

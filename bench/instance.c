@@ -183,10 +183,11 @@ const char *instance_run(const instance *in, const tk_plan *plan, void *workspac
     return tk_call_split(&call);
 }
 
-text key_text(const tk_plan *plan)
+text key_text(const tk_operator *op, const tk_plan *plan)
 {
     const uint64_t key = tk_plan_key(plan),
                    below_operator = (UINT64_C(1) << TK_KEY_OPERATOR_SHIFT) - 1;
     const uint64_t own = (key & below_operator) >> (TK_KEY_SPLIT_SHIFT + 4);
-    return (uint16_t)key || !own ? text_of("%u", (uint16_t)key) : text_of("%#" PRIx64, own);
+    return tk_operator_key_field(op, 0)->shift == 0 ? text_of("%u", (uint16_t)key)
+                                                    : text_of("%#" PRIx64, own);
 }

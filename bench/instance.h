@@ -26,7 +26,7 @@ tk_status instance_plan(instance *in, tk_plan *plan, const tk_options *options, 
 /* Binds and runs, or exits with the library's sentence. Returns the split that ran. */
 const char *instance_run(const instance *in, const tk_plan *plan, void *workspace);
 
-/* A key in a few characters: its base, or if it has none its operator's own fields in hex. */
-text key_text(const tk_plan *plan);
+/* A key in a few characters: its base if it has one, or else its operator's own fields in hex. */
+text key_text(const tk_operator *op, const tk_plan *plan);
 
 #endif

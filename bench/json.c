@@ -104,6 +104,7 @@ void json_begin(const char *format, int version)
     json_integer("threads", tk_default_threads());
     for (int level = 1; level <= 3; level++)
         json_integer(text_of("l%d_bytes", level).chars, tk_cache_bytes(level));
+    json_string("sort_isa", tk_sort_isa());
     json_array("isas");
     for (int i = 0; tk_isa_at(i); i++)
         json_string(NULL, tk_isa_at(i));

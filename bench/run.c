@@ -62,8 +62,8 @@ static void run(const invocation *v)
         json_close();
         json_close();
     } else {
-        printf("%s: key %s on %s, split %s, %d thread%s, %s\n", in.op->name, key_text(&plan).chars,
-               tk_plan_isa(&plan), ran, tk_plan_workers(&plan),
+        printf("%s: key %s on %s, split %s, %d thread%s, %s\n", in.op->name,
+               key_text(in.op, &plan).chars, tk_plan_isa(&plan), ran, tk_plan_workers(&plan),
                tk_plan_workers(&plan) == 1 ? "" : "s", time_text(seconds).chars);
         for (int i = 0; i < count; i++)
             printf("  %s/%s.npy: %s [%s]\n", directory, names[i],

@@ -1,4 +1,13 @@
-driver_sources = files('affine.c', 'repeat.c', 'staging.c')
+driver_sources = files(
+  'affine.c',
+  'repeat.c',
+  'staging.c',
+  'unique/hash.c',
+  'unique/job.c',
+  'unique/merge.c',
+  'unique/sort.c',
+  'unique/table.c',
+)
 stage_sources = files('../dispatch/target.c')
 foreach op : operators
   driver_sources += files(op + '.c')
@@ -24,9 +33,19 @@ foreach name, target : all_targets
   endforeach
 endforeach
 
-stage_objects = []
+shim = static_library(
+  'hwy_shim',
+  'hwy/sort.cc',
+  cpp_args: highway[0].version().version_compare('<1.0.5') ? '-DHIGHWAY_NEEDS_SORTER' : [],
+  include_directories: private_include,
+  dependencies: highway,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
+kernel_objects = [shim.extract_all_objects(recursive: false)]
 foreach name : targets
-  stage_objects += static_library(
+  kernel_objects += static_library(
     name,
     stage_sources,
     c_args: target_args[name],

@@ -117,7 +117,7 @@ static inline void seek(position *p, const scatter_tiling *t, int64_t row)
 /* No hardware prefetcher can guess where a run of rows starts in var; it takes over from there. */
 static inline void prefetch_run(const scatter_tiling *t, const char *target, int64_t rows)
 {
-    enum { HEAD_BYTES = 1024 };
+    enum { HEAD_BYTES = 256 };
     const int64_t bytes = min64(HEAD_BYTES, rows * t->affine.channels);
     for (int64_t line = 0; t->affine.target_step == 1 && line < bytes; line += CACHE_LINE)
         __builtin_prefetch(target + line, 1);
@@ -139,23 +139,16 @@ static void prefetch_rows(const call *c, range rows)
     }
 }
 
-/* Within a tile, each update asks for the start of the next one's place. */
 static void write_rows(const call *c, feeder *f, range rows, range channels)
 {
     const scatter_tiling *t = tiling_of(c);
-    const loop inner = nest_inner(&t->rows);
-    const int64_t first_run = inner.step[AT_TARGET] == t->affine.channels ? inner.count : 1;
     position p;
     seek(&p, t, rows.first);
     for (int64_t left = range_length(rows); left > 0;
-         left -= p.left, p.left = t->rows.count, p.update++) {
-        if (left > p.left && !t->prefetches && !t->affine.streaming)
-            prefetch_run(t, target_of(c, p.update + 1) + channels.first * t->affine.target_step,
-                         first_run);
+         left -= p.left, p.left = t->rows.count, p.update++)
         feed_nest(f, target_of(c, p.update),
                   c->buffers[SCATTER_UPDATES] + p.update * t->update_step, &t->rows, &p.at,
                   min64(left, p.left), channels);
-    }
 }
 
 static void write_tiles(const call *c, feeder *f, range rows, range channels)

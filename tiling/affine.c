@@ -7,13 +7,6 @@ const tk_choice tk_scale_choices[] = {{"f32", TK_F32}, {"bf16", TK_BF16}, {0}};
 const tk_choice tk_zero_point_choices[] = {
     {"none", TK_NO_DTYPE}, {"int32", TK_INT32}, {"bf16", TK_BF16}, {0}};
 
-static void flatten(nest *n, const view *v)
-{
-    nest_clear(n);
-    for (int d = 0; d < v->rank; d++)
-        nest_add(n, (loop){v->shape[d], {v->step[d]}});
-}
-
 tk_status tk_check_channel_values(const view *values, const char *name, int64_t channels,
                                   tk_error *error)
 {
@@ -27,7 +20,7 @@ tk_status tk_check_channel_values(const view *values, const char *name, int64_t 
     if (values->rank <= 1 || values->elements == 0)
         return TK_OK;
     nest flat;
-    flatten(&flat, values);
+    flatten_view(&flat, values);
     if (flat.depth > 1)
         return FAIL(error, TK_ERROR_SHAPE,
                     "%s has shape %s and uneven gaps, but its elements must be evenly spaced", name,

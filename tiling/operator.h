@@ -117,12 +117,14 @@ static inline demand demand_like(tk_dtype dtype, int rank, const int64_t *shape)
 }
 
 /* Streaming stores save reading the output's lines, but leave it out of the cache for whoever
- * wants it next. That is free only when the call would have pushed it out anyway. */
+ * wants it next. That is free only when the call would have pushed it out anyway: when it moves far
+ * more than the cache holds, or the output alone fills it. */
 static inline bool streaming_pays(const plan *p)
 {
     if (p->budget.streaming != TK_STREAM_AUTO)
         return p->budget.streaming == TK_STREAM_ALWAYS;
-    return p->bytes_read + p->bytes_written > p->budget.l3_bytes + p->budget.l3_bytes / 2;
+    const int64_t cache = p->budget.l3_bytes;
+    return p->bytes_read + p->bytes_written > cache + cache / 2 || p->bytes_written >= cache;
 }
 
 /* Sets aside `count` pieces of workspace, each starting on a cache line, and returns where the

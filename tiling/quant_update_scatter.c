@@ -107,9 +107,9 @@ static int64_t channels_in_budget(const budget *b)
     return min64(max64(fitting, CHANNEL_GRAIN), HELD_CHANNELS);
 }
 
-/* Finding an update's place or a tile's first row; and asking for all of a tile's places ahead.
- * That gains little over asking for the next update's, and places a power of two apart evict each
- * other. */
+/* Finding an update's place or a tile's first row; and asking for a tile's places ahead. That helps
+ * only where var has left the caches, which the planner cannot know; where it has not, places that
+ * are a power of two apart evict each other. */
 #define SEEK_NS 20.0
 #define PREFETCH_NS 15.0
 

@@ -7,6 +7,7 @@
 #include "tilekey/descriptor.h"
 #include "tiling/dtype.h"
 #include "tiling/error.h"
+#include "tiling/nest.h"
 
 /* No tensor holds or spans more bytes than this. It is beyond any address space, and leaves room
  * for planners to scale a size by a small constant without a check of their own. */
@@ -60,6 +61,14 @@ static inline bool has_shape(const view *v, int rank, const int64_t *shape)
         if (v->shape[d] != shape[d])
             return false;
     return true;
+}
+
+/* The loops over all of a view's elements, in row-major order. */
+static inline void flatten_view(nest *n, const view *v)
+{
+    nest_clear(n);
+    for (int d = 0; d < v->rank; d++)
+        nest_add(n, (loop){v->shape[d], {v->step[d]}});
 }
 
 /* For use among the arguments of FAIL. */

@@ -13,5 +13,6 @@
 #include "matrix_diag.h"
 #include "quant_update_scatter.h"
 #include "swiglu_quant.h"
+#include "unique.h"
 
 #endif

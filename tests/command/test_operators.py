@@ -71,3 +71,17 @@ def test_matrix_diag(command, rng, dtype):
     x = (rng.uniform(1, 9, (2, 5)) * (1 + 2j if "c" in dtype else 1)).astype(dtype)
     got = command.run("matrix_diag", x=x)["y"]
     np.testing.assert_array_equal(got, [np.diag(row) for row in x])
+
+
+def test_unique_writes_only_the_distinct_values(command, rng):
+    x = np.asfortranarray(rng.integers(-(2**62), 2**62, 50)[rng.integers(0, 50, (30, 20))])
+    got = command.run("unique", "--inverse", "--counts-dtype", "int32", input=x)
+    output, inverse, counts = np.unique(x, return_inverse=True, return_counts=True)
+    expected = {
+        "output": output,
+        "count": 50,
+        "inverse": inverse.reshape(x.shape),
+        "counts": counts,
+    }
+    np.testing.assert_equal(got, expected)
+    assert got["counts"].dtype == np.int32

@@ -1,0 +1,72 @@
+// Uses nothing of the C++ runtime, so that a C compiler can link the library.
+#include "kernels/hwy/sort.h"
+
+#include <hwy/contrib/sort/vqsort.h>
+#include <hwy/targets.h>
+
+#include "tilekey/unique.h"
+
+namespace
+{
+
+// Highway 1.0.3 asks the system for a seed on every sort, and allocates on Arm. Up to this length,
+// that takes longer than sorting by insertion.
+constexpr int64_t short_run = 48;
+
+template <typename Key> void insertion_sort(Key *keys, int64_t count)
+{
+    for (int64_t i = 1; i < count; i++) {
+        const Key key = keys[i];
+        int64_t at = i;
+        for (; at > 0 && keys[at - 1] > key; at--)
+            keys[at] = keys[at - 1];
+        keys[at] = key;
+    }
+}
+
+// VQSort gains nothing from keys that are in order, or in reverse. On others this ends at once.
+template <typename Key> bool put_in_order_if_monotonic(Key *keys, int64_t count)
+{
+    const bool falls = keys[count - 1] < keys[0];
+    for (int64_t i = 1; i < count; i++)
+        if (falls ? keys[i] > keys[i - 1] : keys[i] < keys[i - 1])
+            return false;
+    for (int64_t i = 0; falls && i < count / 2; i++) {
+        const Key key = keys[i];
+        keys[i] = keys[count - 1 - i];
+        keys[count - 1 - i] = key;
+    }
+    return true;
+}
+
+template <typename Key> void sort(Key *keys, int64_t count)
+{
+    if (count <= short_run)
+        return insertion_sort(keys, count);
+    if (put_in_order_if_monotonic(keys, count))
+        return;
+#ifdef HIGHWAY_NEEDS_SORTER
+    hwy::Sorter()(keys, static_cast<size_t>(count), hwy::SortAscending());
+#else
+    hwy::VQSort(keys, static_cast<size_t>(count), hwy::SortAscending());
+#endif
+}
+
+} // namespace
+
+void tk_sort_32(uint32_t *keys, int64_t count)
+{
+    sort(keys, count);
+}
+
+void tk_sort_64(uint64_t *keys, int64_t count)
+{
+    sort(keys, count);
+}
+
+// The better of two targets has the lower bit.
+const char *tk_sort_isa(void)
+{
+    const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+    return hwy::TargetName(targets & -targets);
+}

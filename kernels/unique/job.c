@@ -1,0 +1,38 @@
+#include "kernels/unique/job.h"
+
+HOT void invert(job j, const void *ids, bool wide_ids, uint64_t least, const uint32_t *ranks,
+                bool wide)
+{
+    char *at = j.inverse + j.elements.first * j.inverse_step;
+#pragma GCC unroll 4
+    for (int64_t i = j.elements.first; i < j.elements.end; i++, at += j.inverse_step)
+        put_index(at, wide, ranks[key_at(ids, wide_ids, i) - least]);
+}
+
+void tk_unique_invert(const job *j, const void *ids, bool wide, uint64_t least,
+                      const uint32_t *ranks)
+{
+    if (j->tangled_inverse)
+        for (int64_t i = j->elements.first; i < j->elements.end; i++)
+            put_inverse(j, i, ranks[key_at(ids, wide, i) - least]);
+    else if (wide && j->wide_inverse)
+        invert(*j, ids, true, least, ranks, true);
+    else if (wide)
+        invert(*j, ids, true, least, ranks, false);
+    else if (j->wide_inverse)
+        invert(*j, ids, false, least, ranks, true);
+    else
+        invert(*j, ids, false, least, ranks, false);
+}
+
+int64_t tk_unique_first_rank(const job *j)
+{
+    int64_t first = 0, own = 0;
+    for (int other = 0; other <= j->block; other++) {
+        first += own;
+        own = j->tiling->sorted ? summary_of(j, other)->values : summary_of(j, other)->firsts;
+    }
+    if (j->block == j->blocks - 1)
+        *(int64_t *)j->call->buffers[UNIQUE_COUNT] = first + own;
+    return first;
+}

@@ -1,0 +1,122 @@
+/* What unique's three ways share: a block's view of the call, and the writing of results. */
+#ifndef KERNELS_UNIQUE_JOB_H
+#define KERNELS_UNIQUE_JOB_H
+
+#include "kernels/unique.h"
+
+/* What a block tells the others. A field is written in one phase, and read only in later ones. */
+typedef struct summary {
+    key_range seen;
+    int64_t entries; /* in its dictionary; -1 if that gave up */
+    range merged;    /* its share of the sorted words */
+    int64_t values;  /* distinct ones in its share of the keys' range */
+    int64_t firsts;  /* distinct ones that first occur among its elements */
+} summary;
+
+_Static_assert(sizeof(summary) <= UNIQUE_SUMMARY_BYTES, "a summary must fit its place");
+
+/* Ways take it by value into their hot loops, so that stores to the outputs cannot alias it. */
+typedef struct job {
+    const call *call;
+    const unique_tiling *tiling;
+    const unique_stages *stages;
+    int block, blocks;
+    range elements;
+    key_range seen; /* by all blocks */
+
+    char *keys;
+    bool wide; /* keys have 64 bits */
+    key_code code;
+    uint64_t flip;
+
+    char *output, *counts, *inverse; /* the last two may be NULL */
+    int64_t output_bytes, output_step, counts_step, inverse_step;
+    bool wide_counts, wide_inverse;
+    bool tangled_inverse; /* no single step walks it */
+} job;
+
+/* The phases of each way after the first, which makes the keys. */
+void tk_unique_by_table(const job *j, int phase);
+void tk_unique_by_hash(const job *j, int phase);
+void tk_unique_by_sort(const job *j, int phase);
+
+#define HOT static inline __attribute__((always_inline))
+
+HOT summary *summary_of(const job *j, int block)
+{
+    return (summary *)(j->call->workspace + (int64_t)block * UNIQUE_SUMMARY_BYTES);
+}
+
+HOT void *area_of(const job *j, int block)
+{
+    return j->call->workspace + j->tiling->areas_offset + block * j->tiling->area_bytes;
+}
+
+HOT void *buffer(const job *j, int which)
+{
+    return j->call->workspace + j->tiling->buffer_offsets[which];
+}
+
+HOT range elements_of(const job *j, int block)
+{
+    return items_of(block_share(j->call->plan, block), j->tiling->tile_length,
+                    j->tiling->total_length);
+}
+
+HOT uint64_t key_at(const void *keys, bool wide, int64_t i)
+{
+    return wide ? ((const uint64_t *)keys)[i] : ((const uint32_t *)keys)[i];
+}
+
+HOT uint64_t value_of(const job *j, uint64_t key)
+{
+    const uint64_t plain = key ^ j->flip;
+    if (!j->code.nan)
+        return plain ^ j->code.sign;
+    const uint64_t value = plain ^ (plain & j->code.sign ? j->code.sign : j->code.ones);
+    return key == j->code.ones ? j->code.nan : value;
+}
+
+HOT void put_index(char *at, bool wide, int64_t index)
+{
+    if (wide)
+        *(int64_t *)at = index;
+    else
+        *(int32_t *)at = (int32_t)index;
+}
+
+/* Writes a distinct value, and how often it occurs, at its place in the outputs. */
+HOT void put_value(const job *j, int64_t rank, uint64_t key, int64_t count)
+{
+    char *at = j->output + rank * j->output_step;
+    const uint64_t value = value_of(j, key);
+    if (j->output_bytes >= 4)
+        put_index(at, j->output_bytes == 8, (int64_t)value);
+    else if (j->output_bytes == 2)
+        *(uint16_t *)at = (uint16_t)value;
+    else
+        *(uint8_t *)at = (uint8_t)value;
+    if (j->counts)
+        put_index(j->counts + rank * j->counts_step, j->wide_counts, count);
+}
+
+HOT void put_inverse(const job *j, int64_t element, int64_t rank)
+{
+    int64_t offset = element * j->inverse_step;
+    if (__builtin_expect(j->tangled_inverse, 0)) {
+        cursor at;
+        cursor_seek(&at, &j->tiling->inverse, element);
+        offset = at.offset[0];
+    }
+    put_index(j->inverse + offset, j->wide_inverse, rank);
+}
+
+/* Writes ranks[id - least] as the inverse of each of the block's elements. */
+void tk_unique_invert(const job *j, const void *ids, bool wide, uint64_t least,
+                      const uint32_t *ranks);
+
+/* The rank at which the block's values start: the sum of the earlier blocks' `values`, or of their
+ * `firsts` in first_seen order. The last block also writes the call's count. */
+int64_t tk_unique_first_rank(const job *j);
+
+#endif

@@ -1,0 +1,204 @@
+/* unique by sorting. Each element becomes one word, its key above its index; equal keys then lie
+ * together, in the input's order. A head is the place where such a group starts. */
+#include <string.h>
+
+#include "kernels/hwy/sort.h"
+#include "kernels/unique/merge.h"
+
+_Static_assert(UNIQUE_PADDING * sizeof(uint64_t) >= SORT_PADDING, "slices must be padded apart");
+
+static int bits_in(uint64_t value)
+{
+    return value ? 64 - __builtin_clzll(value) : 0;
+}
+
+static bool has_distinct_nans(const job *j)
+{
+    return j->tiling->distinct_nans && j->seen.most == j->code.ones;
+}
+
+static packing packing_of(const job *j)
+{
+    const int index_bits =
+        j->inverse || !j->tiling->sorted ? bits_in((uint64_t)j->tiling->total_length) : 0;
+    return (packing){j->seen.least,
+                     (int)max64(0, bits_in(j->seen.most - j->seen.least) + index_bits - 64),
+                     index_bits};
+}
+
+HOT int64_t index_in(uint64_t word, packing how)
+{
+    return (int64_t)(word & ((UINT64_C(1) << how.index_bits) - 1));
+}
+
+HOT uint64_t key_in(const job *j, uint64_t word, packing how)
+{
+    return how.dropped_bits ? key_at(j->keys, j->wide, index_in(word, how))
+                            : (word >> how.index_bits) + how.least;
+}
+
+static uint8_t *marks_of(const job *j)
+{
+    return (uint8_t *)j->call->workspace + j->tiling->marks_offset;
+}
+
+static void sort_slice(const job *j, packing how)
+{
+    const int64_t first = j->elements.first, count = range_length(j->elements);
+    uint64_t *words = slice(j, 0, j->block, first);
+    const void *keys = j->keys + first * j->tiling->key_bytes;
+    const bool sort_keys = !j->wide && how.index_bits == 0; /* at half the width, twice as fast */
+    if (sort_keys) {
+        uint32_t *copy = memcpy(slice(j, 1, j->block, first), keys, (size_t)count * sizeof *copy);
+        tk_sort_32(copy, count);
+        keys = copy;
+    }
+    j->stages->pack(words, keys, count, first, how);
+    if (!sort_keys)
+        tk_sort_64(words, count);
+    if (!j->tiling->sorted)
+        memset(marks_of(j) + first, 0, (size_t)round_up(count, 64));
+}
+
+/* ---- Heads ---- */
+
+/* A block's merged words, and in the other buffer the heads among them. */
+typedef struct groups {
+    uint64_t *words;
+    int64_t *heads;
+    int64_t length;
+} groups;
+
+static groups groups_of(const job *j)
+{
+    const range merged = summary_of(j, j->block)->merged;
+    return (groups){slice(j, merged_buffer(j), j->block, merged.first),
+                    (int64_t *)slice(j, !merged_buffer(j), j->block, merged.first),
+                    range_length(merged)};
+}
+
+/* Lists the heads when keys did not fit in their words. Words that agree are sorted again, by as
+ * many of their `unseen` low bits as fit. That recurs once at most, short of 2^32 elements. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static int64_t *refine(const job *j, groups g, range words, packing how, int unseen, int64_t *next)
+{
+    for (int64_t first = words.first, end; first < words.end; first = end) {
+        for (end = first + 1;
+             end < words.end && (g.words[end] ^ g.words[first]) >> how.index_bits == 0;)
+            end++;
+        if (end - first == 1 || unseen == 0) {
+            *next++ = first;
+            continue;
+        }
+        const int rest = (int)max64(0, unseen + how.index_bits - 64);
+        for (int64_t i = first; i < end; i++)
+            g.words[i] = (key_in(j, g.words[i], how) - how.least) >> rest << how.index_bits |
+                         (uint64_t)index_in(g.words[i], how);
+        tk_sort_64(g.words + first, end - first);
+        next = refine(j, g, (range){first, end}, how, rest, next);
+    }
+    return next;
+}
+
+static void find_groups(const job *j, packing how)
+{
+    const groups g = groups_of(j);
+    int64_t count = j->stages->find_heads(g.heads, g.words, g.length, how.index_bits);
+    if (how.dropped_bits && count < g.length)
+        count = refine(j, g, (range){0, g.length}, how, how.dropped_bits, g.heads) - g.heads;
+    if (count > 0 && has_distinct_nans(j) && key_in(j, g.words[g.length - 1], how) == j->code.ones)
+        for (int64_t at = g.heads[count - 1] + 1; at < g.length; at++)
+            g.heads[count++] = at;
+    g.heads[count] = g.length; /* in the padding */
+    summary_of(j, j->block)->values = count;
+
+    uint8_t *marks = marks_of(j);
+    for (int64_t i = 0; !j->tiling->sorted && i < count; i++)
+        marks[index_in(g.words[g.heads[i]], how)] = 1;
+}
+
+/* ---- first_seen: a value's rank is the number of marked elements before its first ---- */
+
+/* For 64 elements. */
+typedef struct cell {
+    uint64_t marks;
+    uint64_t earlier : 48; /* marks in the same block */
+    uint64_t block : 16;
+} cell;
+
+static cell *cells_of(const job *j)
+{
+    return (cell *)(j->call->workspace + j->tiling->cells_offset);
+}
+
+static void tally_marks(const job *j)
+{
+    uint64_t marked = 0;
+    for (int64_t first = j->elements.first; first < j->elements.end; first += 64) {
+        uint64_t eights[8], bits = 0;
+        memcpy(eights, marks_of(j) + first, sizeof eights);
+        for (int i = 0; i < 8; i++) /* the multiplier gathers the low bits of eight bytes */
+            bits |= eights[i] * 0x0102040810204080 >> 56 << 8 * i;
+        cells_of(j)[first / 64] = (cell){bits, marked, (uint16_t)j->block};
+        marked += (uint64_t)__builtin_popcountll(bits);
+    }
+    summary_of(j, j->block)->firsts = (int64_t)marked;
+}
+
+HOT int64_t marks_before(const cell *cells, const int64_t *block_starts, int64_t element)
+{
+    const cell c = cells[element / 64];
+    return block_starts[c.block] + (int64_t)c.earlier +
+           __builtin_popcountll(c.marks & ((UINT64_C(1) << element % 64) - 1));
+}
+
+/* ---- Writing ---- */
+
+HOT void write_groups(job j, packing how, bool sorted)
+{
+    enum { AHEAD = 24 }; /* words: the indices are random, so their lines are asked for early */
+    const groups g = groups_of(&j);
+    const int64_t count = summary_of(&j, j.block)->values, first_rank = tk_unique_first_rank(&j);
+    const cell *cells = cells_of(&j);
+    int64_t *block_starts = area_of(&j, j.block);
+    block_starts[0] = 0;
+    for (int block = 0; !sorted && block < j.blocks; block++)
+        block_starts[block + 1] = block_starts[block] + summary_of(&j, block)->firsts;
+
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t head = g.heads[i], end = g.heads[i + 1];
+        const int64_t rank = sorted
+                                 ? first_rank + i
+                                 : marks_before(cells, block_starts, index_in(g.words[head], how));
+        if (how.dropped_bits)
+            __builtin_prefetch(j.keys +
+                               8 * index_in(g.words[min64(head + AHEAD, g.length - 1)], how));
+        put_value(&j, rank, key_in(&j, g.words[head], how), end - head);
+        for (int64_t at = head; j.inverse && at < end; at++) {
+            __builtin_prefetch(j.inverse +
+                                   j.inverse_step *
+                                       index_in(g.words[min64(at + AHEAD, g.length - 1)], how),
+                               1);
+            put_inverse(&j, index_in(g.words[at], how), rank);
+        }
+    }
+}
+
+void tk_unique_by_sort(const job *j, int phase)
+{
+    const packing how = packing_of(j);
+    if (phase == 2) {
+        sort_slice(j, how);
+    } else if (phase == 3) {
+        tk_start_merging(j, how.index_bits);
+    } else if (phase == 4) {
+        tk_finish_merging(j);
+        find_groups(j, how);
+    } else if (phase == 5 && !j->tiling->sorted) {
+        tally_marks(j);
+    } else if (phase == 6 && j->tiling->sorted) {
+        write_groups(*j, how, true);
+    } else if (phase == 6) {
+        write_groups(*j, how, false);
+    }
+}

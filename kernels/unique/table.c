@@ -1,0 +1,132 @@
+/* unique by direct counting: each block has a table with a slot for every key in the range. */
+#include <string.h>
+
+#include "kernels/unique/job.h"
+
+enum { SLOTS_IN_LINE = CACHE_LINE / sizeof(uint32_t) };
+
+static int64_t slots_of(const job *j)
+{
+    return round_up((int64_t)(j->seen.most - j->seen.least) + 1, SLOTS_IN_LINE);
+}
+
+/* The table after the last block's holds the ranks. */
+static uint32_t *table_of(const job *j, int block)
+{
+    return (uint32_t *)buffer(j, 0) + block * slots_of(j);
+}
+
+static range own_slots(const job *j)
+{
+    return items_of(partition(slots_of(j) / SLOTS_IN_LINE, j->blocks, j->block), SLOTS_IN_LINE,
+                    slots_of(j));
+}
+
+HOT void count_keys(uint32_t *table, const void *keys, bool wide, uint64_t least, range elements)
+{
+#pragma GCC unroll 4
+    for (int64_t i = elements.first; i < elements.end; i++)
+        table[key_at(keys, wide, i) - least]++;
+}
+
+static void count(const job *j)
+{
+    uint32_t *table = memset(table_of(j, j->block), 0, (size_t)slots_of(j) * sizeof *table);
+    if (j->seen.least == j->seen.most) /* each increment would wait for the one before */
+        table[0] = (uint32_t)range_length(j->elements);
+    else if (j->wide)
+        count_keys(table, j->keys, true, j->seen.least, j->elements);
+    else
+        count_keys(table, j->keys, false, j->seen.least, j->elements);
+}
+
+/* The loops over one line have a fixed length, which the compiler turns into vector code. */
+static void add_line(uint32_t *restrict earlier, uint32_t *restrict later, bool keep_owner)
+{
+    for (int i = 0; i < SLOTS_IN_LINE; i++) {
+        const uint32_t moved = keep_owner && earlier[i] == 0 ? 0 : later[i];
+        earlier[i] += moved;
+        later[i] -= moved;
+    }
+}
+
+/* Each key's total goes to the first table; or for first_seen, to that of the first block with it.
+ */
+static void add_up(const job *j)
+{
+    const range slots = own_slots(j);
+    const int64_t stride = slots_of(j);
+    uint32_t *tables = table_of(j, 0);
+    for (int64_t line = slots.first; line < slots.end; line += SLOTS_IN_LINE)
+        for (int earlier = 0; earlier < (j->tiling->sorted ? 1 : j->blocks); earlier++)
+            for (int later = earlier + 1; later < j->blocks; later++)
+                add_line(tables + earlier * stride + line, tables + later * stride + line,
+                         !j->tiling->sorted);
+}
+
+static int64_t tally(const uint32_t *table, range slots)
+{
+    int64_t used = 0;
+    for (int64_t line = slots.first; line < slots.end; line += SLOTS_IN_LINE) {
+        int in_line = 0;
+        for (int i = 0; i < SLOTS_IN_LINE; i++)
+            in_line += table[line + i] != 0;
+        used += in_line;
+    }
+    return used;
+}
+
+/* The used slots are listed without a branch first, since they may be scattered at random. */
+static void write_sorted(job j)
+{
+    enum { BATCH = 256 };
+    const uint32_t *totals = table_of(&j, 0);
+    uint32_t *ranks = table_of(&j, j.blocks);
+    const range slots = own_slots(&j);
+    int64_t rank = tk_unique_first_rank(&j);
+    for (int64_t first = slots.first; first < slots.end; first += BATCH) {
+        uint8_t used[BATCH] = {0};
+        int found = 0;
+        for (int i = 0; i < min64(BATCH, slots.end - first); i++) {
+            used[found] = (uint8_t)i;
+            found += totals[first + i] != 0;
+        }
+        for (int i = 0; i < found; i++, rank++) {
+            const int64_t slot = first + used[i];
+            ranks[slot] = (uint32_t)rank;
+            put_value(&j, rank, j.seen.least + (uint64_t)slot, totals[slot]);
+        }
+    }
+}
+
+static void write_first_seen(job j)
+{
+    uint32_t *totals = table_of(&j, j.block), *ranks = table_of(&j, j.blocks);
+    int64_t rank = tk_unique_first_rank(&j);
+    const int64_t end = rank + summary_of(&j, j.block)->firsts;
+    for (int64_t i = j.elements.first; rank < end; i++) {
+        const uint64_t key = key_at(j.keys, j.wide, i), slot = key - j.seen.least;
+        if (totals[slot] == 0)
+            continue;
+        ranks[slot] = (uint32_t)rank;
+        put_value(&j, rank++, key, totals[slot]);
+        totals[slot] = 0;
+    }
+}
+
+void tk_unique_by_table(const job *j, int phase)
+{
+    const bool sorted = j->tiling->sorted;
+    if (phase == 1)
+        count(j);
+    else if (phase == 2)
+        add_up(j);
+    else if (phase == 3 && sorted)
+        summary_of(j, j->block)->values = tally(table_of(j, 0), own_slots(j));
+    else if (phase == 3)
+        summary_of(j, j->block)->firsts = tally(table_of(j, j->block), (range){0, slots_of(j)});
+    else if (phase == 4)
+        (sorted ? write_sorted : write_first_seen)(*j);
+    else if (phase == 5 && j->inverse)
+        tk_unique_invert(j, j->keys, j->wide, j->seen.least, table_of(j, j->blocks));
+}
