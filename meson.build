@@ -82,7 +82,10 @@ configure_file(
 public_include = include_directories('include')
 private_include = [public_include, include_directories('.')]
 
-subdir('include')
+install_library = not get_option('python')
+if install_library
+  subdir('include')
+endif
 subdir('tiling')
 subdir('kernels')
 subdir('dispatch')
@@ -98,11 +101,13 @@ libtilekey = library(
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   soversion: 0,
-  install: true,
+  install: install_library,
 )
 tilekey_dep = declare_dependency(link_with: libtilekey, include_directories: public_include)
 meson.override_dependency('tilekey', tilekey_dep)
-import('pkgconfig').generate(libtilekey, description: 'SIMD kernels for CPU inference')
+if install_library
+  import('pkgconfig').generate(libtilekey, description: 'SIMD kernels for CPU inference')
+endif
 
 # The same objects, for programs that must not depend on finding the shared library.
 tilekey_inside = declare_dependency(
@@ -112,7 +117,9 @@ tilekey_inside = declare_dependency(
 )
 
 subdir('bench')
-if not meson.is_subproject()
+if get_option('python')
+  subdir('python')
+elif not meson.is_subproject()
   subdir('examples')
   subdir('tests')
 endif

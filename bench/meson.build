@@ -27,5 +27,6 @@ tilekey_command = executable(
   command_sources,
   include_directories: include_directories('..'), # for config.h, the list of operators
   dependencies: tilekey_inside,
+  link_language: 'c',
   install: not meson.is_subproject(),
 )

@@ -1,0 +1,1 @@
+"""Times tilekey against other libraries. Run it with `./dev peers`."""

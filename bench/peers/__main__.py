@@ -1,0 +1,85 @@
+"""Time every standard case against its peers, in turn, and print a Markdown table.
+
+Each peer's result is checked against ours first. A ratio is the peer's time over ours.
+"""
+
+import argparse
+import itertools
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import tilekey as tk
+from peers import movers, native, quantisers
+from peers.contest import Case, measure
+from tilekey import _core
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e3, "ms") if seconds >= 0.9995e-3 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def table_row(case: Case, seconds: float) -> str:
+    torch.manual_seed(0)
+    contest = case.make()
+    ours = contest.ours()
+    for name, call in contest.peers.items():
+        if not contest.agree(ours, call()):
+            sys.exit(f"{case.operator} {case.name}: the result of {name} differs from ours")
+    times = measure({"tilekey": contest.ours, **contest.peers}, seconds)
+    time, spread = times.pop("tilekey")
+    ratios = [
+        f"{name} {peer / time:.1f}x" if peer >= time else f"**{name} {peer / time:.2f}x**"
+        for name, (peer, _) in times.items()
+    ]
+    return f"| {case.name} | {duration(time)} ±{spread:.0%} | {'; '.join(ratios)} |"
+
+
+def heading() -> str:
+    missing = [
+        name for name, peer in [("ggml", native.ggml()), ("OpenBLAS", native.sger())] if not peer
+    ]
+    return (
+        f"tilekey {tk.__version__} on {_core.cpu}, {tk.isas()[0]}, {tk.default_threads()} threads; "
+        f"PyTorch {torch.__version__}, NumPy {np.__version__}. "
+        + (f"Missing peers: {', '.join(missing)}." if missing else "No peer is missing.")
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev peers", description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help='cases with this text, as "addr 256"')
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each case")
+    parser.add_argument("--large", action="store_true", help="also unique on 2^24 elements")
+    parser.add_argument("--write", type=Path, help="put the table between this file's markers")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+
+    cases = [*quantisers.cases(), *movers.cases(options.large)]
+    cases = [case for case in cases if options.only in f"{case.operator} {case.name}"]
+    marker = "<!-- peers -->"
+    parts = options.write.read_text().split(marker) if options.write else [""] * 3
+    if not cases or len(parts) != 3:
+        parser.error(f"{options.write} needs two lines of {marker}" if cases else "no such case")
+
+    lines = []
+
+    def show(line: str) -> None:
+        lines.append(line)
+        print(line, flush=True)
+
+    show(heading())
+    for operator, group in itertools.groupby(cases, lambda case: case.operator):
+        show(f"\n| {operator} | tilekey | a peer's time over ours |\n|---|---|---|")
+        for case in group:
+            show(table_row(case, options.seconds))
+    if options.write:
+        options.write.write_text(marker.join([parts[0], "\n" + "\n".join(lines) + "\n", parts[2]]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""The peers that may be missing: ggml and OpenBLAS."""
+
+import ctypes
+import functools
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from peers.contest import Call
+
+F32, Q8_0 = 0, 8  # ggml's types
+Q8_0_VALUES, Q8_0_BYTES = 32, 34
+
+
+class _Arena(ctypes.Structure):
+    _fields_ = (("size", ctypes.c_size_t), ("memory", ctypes.c_void_p), ("bare", ctypes.c_bool))
+
+
+@functools.cache
+def ggml() -> Any:
+    """Return ggml's CPU backend from llama-cpp-python, or None."""
+    package = importlib.util.find_spec("llama_cpp")
+    if package is None or package.origin is None:
+        return None
+    library = ctypes.CDLL(str(Path(package.origin).parent / "lib" / "libggml-cpu.so"))
+    pointer, integer = ctypes.c_void_p, ctypes.c_int64
+    for name, arguments in {
+        "init": [_Arena],
+        "new_tensor_2d": [pointer, ctypes.c_int, integer, integer],
+        "get_data": [pointer],
+        "swiglu": [pointer] * 2,
+        "cpy": [pointer] * 3,
+        "new_graph": [pointer],
+        "build_forward_expand": [pointer] * 2,
+        "graph_compute_with_ctx": [pointer, pointer, ctypes.c_int],
+        "reset": [pointer],
+    }.items():
+        function = getattr(library, f"ggml_{name}")
+        function.argtypes, function.restype = arguments, pointer
+    return library
+
+
+def ggml_swiglu_q8_0(x: torch.Tensor) -> Call:
+    """Return a call of ggml's SwiGLU and quantiser as one graph, on all of PyTorch's threads."""
+    g, rows, n = ggml(), x.shape[0], x.shape[1] // 2
+    memory = torch.empty(2 * x.nbytes + (1 << 20), dtype=torch.uint8)
+    scratch = torch.empty(16 << 20, dtype=torch.uint8)
+    context = g.ggml_init(_Arena(memory.nbytes, memory.data_ptr(), False))
+    work = g.ggml_init(_Arena(scratch.nbytes, scratch.data_ptr(), False))
+    source = g.ggml_new_tensor_2d(context, F32, 2 * n, rows)
+    ctypes.memmove(g.ggml_get_data(source), x.data_ptr(), x.nbytes)
+    target = g.ggml_new_tensor_2d(context, Q8_0, n, rows)
+    graph = g.ggml_new_graph(context)
+    g.ggml_build_forward_expand(graph, g.ggml_cpy(context, g.ggml_swiglu(context, source), target))
+    start = g.ggml_get_data(target) - memory.data_ptr()
+    blocks = memory[start : start + rows * n // Q8_0_VALUES * Q8_0_BYTES].view(-1, Q8_0_BYTES)
+    threads = torch.get_num_threads()
+
+    def call(_keep: torch.Tensor = scratch) -> torch.Tensor:
+        g.ggml_reset(work)
+        g.ggml_graph_compute_with_ctx(work, graph, threads)
+        return blocks
+
+    return call
+
+
+def from_q8_0(blocks: torch.Tensor) -> torch.Tensor:
+    """Return the values in Q8_0 blocks, flat."""
+    steps = blocks[:, :2].contiguous().view(torch.float16).float()
+    return (blocks[:, 2:].view(torch.int8) * steps).flatten()
+
+
+@functools.cache
+def sger() -> Any:
+    """Return OpenBLAS's sger from SciPy, or None."""
+    try:
+        function = importlib.import_module("scipy.linalg.blas").sger
+        importlib.import_module("threadpoolctl").threadpool_limits(torch.get_num_threads(), "blas")
+    except ImportError:
+        return None
+    return function

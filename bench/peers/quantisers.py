@@ -1,0 +1,101 @@
+"""The cases of swiglu_quant and quant_update_scatter."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import tilekey as tk
+from peers import native
+from peers.contest import Case, Contest, compiled, in_turn
+
+
+def plain_swiglu(x: Tensor, smooth: Tensor | None, groups: Tensor | None) -> tuple[Tensor, Tensor]:
+    gate, up = x.chunk(2, dim=-1)
+    t = torch.nn.functional.silu(gate.float()) * up
+    if smooth is not None:
+        t *= smooth[groups]
+    top = t.abs().amax(dim=-1).clamp(min=1e-8)
+    return t.mul_((127 / top)[:, None]).round_().to(torch.int8), top / 127
+
+
+def swiglu_agrees(ours: Any, theirs: Any) -> bool:
+    if isinstance(theirs, tuple):
+        close = torch.allclose(ours[1], theirs[1], rtol=2e-5)
+        return bool(close and (ours[0].short() - theirs[0]).abs().max() <= 1)
+    error = native.from_q8_0(theirs).view(ours[0].shape) / ours[1][:, None] - ours[0]
+    return bool(error.abs().max() < 1.1)  # half a step of each, and the f16 scale's rounding
+
+
+def swiglu(rows: int, n: int, experts: int, dtype: torch.dtype) -> Contest:
+    x = torch.randn(rows, 2 * n).to(dtype)
+    out = torch.empty(rows, n, dtype=torch.int8), torch.empty(rows)
+    smooth = groups = ends = None
+    if experts:
+        smooth = torch.rand(experts, n) + 0.5
+        groups = (torch.rand(rows) ** 2 * experts).long().sort().values
+        ends = torch.bincount(groups, minlength=experts).cumsum(0)
+    contest = Contest(lambda: tk.swiglu_quant(x, smooth, None, ends, out=out), swiglu_agrees)
+    contest.peers["eager"] = partial(plain_swiglu, x, smooth, groups)
+    contest.peers["compile"] = partial(compiled(plain_swiglu), x, smooth, groups)
+    if dtype == torch.float32 and native.ggml() and not experts and n % native.Q8_0_VALUES == 0:
+        contest.peers["ggml"] = native.ggml_swiglu_q8_0(x)
+    return contest
+
+
+def plain_scatter(var: Tensor, place: tuple[Any, ...], updates: Tensor, scales: Tensor) -> Tensor:
+    v = updates / scales
+    if var.dtype == torch.int8:
+        var[place] = v.round_().clamp_(-128, 127).to(torch.int8)
+    else:
+        largest = torch.finfo(var.dtype).max
+        var.view(torch.uint8)[place] = v.clamp_(-largest, largest).to(var.dtype).view(torch.uint8)
+    return var
+
+
+def scatter(cache: list[int], shape: list[int], copies: int, dtype: torch.dtype) -> Contest:
+    paged = shape[0] != cache[0]
+    axis = 1 if paged else len(shape) - 2
+    batches = torch.randperm(cache[0])[: shape[0]] if paged else torch.arange(shape[0])
+    offsets = torch.randint(cache[axis] - shape[axis] + 1, [shape[0]])
+    indices = torch.stack([batches, offsets], dim=1) if paged else offsets
+    # PyTorch indexes batch and position together, which puts those two dimensions first.
+    positions = offsets[:, None] + torch.arange(shape[axis])
+    place = (batches[:, None], *[slice(None)] * (axis - 1), positions)
+    scales, updates = torch.rand(shape[-1]) / 20 + 0.01, torch.randn(shape).bfloat16()
+
+    def buffers() -> list[tuple[Any, ...]]:
+        return [(torch.zeros(cache, dtype=dtype), updates.clone()) for _ in range(copies)]
+
+    def with_torch(function: Any) -> Any:
+        sets = [(var, place, new.movedim(axis, 1), scales) for var, new in buffers()]
+        return in_turn(function, sets)
+
+    return Contest(
+        in_turn(
+            lambda var, u: tk.quant_update_scatter(var, indices, u, scales, axis=axis), buffers()
+        ),
+        lambda ours, theirs: torch.equal(ours.view(torch.uint8), theirs.view(torch.uint8)),
+        {"eager": with_torch(plain_scatter), "compile": with_torch(compiled(plain_scatter))},
+    )
+
+
+def cases() -> Iterator[Case]:
+    shapes = [(1, 14336, 0), (32, 14336, 0), (2048, 14336, 0), (4096, 768, 64), (512, 1536, 0)]
+    for rows, n, experts in [*shapes, (37, 1001, 0)]:
+        for name, dtype in {"bf16": torch.bfloat16, "f32": torch.float32}.items():
+            title = f"{rows}x{n}{' in 64 groups' * bool(experts)}, {name}"
+            yield Case("swiglu_quant", title, partial(swiglu, rows, n, experts, dtype))
+    for title, cache, shape, copies in [
+        ("decode", [32, 8, 4096, 128], [32, 8, 1, 128], 1),
+        ("prefill (cold)", [4, 8, 4096, 128], [4, 8, 2048, 128], 6),
+        ("one sequence", [1, 4096, 128], [1, 1024, 128], 1),
+        ("wide", [128, 48, 2048], [128, 24, 2048], 1),
+        ("paged", [2048, 16, 8, 128], [512, 1, 8, 128], 1),
+        ("narrow", [24, 4096, 2], [24, 512, 2], 1),
+    ]:
+        for name, dtype in {"int8": torch.int8, "e4m3fn": torch.float8_e4m3fn}.items():
+            make = partial(scatter, cache, shape, copies, dtype)
+            yield Case("quant_update_scatter", f"{title}, {name}", make)

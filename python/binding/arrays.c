@@ -1,0 +1,181 @@
+#include "arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include "dlpack.h"
+
+static PyObject *numpy_dtypes; /* a NumPy scalar type -> its tk_dtype */
+static PyObject *exchange_name;
+
+bool arrays_start(void)
+{
+    numpy_dtypes = PyDict_New();
+    exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+    return numpy_dtypes && exchange_name && _import_array() == 0;
+}
+
+/* What is being viewed, for messages. */
+typedef struct subject {
+    const char *op, *name;
+    bool written;
+} subject;
+
+static bool refuse(PyObject *kind, subject s, const char *why)
+{
+    PyErr_Format(kind, "%s: %s %s", s.op, s.name, why);
+    return false;
+}
+
+static bool check_access(subject s, int rank, bool read_only)
+{
+    if (rank > TK_MAX_RANK)
+        return refuse(PyExc_ValueError, s, "has more than 8 dimensions");
+    return !(s.written && read_only) ||
+           refuse(PyExc_ValueError, s, "is read-only, but it is written");
+}
+
+/* ---- NumPy ---- */
+
+/* By name, so that ml_dtypes and its like need not be imported here. The name is slow to get. */
+static tk_dtype numpy_dtype(PyArray_Descr *descr)
+{
+    PyObject *known = PyDict_GetItem(numpy_dtypes, (PyObject *)descr->typeobj);
+    if (known)
+        return (tk_dtype)PyLong_AsLong(known);
+    PyObject *name = PyObject_GetAttrString((PyObject *)descr, "name");
+    tk_dtype dtype = tk_dtype_named(name ? PyUnicode_AsUTF8(name) : NULL);
+    if (dtype == TK_INT4) /* ml_dtypes gives each its own byte */
+        dtype = TK_NO_DTYPE;
+    PyObject *number = PyLong_FromLong(dtype);
+    if (number)
+        PyDict_SetItem(numpy_dtypes, (PyObject *)descr->typeobj, number);
+    Py_XDECREF(name);
+    Py_XDECREF(number);
+    PyErr_Clear();
+    return dtype;
+}
+
+static bool view_numpy(tk_tensor *t, PyArrayObject *array, subject s)
+{
+    t->dtype = numpy_dtype(PyArray_DESCR(array));
+    if (!t->dtype || PyArray_ISBYTESWAPPED(array)) {
+        PyErr_Format(PyExc_TypeError, "%s: %s has dtype %S, which no operator takes", s.op, s.name,
+                     PyArray_DESCR(array));
+        return false;
+    }
+    if (!check_access(s, PyArray_NDIM(array), !PyArray_ISWRITEABLE(array)))
+        return false;
+    t->data = PyArray_DATA(array);
+    t->rank = (int16_t)PyArray_NDIM(array);
+    t->strided = !PyArray_IS_C_CONTIGUOUS(array);
+    const int64_t size = tk_dtype_about(t->dtype)->bytes;
+    for (int d = 0; d < t->rank; d++) {
+        t->shape[d] = PyArray_DIM(array, d);
+        if (!t->strided || t->shape[d] <= 1)
+            continue;
+        if (PyArray_STRIDE(array, d) % size != 0)
+            return refuse(PyExc_ValueError, s,
+                          "has a stride that is not a whole number of elements");
+        t->strides[d] = PyArray_STRIDE(array, d) / size;
+    }
+    return true;
+}
+
+/* ---- DLPack ---- */
+
+static tk_dtype dlpack_dtype(const dl_tensor *dl)
+{
+    static const struct {
+        uint8_t code, bits;
+        tk_dtype dtype;
+    } known[] = {
+        {DL_FLOAT, 32, TK_F32},         {DL_BFLOAT, 16, TK_BF16},         {DL_INT, 8, TK_INT8},
+        {DL_INT, 64, TK_INT64},         {DL_INT, 32, TK_INT32},           {DL_FLOAT, 16, TK_F16},
+        {DL_UINT, 8, TK_UINT8},         {DL_E4M3FN, 8, TK_E4M3FN},        {DL_E5M2, 8, TK_E5M2},
+        {DL_FLOAT, 64, TK_F64},         {DL_INT, 16, TK_INT16},           {DL_BOOL, 8, TK_BOOL},
+        {DL_UINT, 16, TK_UINT16},       {DL_UINT, 32, TK_UINT32},         {DL_UINT, 64, TK_UINT64},
+        {DL_COMPLEX, 64, TK_COMPLEX64}, {DL_COMPLEX, 128, TK_COMPLEX128},
+    };
+    for (size_t i = 0; dl->lanes == 1 && i < sizeof known / sizeof *known; i++)
+        if (known[i].code == dl->code && known[i].bits == dl->bits)
+            return known[i].dtype;
+    return TK_NO_DTYPE;
+}
+
+static bool says(PyObject *array, const char *method)
+{
+    PyObject *answer = PyObject_CallMethod(array, method, NULL);
+    const bool yes = answer == Py_True;
+    Py_XDECREF(answer);
+    PyErr_Clear();
+    return yes;
+}
+
+static bool view_dlpack(tk_tensor *t, const dl_tensor *dl, bool read_only, PyObject *array,
+                        subject s)
+{
+    if (dl->device_type != DL_CPU)
+        return refuse(PyExc_ValueError, s, "is on another device, but it must be on the CPU");
+    t->dtype = dlpack_dtype(dl);
+    if (!t->dtype)
+        return refuse(PyExc_TypeError, s, "has a dtype that no operator takes");
+    if (!check_access(s, dl->rank, read_only))
+        return false;
+    t->data = dl->data ? dl->data + dl->byte_offset : NULL;
+    t->rank = (int16_t)dl->rank;
+    t->strided = dl->strides != NULL;
+    for (int d = 0; d < t->rank; d++) {
+        t->shape[d] = dl->shape[d];
+        t->strides[d] = dl->strides ? dl->strides[d] : 0;
+    }
+    /* PyTorch conjugates lazily, and its memory does not show it; the imaginary part is negated so.
+     */
+    const bool may_be_part = t->rank == 0 || t->strides[t->rank - 1] != 1;
+    if (dl->code == DL_COMPLEX ? says(array, "is_conj")
+                               : dl->code == DL_FLOAT && may_be_part && says(array, "is_neg"))
+        return refuse(PyExc_ValueError, s, "is a lazy conjugate or negation; resolve it first");
+    return true;
+}
+
+/* The table lets PyTorch describe a tensor without making any object. */
+static const dl_exchange *exchange_of(PyObject *array)
+{
+    PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(array), exchange_name);
+    const dl_exchange *table =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule);
+    if (!table)
+        PyErr_Clear();
+    return table && table->major == 1 && table->view ? table : NULL;
+}
+
+/* The capsule is never consumed: it releases the tensor when *keep is dropped. */
+static bool view_capsule(tk_tensor *t, PyObject **keep, PyObject *array, subject s)
+{
+    PyObject *helpers = PyImport_ImportModule("tilekey._arrays");
+    *keep = helpers ? PyObject_CallMethod(helpers, "export", "Oss", array, s.op, s.name) : NULL;
+    Py_XDECREF(helpers);
+    if (!*keep)
+        return false;
+    if (PyCapsule_IsValid(*keep, "dltensor"))
+        return view_dlpack(t, PyCapsule_GetPointer(*keep, "dltensor"), false, array, s);
+    const dl_versioned *managed = PyCapsule_GetPointer(*keep, "dltensor_versioned");
+    if (!managed || managed->major != 1)
+        return refuse(PyExc_TypeError, s, "did not export a tensor of DLPack 1");
+    return view_dlpack(t, &managed->tensor, managed->flags & DL_READ_ONLY, array, s);
+}
+
+bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operator *op,
+                const tk_tensor_info *info)
+{
+    const subject s = {op->name, info->name, info->role != TK_INPUT};
+    if (PyArray_Check(array))
+        return view_numpy(t, (PyArrayObject *)array, s);
+    const dl_exchange *table = exchange_of(array);
+    dl_tensor dl;
+    if (table && table->view(array, &dl) == 0)
+        return view_dlpack(t, &dl, false, array, s);
+    PyErr_Clear(); /* the slow way has the better message */
+    return view_capsule(t, keep, array, s);
+}

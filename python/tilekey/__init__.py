@@ -1,0 +1,31 @@
+"""SIMD kernels for CPU inference, on NumPy arrays and PyTorch tensors, without copies."""
+
+import sys
+
+from tilekey import _core
+from tilekey._operators import (
+    addr,
+    dequantize,
+    matrix_diag,
+    quant_update_scatter,
+    swiglu_quant,
+    unique,
+)
+from tilekey._options import default_threads, isas, options, splits
+
+__version__: str = _core.version
+__all__ = [
+    "addr",
+    "default_threads",
+    "dequantize",
+    "isas",
+    "matrix_diag",
+    "options",
+    "quant_update_scatter",
+    "splits",
+    "swiglu_quant",
+    "unique",
+]
+
+if sys.modules.get("torch") is not None:
+    from tilekey import torch_ops as torch_ops

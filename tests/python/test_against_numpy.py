@@ -1,0 +1,148 @@
+"""Each operator against NumPy and PyTorch, on seeded Hypothesis inputs."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import tilekey as tk
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
+floats = st.sampled_from([np.float32, np.float16, ml_dtypes.bfloat16])
+numbers = st.sampled_from(["f4", "f2", "f8", "i1", "u1", "i2", "i4", "i8", "?"])
+generators = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def as_tensor(array):
+    array = np.array(array)
+    held_as = getattr(torch, array.dtype.name)
+    return torch.from_numpy(array.view(f"u{array.itemsize}")).view(held_as)
+
+
+@st.composite
+def views(draw, array):
+    """The same values, perhaps reversed, spaced out or in Fortran order in memory."""
+    step = draw(st.sampled_from([1, -1, 2]))
+    room = np.zeros([abs(step) * n for n in array.shape], array.dtype, draw(st.sampled_from("CF")))
+    view = room[(*[slice(None, None, step)] * array.ndim, ...)]
+    view[...] = array
+    return view
+
+
+@seeded
+@given(st.data(), generators, floats, st.integers(1, 9), st.integers(1, 300), st.booleans())
+def test_swiglu_quant(data, rng, dtype, rows, n, left):
+    x = (rng.normal(size=(rows, 2 * n)) * 3).astype(dtype)
+    smooth = rng.uniform(0.5, 2, (1, n)).astype(np.float32)
+    y, scale = tk.swiglu_quant(data.draw(views(x)), smooth, activate_left=left)
+    gate, up = as_tensor(x).double().chunk(2, dim=-1)[:: 1 if left else -1]
+    t = (torch.nn.functional.silu(gate) * up).numpy() * smooth
+    np.testing.assert_allclose(scale, np.abs(t).max(axis=1).clip(1e-8) / 127, rtol=1.1e-5)
+    assert np.abs(y - t / scale[:, None]).max() < 0.502
+    again = tk.swiglu_quant(as_tensor(x), as_tensor(smooth), activate_left=left)
+    np.testing.assert_equal([part.numpy() for part in again], [y, scale])
+
+
+caches = st.sampled_from(
+    [(np.int8, 127), (ml_dtypes.float8_e4m3fn, 448), (ml_dtypes.float8_e5m2, 57344)]
+)
+
+
+@seeded
+@given(st.data(), generators, floats, caches, st.integers(1, 140))
+def test_quant_update_scatter_and_dequantize(data, rng, dtype, cache, channels):
+    held_as, largest = cache
+    updates = (rng.normal(size=(3, 2, 4, channels)) * 50).astype(dtype)
+    scales = rng.uniform(0.1, 2, channels).astype(np.float32)
+    zeros = rng.integers(-5, 5, channels, np.int32)
+    indices = np.stack([rng.integers(0, 2, 3), rng.integers(0, 6, 3)], axis=1)
+    v = updates.astype(np.float32) / scales + zeros.astype(np.float32)
+    v = np.rint(v).clip(-128, 127) if held_as is np.int8 else v.clip(-largest, largest)
+    expected = np.zeros((2, 2, 9, channels), held_as)
+    var, tensor = data.draw(views(expected)), as_tensor(expected)
+    for (batch, offset), new in zip(indices, v, strict=True):
+        expected[batch, :, offset : offset + 4] = new.astype(held_as)
+
+    tk.quant_update_scatter(var, indices, data.draw(views(updates)), scales, zeros)
+    np.testing.assert_array_equal(var.view(np.uint8), expected.view(np.uint8))
+    tk.quant_update_scatter(tensor, *map(as_tensor, (indices, updates, scales, zeros)))
+    back = tk.dequantize(tensor, as_tensor(scales), as_tensor(zeros), dtype=torch.bfloat16)
+    assert torch.equal(
+        back, ((as_tensor(expected).float() - as_tensor(zeros)) * as_tensor(scales)).bfloat16()
+    )
+
+
+@seeded
+@given(st.data(), arrays.arrays(numbers, arrays.array_shapes(min_dims=0, min_side=0, max_side=12)))
+def test_unique(data, x):
+    expected = np.unique(x, return_inverse=True, return_counts=True)
+    values, inverse, counts = tk.unique(
+        data.draw(views(x)), return_inverse=True, return_counts=True
+    )
+    np.testing.assert_array_equal(values, expected[0], strict=True)
+    np.testing.assert_array_equal(inverse, expected[1].reshape(x.shape))
+    np.testing.assert_array_equal(counts, expected[2])
+    firsts = np.sort(np.unique(inverse, return_index=True)[1])
+    np.testing.assert_array_equal(tk.unique(x, sorted=False), x.ravel()[firsts])
+    if x.dtype.kind != "f" or not np.isnan(x).any():
+        assert torch.equal(
+            tk.unique(as_tensor(x), descending=True), torch.unique(as_tensor(x)).flip(0)
+        )
+
+
+@seeded
+@given(st.data(), numbers, st.integers(0, 40), st.integers(0, 70), st.sampled_from([1, 2, -3]))
+def test_addr(data, dtype, m, n, alpha):
+    shape = data.draw(st.sampled_from([(), (n,), (m, 1), (m, n)]))
+    given = [data.draw(arrays.arrays(dtype, s)) for s in (shape, m, n)]
+    working = "f4" if dtype == "f2" else dtype
+    matrix, vec1, vec2 = (array.astype(working) for array in given)
+    with np.errstate(all="ignore"):
+        expected = (matrix + np.outer(np.array(alpha).astype(working) * vec1, vec2)).astype(dtype)
+    out = data.draw(views(np.zeros((m, n), dtype)))
+    assert tk.addr(*given, alpha=alpha, out=out) is out
+    np.testing.assert_array_equal(out, expected)
+    if dtype[0] == "i":
+        assert torch.equal(as_tensor(out), torch.addr(*map(as_tensor, given), alpha=alpha))
+
+
+@seeded
+@given(st.data(), arrays.arrays(numbers | st.just("c16"), arrays.array_shapes(max_side=9)))
+def test_matrix_diag(data, x):
+    y = tk.matrix_diag(data.draw(views(x)))
+    assert y.tobytes() == torch.diag_embed(torch.from_numpy(x)).numpy().tobytes()
+
+
+@pytest.mark.parametrize("isa", tk.isas())
+def test_inputs_that_broke_other_libraries(isa):
+    nan, inf = np.nan, np.inf
+    with tk.options(isa=isa):
+        x = np.float32([0, nan, 2, nan, 2, 1])
+        np.testing.assert_equal(tk.unique(x, return_counts=True), ([0, 1, 2, nan], [1, 1, 2, 2]))
+        assert tk.unique(x, equal_nan=False, return_inverse=True)[1].tolist() == [0, 3, 2, 4, 2, 1]
+        x = np.uint32([0x80000000, 0, 0x7FC00000, 0xFFC00001]).view(np.float32)
+        assert tk.unique(x).view(np.uint32).tolist() == [0, 0x7FC00000]
+        assert tk.unique(np.float32([5, 5, 9, 7, 7, 7]), sorted=False).tolist() == [5, 9, 7]
+
+        out = np.full((2, 2), nan, np.float32)
+        tk.addr(out, np.float32([1, 2]), np.float32([3, 4]), beta=0, out=out)
+        with pytest.raises(ValueError, match="meets that of vec2"):
+            tk.addr(out, np.float32([1, 2]), out[0], out=out)
+        assert out.tolist() == [[3, 4], [6, 8]]
+        two, one = np.uint8([[2], [1]]).view(bool)
+        assert tk.addr(None, two, one, beta=0).tobytes() == b"\1"
+        with pytest.raises(ValueError, match=r"more than 2\^56 bytes"):
+            tk.matrix_diag(np.broadcast_to(np.float32(1), 2**32))
+
+        y, scale = tk.swiglu_quant(np.float32([[-100, -1e4, -3e38, 32, 1, 1, 1, 1], [0] * 8]))
+        assert y.tolist() == [[0, 0, 0, 127], [0] * 4]
+        np.testing.assert_equal(scale, np.float32([32, 1e-8]) / 127)
+
+        var, new = np.zeros((1, 1, 5), np.uint8), np.float32([[[448, 465, 1e9, -inf, nan]]])
+        tk.quant_update_scatter(var, np.array([0]), new, np.float32(1), dtype="float8_e4m3fn")
+        with pytest.raises(IndexError, match=r"indices\[0\] is -1"):
+            tk.quant_update_scatter(var, np.array([-1]), new, np.float32(1), dtype="hifloat8")
+        assert var.tobytes().hex() == "7e7e7efe7f"
