@@ -158,7 +158,7 @@ class Decoder:
     def generate(
         self, versions: dict[str, list[Any]], prompt: Tensor, count: int
     ) -> dict[str, tuple[list[int], float]]:
-        """Return each version's tokens and tokens per second. They take turns, to share the noise."""
+        """Return each version's tokens, and their rate. They take turns, to share the noise."""
         tokens = {
             name: [self.logits(parts, prompt)[-1].argmax()] for name, parts in versions.items()
         }

@@ -5,6 +5,7 @@ driver_sources = files(
   'unique/hash.c',
   'unique/job.c',
   'unique/merge.c',
+  'unique/radix.c',
   'unique/sort.c',
   'unique/table.c',
 )

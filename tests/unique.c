@@ -147,10 +147,11 @@ TEST(integers_compare_over_their_whole_range)
     assert_bits(output, BITS(INT64_MIN, INT64_MAX - 1, INT64_MAX));
 }
 
-/* Those of the short sort, the tile, a second thread, the dictionary and the tile's growth. */
+/* Those of the short sort, the tile, the radix sort, a second thread, the dictionary and the tile's
+ * growth. */
 TEST(no_threshold_makes_duplicates)
 {
-    static const int64_t thresholds[] = {48, 256, 16800, 32768, 262144};
+    static const int64_t thresholds[] = {48, 256, 2047, 16800, 32768, 262144};
     for (int i = 0; i < COUNT_OF(thresholds); i++) {
         for (int64_t n = thresholds[i]; n <= thresholds[i] + 1; n++) {
             start(TK_INT64, n);

@@ -15,7 +15,7 @@ from peers.contest import Case, Contest, in_turn
 
 def all_equal(ours: Any, theirs: Any) -> bool:
     if not isinstance(ours, tuple):
-        return torch.equal(ours, torch.as_tensor(theirs))
+        return bool(torch.equal(ours, torch.as_tensor(theirs)))
     return all(all_equal(*pair) for pair in zip(ours, theirs, strict=True))
 
 

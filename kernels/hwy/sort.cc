@@ -24,27 +24,11 @@ template <typename Key> void insertion_sort(Key *keys, int64_t count)
     }
 }
 
-// VQSort gains nothing from keys that are in order, or in reverse. On others this ends at once.
-template <typename Key> bool put_in_order_if_monotonic(Key *keys, int64_t count)
-{
-    const bool falls = keys[count - 1] < keys[0];
-    for (int64_t i = 1; i < count; i++)
-        if (falls ? keys[i] > keys[i - 1] : keys[i] < keys[i - 1])
-            return false;
-    for (int64_t i = 0; falls && i < count / 2; i++) {
-        const Key key = keys[i];
-        keys[i] = keys[count - 1 - i];
-        keys[count - 1 - i] = key;
-    }
-    return true;
-}
-
 template <typename Key> void sort(Key *keys, int64_t count)
 {
     if (count <= short_run)
         return insertion_sort(keys, count);
-    if (put_in_order_if_monotonic(keys, count))
-        return;
+
 #ifdef HIGHWAY_NEEDS_SORTER
     hwy::Sorter()(keys, static_cast<size_t>(count), hwy::SortAscending());
 #else

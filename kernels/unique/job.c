@@ -1,5 +1,12 @@
 #include "kernels/unique/job.h"
 
+int64_t tk_unique_inverse_offset(const unique_tiling *t, int64_t element)
+{
+    cursor at;
+    cursor_seek(&at, &t->inverse, element);
+    return at.offset[0];
+}
+
 HOT void invert(job j, const void *ids, bool wide_ids, uint64_t least, const uint32_t *ranks,
                 bool wide)
 {

@@ -15,7 +15,7 @@ typedef struct summary {
 
 _Static_assert(sizeof(summary) <= UNIQUE_SUMMARY_BYTES, "a summary must fit its place");
 
-/* Ways take it by value into their hot loops, so that stores to the outputs cannot alias it. */
+/* Hot loops work from a copy whose address goes nowhere, so that no store can alias it. */
 typedef struct job {
     const call *call;
     const unique_tiling *tiling;
@@ -100,14 +100,13 @@ HOT void put_value(const job *j, int64_t rank, uint64_t key, int64_t count)
         put_index(j->counts + rank * j->counts_step, j->wide_counts, count);
 }
 
+int64_t tk_unique_inverse_offset(const unique_tiling *t, int64_t element);
+
 HOT void put_inverse(const job *j, int64_t element, int64_t rank)
 {
-    int64_t offset = element * j->inverse_step;
-    if (__builtin_expect(j->tangled_inverse, 0)) {
-        cursor at;
-        cursor_seek(&at, &j->tiling->inverse, element);
-        offset = at.offset[0];
-    }
+    const int64_t offset = __builtin_expect(j->tangled_inverse, 0)
+                               ? tk_unique_inverse_offset(j->tiling, element)
+                               : element * j->inverse_step;
     put_index(j->inverse + offset, j->wide_inverse, rank);
 }
 

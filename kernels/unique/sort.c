@@ -4,6 +4,7 @@
 
 #include "kernels/hwy/sort.h"
 #include "kernels/unique/merge.h"
+#include "kernels/unique/radix.h"
 
 _Static_assert(UNIQUE_PADDING * sizeof(uint64_t) >= SORT_PADDING, "slices must be padded apart");
 
@@ -42,20 +43,53 @@ static uint8_t *marks_of(const job *j)
     return (uint8_t *)j->call->workspace + j->tiling->marks_offset;
 }
 
+/* 1 if no key is less than the one before it, -1 if each is, and otherwise 0, which is soon seen.
+ */
+static int direction_of(const void *keys, bool wide, int64_t count)
+{
+    const bool falls = count > 1 && key_at(keys, wide, 1) < key_at(keys, wide, 0);
+    for (int64_t i = 2; i < count; i++)
+        if ((key_at(keys, wide, i) < key_at(keys, wide, i - 1)) != falls)
+            return 0;
+    return falls ? -1 : 1;
+}
+
+static void reverse(uint64_t *words, int64_t count)
+{
+    for (int64_t low = 0, high = count - 1; low < high; low++, high--) {
+        const uint64_t word = words[low];
+        words[low] = words[high];
+        words[high] = word;
+    }
+}
+
+static bool radix_pays(const job *j, packing how, int64_t count)
+{
+    return j->call->plan->budget.vector_bytes < 64 && count >= RADIX_LEAST_WORDS &&
+           how.index_bits < 32 &&
+           bits_in(j->seen.most - j->seen.least) <= RADIX_PASSES * RADIX_BITS;
+}
+
 static void sort_slice(const job *j, packing how)
 {
     const int64_t first = j->elements.first, count = range_length(j->elements);
-    uint64_t *words = slice(j, 0, j->block, first);
+    uint64_t *words = slice(j, 0, j->block, first), *spare = slice(j, 1, j->block, first);
     const void *keys = j->keys + first * j->tiling->key_bytes;
-    const bool sort_keys = !j->wide && how.index_bits == 0; /* at half the width, twice as fast */
-    if (sort_keys) {
-        uint32_t *copy = memcpy(slice(j, 1, j->block, first), keys, (size_t)count * sizeof *copy);
-        tk_sort_32(copy, count);
-        keys = copy;
-    }
-    j->stages->pack(words, keys, count, first, how);
-    if (!sort_keys)
+    const int direction = direction_of(keys, j->wide, count);
+    /* Reversing would put the indices out of order where words agree but for dropped bits. */
+    if (direction > 0 || (direction < 0 && !how.dropped_bits)) {
+        j->stages->pack(words, keys, count, first, how);
+        reverse(words, direction < 0 ? count : 0);
+    } else if (!j->wide && how.index_bits == 0) { /* at half the width, twice as fast */
+        tk_sort_32(memcpy(spare, keys, (size_t)count * sizeof(uint32_t)), count);
+        j->stages->pack(words, spare, count, first, how);
+    } else if (how.index_bits > 0 && radix_pays(j, how, count)) {
+        j->stages->pack(spare, keys, count, first, how);
+        tk_radix_sort(words, spare, count, how.index_bits);
+    } else {
+        j->stages->pack(words, keys, count, first, how);
         tk_sort_64(words, count);
+    }
     if (!j->tiling->sorted)
         memset(marks_of(j) + first, 0, (size_t)round_up(count, 64));
 }
@@ -154,31 +188,33 @@ HOT int64_t marks_before(const cell *cells, const int64_t *block_starts, int64_t
 
 /* ---- Writing ---- */
 
-HOT void write_groups(job j, packing how, bool sorted)
+/* The indices are random, so the lines that they lead to are asked for early. */
+HOT void write_groups(const job *shared, packing how, bool sorted)
 {
-    enum { AHEAD = 24 }; /* words: the indices are random, so their lines are asked for early */
-    const groups g = groups_of(&j);
-    const int64_t count = summary_of(&j, j.block)->values, first_rank = tk_unique_first_rank(&j);
-    const cell *cells = cells_of(&j);
-    int64_t *block_starts = area_of(&j, j.block);
+    enum { AHEAD = 24 };
+    _Static_assert(AHEAD < (int)UNIQUE_PADDING,
+                   "looking ahead may read the padding, but no further");
+    const groups g = groups_of(shared);
+    const int64_t count = summary_of(shared, shared->block)->values;
+    const int64_t first_rank = tk_unique_first_rank(shared);
+    const cell *cells = cells_of(shared);
+    int64_t *block_starts = area_of(shared, shared->block);
     block_starts[0] = 0;
-    for (int block = 0; !sorted && block < j.blocks; block++)
-        block_starts[block + 1] = block_starts[block] + summary_of(&j, block)->firsts;
+    for (int block = 0; !sorted && block < shared->blocks; block++)
+        block_starts[block + 1] = block_starts[block] + summary_of(shared, block)->firsts;
+    memset(g.words + g.length, 0, AHEAD * sizeof *g.words);
 
+    const job j = *shared;
     for (int64_t i = 0; i < count; i++) {
         const int64_t head = g.heads[i], end = g.heads[i + 1];
         const int64_t rank = sorted
                                  ? first_rank + i
                                  : marks_before(cells, block_starts, index_in(g.words[head], how));
         if (how.dropped_bits)
-            __builtin_prefetch(j.keys +
-                               8 * index_in(g.words[min64(head + AHEAD, g.length - 1)], how));
+            __builtin_prefetch(j.keys + 8 * index_in(g.words[head + AHEAD], how));
         put_value(&j, rank, key_in(&j, g.words[head], how), end - head);
         for (int64_t at = head; j.inverse && at < end; at++) {
-            __builtin_prefetch(j.inverse +
-                                   j.inverse_step *
-                                       index_in(g.words[min64(at + AHEAD, g.length - 1)], how),
-                               1);
+            __builtin_prefetch(j.inverse + j.inverse_step * index_in(g.words[at + AHEAD], how), 1);
             put_inverse(&j, index_in(g.words[at], how), rank);
         }
     }
@@ -197,8 +233,8 @@ void tk_unique_by_sort(const job *j, int phase)
     } else if (phase == 5 && !j->tiling->sorted) {
         tally_marks(j);
     } else if (phase == 6 && j->tiling->sorted) {
-        write_groups(*j, how, true);
+        write_groups(j, how, true);
     } else if (phase == 6) {
-        write_groups(*j, how, false);
+        write_groups(j, how, false);
     }
 }

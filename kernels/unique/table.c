@@ -77,13 +77,14 @@ static int64_t tally(const uint32_t *table, range slots)
 }
 
 /* The used slots are listed without a branch first, since they may be scattered at random. */
-static void write_sorted(job j)
+static void write_sorted(const job *shared)
 {
     enum { BATCH = 256 };
-    const uint32_t *totals = table_of(&j, 0);
-    uint32_t *ranks = table_of(&j, j.blocks);
-    const range slots = own_slots(&j);
-    int64_t rank = tk_unique_first_rank(&j);
+    const uint32_t *totals = table_of(shared, 0);
+    uint32_t *ranks = table_of(shared, shared->blocks);
+    const range slots = own_slots(shared);
+    int64_t rank = tk_unique_first_rank(shared);
+    const job j = *shared;
     for (int64_t first = slots.first; first < slots.end; first += BATCH) {
         uint8_t used[BATCH] = {0};
         int found = 0;
@@ -99,10 +100,11 @@ static void write_sorted(job j)
     }
 }
 
-static void write_first_seen(job j)
+static void write_first_seen(const job *shared)
 {
-    uint32_t *totals = table_of(&j, j.block), *ranks = table_of(&j, j.blocks);
-    int64_t rank = tk_unique_first_rank(&j);
+    uint32_t *totals = table_of(shared, shared->block), *ranks = table_of(shared, shared->blocks);
+    int64_t rank = tk_unique_first_rank(shared);
+    const job j = *shared;
     const int64_t end = rank + summary_of(&j, j.block)->firsts;
     for (int64_t i = j.elements.first; rank < end; i++) {
         const uint64_t key = key_at(j.keys, j.wide, i), slot = key - j.seen.least;
@@ -126,7 +128,7 @@ void tk_unique_by_table(const job *j, int phase)
     else if (phase == 3)
         summary_of(j, j->block)->firsts = tally(table_of(j, j->block), (range){0, slots_of(j)});
     else if (phase == 4)
-        (sorted ? write_sorted : write_first_seen)(*j);
+        (sorted ? write_sorted : write_first_seen)(j);
     else if (phase == 5 && j->inverse)
         tk_unique_invert(j, j->keys, j->wide, j->seen.least, table_of(j, j->blocks));
 }

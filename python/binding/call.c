@@ -93,13 +93,13 @@ static bool read_options(signature *s, PyObject *options)
 
 /* ---- Tensors ---- */
 
-/* Arrays have no dtype for some of the library's, and hold those as bytes. */
+/* Arrays have no dtype for some of the library's, and hold their bits as unsigned integers. */
 static bool reinterpret(tk_tensor *t, tk_dtype dtype, const tk_operator *op, const char *name)
 {
     const tk_dtype_info *type = tk_dtype_about(dtype);
     if (t->dtype == dtype)
         return true;
-    if (t->dtype != TK_UINT8 || type->bytes != 1) {
+    if (t->dtype != (type->bytes == 1 ? TK_UINT8 : TK_UINT16) || type->bytes > 2) {
         PyErr_Format(PyExc_TypeError,
                      "%s: %s is %s, but dtype says %s, which needs an array of that or of uint8",
                      op->name, name, tk_dtype_about(t->dtype)->name, type->name);

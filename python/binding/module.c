@@ -29,14 +29,14 @@ static const tk_operator *operator_named(PyObject *name)
 static PyObject *apply(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     (void)module;
-    if (count != 3 || !PyTuple_Check(args[1]) || !PyTuple_Check(args[2]))
+    if (count < 3 || !PyTuple_Check(args[1]) || !PyTuple_Check(args[2]))
         return PyErr_Format(PyExc_TypeError, "apply takes a name and two tuples");
     const tk_operator *op = operator_named(args[0]);
     PyObject *options;
     if (!op || PyContextVar_Get(options_variable, Py_None, &options) < 0)
         return NULL;
     follow_torch();
-    PyObject *arrays = call_operator(op, args[1], args[2], options, allocate);
+    PyObject *arrays = call_operator(op, args[1], args[2], options, count > 3 ? args[3] : allocate);
     Py_DECREF(options);
     return arrays;
 }

@@ -5,11 +5,14 @@ version: str
 cpu: str
 options: ContextVar[tuple[int, str | None, str | None]]  # threads, isa, split
 
-def apply(operator: str, arrays: tuple[Any, ...], attributes: tuple[Any, ...]) -> tuple[Any, ...]:
+def apply(
+    operator: str, arrays: tuple[Any, ...], attributes: tuple[Any, ...], allocate: Any = ..., /
+) -> tuple[Any, ...]:
     """Run an operator, and return its arrays, with those that were made for it.
 
     Both tuples are in the order of the operator's descriptor. An array is None if it is absent, and
-    `...` if it is an output to be made. `[..., array, name]` also gives it a dtype.
+    `...` if it is an output to be made. `[..., array, name]` also gives it a dtype. Outputs are
+    made by `allocate`, which is `_arrays.allocate` by default.
     """
 
 def isas() -> list[str]: ...

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypeAlias
 
-from tilekey._arrays import is_tensor, typed
+from tilekey._arrays import allocate, allocate_for_tensor, is_tensor, to_tensors, typed
 from tilekey._core import apply
 
 Array: TypeAlias = Any
@@ -96,10 +96,7 @@ def dequantize(
 
 def _first(array: Array, count: int) -> Array:
     # A view would keep room for every element alive, so a much shorter result is copied.
-    part = array[:count]
-    if 2 * count >= len(array):
-        return part
-    return part.clone() if is_tensor(part) else part.copy()
+    return array[:count].copy() if 2 * count < len(array) else array[:count]
 
 
 def unique(
@@ -121,17 +118,21 @@ def unique(
     if descending and not sorted:
         raise ValueError("unique: descending is set, but it needs sorted=True")
     order = "descending" if descending else "ascending" if sorted else "first_seen"
+    as_tensors = is_tensor(x)
     _, values, count, inverse, counts = apply(
         "unique",
         (x, ..., ..., ... if return_inverse else None, ... if return_counts else None),
         (order, not equal_nan),
+        allocate_for_tensor if as_tensors else allocate,
     )
-    count = int(count)
+    count = count.item()
     results = [_first(values, count)]
     if return_inverse:
         results.append(inverse)
     if return_counts:
         results.append(_first(counts, count))
+    if as_tensors:
+        results = to_tensors(results, x.dtype)
     return tuple(results) if len(results) > 1 else results[0]
 
 

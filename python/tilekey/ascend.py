@@ -1,16 +1,15 @@
 """torch_npu's names, defaults and conventions, so that code for that chip can run on a CPU."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 from tilekey._arrays import allocate
 from tilekey._operators import Array, DType, quant_update_scatter, swiglu_quant
 
-_Choice = TypeVar("_Choice")
-_MODES: tuple[Literal["static"], Literal["dynamic"]] = ("static", "dynamic")
-_LIST_TYPES: tuple[Literal["cumsum"], Literal["count"]] = ("cumsum", "count")
+_MODES = ("static", "dynamic")
+_LIST_TYPES = ("cumsum", "count")
 
 
-def _numbered(name: str, number: int, choices: tuple[_Choice, _Choice]) -> _Choice:
+def _numbered(name: str, number: int, choices: tuple[str, str]) -> Any:
     if number not in (0, 1):
         allowed = f"0 ({choices[0]}) or 1 ({choices[1]})"
         raise ValueError(f"npu_swiglu_quant: {name} is {number!r}, but it must be {allowed}")
