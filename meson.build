@@ -49,6 +49,7 @@ add_project_arguments(
   cc.get_supported_arguments(
     '-Wshadow', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2',
     '-Wno-missing-field-initializers', '-Wno-format-truncation',
+    '-Wno-pass-failed', # SIMDe asks Clang to vectorise loops that it cannot
     '-Wno-psabi', # vectors wider than the baseline never cross a file
   ),
   language: 'c',

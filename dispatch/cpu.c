@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "config.h"
+
 enum {
     OSXSAVE_BIT = 27,
     AVX_BIT = 28,

@@ -75,10 +75,7 @@ static tk_status make_plan(plan *p, const target *t, const operator_def *op, con
     budget b;
     TRY(make_budget(&b, &o, t, error));
 
-    const float_state saved = float_state_enter();
-    const tk_status status = tk_tile(p, op, args, &b, o.split, error);
-    float_state_leave(saved);
-    TRY(status);
+    TRY(tk_tile(p, op, args, &b, o.split, error));
 
     p->isa = t->name;
     p->kernel = tk_find_kernel(tk_kernel_table(t, op), p->key);
@@ -97,7 +94,9 @@ tk_status tk_plan_on_target(tk_plan *out, const target *t, const tk_operator *op
     p->kernel = NULL; /* marks a plan that failed, so that tk_bind can refuse it */
     if (!op)
         return FAIL(error, TK_ERROR_ARGUMENT, "op is NULL, but it is required");
+    const float_state saved = float_state_enter();
     const tk_status status = make_plan(p, t, (const operator_def *)op, args, options, error);
+    float_state_leave(saved);
     if (status != TK_OK)
         tk_blame(error, op->name);
     return status;

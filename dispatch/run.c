@@ -36,13 +36,22 @@ static void run_task(void *argument, int32_t worker)
     tk_run_share(job->call, job->phase, worker, job->call->plan->workers);
 }
 
+/* An OpenMP runtime may do arithmetic of its own on the calling thread. */
+static bool guarded_team(const call *c)
+{
+    const float_state saved = float_state_enter();
+    const bool ran = tk_run_on_team(c);
+    float_state_leave(saved);
+    return ran;
+}
+
 void tk_run(const tk_call *shell, const tk_executor *executor)
 {
     const call *c = (const call *)shell;
     if (!c->plan)
         return;
     const bool parallel = c->plan->workers > 1 && !c->in_order;
-    if (parallel && !executor && tk_run_on_team(c))
+    if (parallel && !executor && guarded_team(c))
         return;
     for (int phase = 0; phase < c->plan->phases; phase++) {
         if (parallel && executor)

@@ -54,9 +54,17 @@ INLINE vu8 vu8_load_groups(const void *from)
     return vu8_load(from, 0);
 }
 
+/* Not vld1_u16: GCC 12 crashes on that with the address of a local. */
+INLINE simde_uint16x4_t load_halves(const void *from)
+{
+    simde_uint16x4_t halves;
+    memcpy(&halves, from, sizeof halves);
+    return halves;
+}
+
 INLINE vu32 vu32_load_high(const void *from)
 {
-    return (vu32)simde_vmovl_u16(simde_vld1_u16(from)) << 16;
+    return (vu32)simde_vmovl_u16(load_halves(from)) << 16;
 }
 
 INLINE vi32 vi32_load_i8(const void *from)
@@ -124,7 +132,7 @@ INLINE vi32 vf32_round_any(vf32 v)
 }
 INLINE vf32 vf32_load_f16(const void *from)
 {
-    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+    return vcvt_f32_f16(vreinterpret_f16_u16(load_halves(from)));
 }
 INLINE vu16 vf32_to_f16(vf32 a, vf32 b)
 {

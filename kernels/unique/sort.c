@@ -188,35 +188,79 @@ HOT int64_t marks_before(const cell *cells, const int64_t *block_starts, int64_t
 
 /* ---- Writing ---- */
 
-/* The indices are random, so the lines that they lead to are asked for early. */
-HOT void write_groups(const job *shared, packing how, bool sorted)
+/* The indices are random, so the lines that they lead to are asked for this many words early. */
+enum { AHEAD = 24 };
+_Static_assert(AHEAD < (int)UNIQUE_PADDING, "looking ahead may read the padding, but no further");
+
+/* Groups are written in batches, by one short loop for each output. */
+enum { BATCH = 512 };
+
+typedef struct batch {
+    const uint64_t *words;
+    const int64_t *heads;
+    int64_t count;
+    int64_t ranks[BATCH];
+} batch;
+
+HOT void write_values(job j, const batch *b, packing how, int64_t output_bytes)
 {
-    enum { AHEAD = 24 };
-    _Static_assert(AHEAD < (int)UNIQUE_PADDING,
-                   "looking ahead may read the padding, but no further");
-    const groups g = groups_of(shared);
-    const int64_t count = summary_of(shared, shared->block)->values;
-    const int64_t first_rank = tk_unique_first_rank(shared);
-    const cell *cells = cells_of(shared);
-    int64_t *block_starts = area_of(shared, shared->block);
+    const uint64_t *words = b->words;
+    const int64_t *heads = b->heads, count = b->count;
+    j.output_bytes = output_bytes;
+    for (int64_t i = 0; i < count; i++) {
+        if (output_bytes == 8 && how.dropped_bits)
+            __builtin_prefetch(j.keys + 8 * index_in(words[heads[i] + AHEAD], how));
+        put_value(&j, b->ranks[i], key_in(&j, words[heads[i]], how), heads[i + 1] - heads[i]);
+    }
+}
+
+/* Where each group is one word, nothing waits for the step from one group to the next. */
+HOT void write_inverse(job j, const batch *b, packing how, bool all_distinct)
+{
+    const uint64_t *words = b->words;
+    const int64_t *heads = b->heads, end = heads[b->count];
+    for (int64_t at = heads[0], i = 0; at < end; at++, i += all_distinct || at == heads[i + 1]) {
+        __builtin_prefetch(j.inverse + j.inverse_step * index_in(words[at + AHEAD], how), 1);
+        put_inverse(&j, index_in(words[at], how), b->ranks[i]);
+    }
+}
+
+static __attribute__((noinline)) void write_batch(const job *j, const batch *b, packing how)
+{
+    if (j->output_bytes == 8)
+        write_values(*j, b, how, 8);
+    else if (j->output_bytes == 4)
+        write_values(*j, b, how, 4);
+    else
+        write_values(*j, b, how, j->output_bytes);
+    if (j->inverse && b->heads[b->count] - b->heads[0] == b->count)
+        write_inverse(*j, b, how, true);
+    else if (j->inverse)
+        write_inverse(*j, b, how, false);
+}
+
+static void write_groups(const job *j, packing how)
+{
+    const groups g = groups_of(j);
+    const bool sorted = j->tiling->sorted;
+    const int64_t count = summary_of(j, j->block)->values, first_rank = tk_unique_first_rank(j);
+    const cell *cells = cells_of(j);
+    int64_t *block_starts = area_of(j, j->block);
     block_starts[0] = 0;
-    for (int block = 0; !sorted && block < shared->blocks; block++)
-        block_starts[block + 1] = block_starts[block] + summary_of(shared, block)->firsts;
+    for (int block = 0; !sorted && block < j->blocks; block++)
+        block_starts[block + 1] = block_starts[block] + summary_of(j, block)->firsts;
     memset(g.words + g.length, 0, AHEAD * sizeof *g.words);
 
-    const job j = *shared;
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t head = g.heads[i], end = g.heads[i + 1];
-        const int64_t rank = sorted
-                                 ? first_rank + i
-                                 : marks_before(cells, block_starts, index_in(g.words[head], how));
-        if (how.dropped_bits)
-            __builtin_prefetch(j.keys + 8 * index_in(g.words[head + AHEAD], how));
-        put_value(&j, rank, key_in(&j, g.words[head], how), end - head);
-        for (int64_t at = head; j.inverse && at < end; at++) {
-            __builtin_prefetch(j.inverse + j.inverse_step * index_in(g.words[at + AHEAD], how), 1);
-            put_inverse(&j, index_in(g.words[at], how), rank);
-        }
+    batch b;
+    b.words = g.words;
+    for (int64_t first = 0; first < count; first += BATCH) {
+        b.heads = g.heads + first;
+        b.count = min64(BATCH, count - first);
+        for (int64_t i = 0; i < b.count; i++)
+            b.ranks[i] =
+                sorted ? first_rank + first + i
+                       : marks_before(cells, block_starts, index_in(g.words[b.heads[i]], how));
+        write_batch(j, &b, how);
     }
 }
 
@@ -232,9 +276,7 @@ void tk_unique_by_sort(const job *j, int phase)
         find_groups(j, how);
     } else if (phase == 5 && !j->tiling->sorted) {
         tally_marks(j);
-    } else if (phase == 6 && j->tiling->sorted) {
-        write_groups(j, how, true);
     } else if (phase == 6) {
-        write_groups(j, how, false);
+        write_groups(j, how);
     }
 }

@@ -1,0 +1,38 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    text = "".join(page.read_text() for page in PAGES)
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def test_the_c_example_is_the_compiled_one_and_prints_what_the_readme_says(build):
+    assert blocks("c") == [(ROOT / "examples" / "first.c").read_text()]
+    printed = subprocess.check_output([build / "examples" / "first"], text=True)
+    assert f"`{printed.strip()}`" in PAGES[0].read_text()
+
+
+@pytest.mark.parametrize("program", blocks("python"), ids=lambda program: len(program))
+def test_python_examples_run(program):
+    exec(program, {})
+
+
+@pytest.mark.parametrize("line", re.findall(r"^tilekey (.*)", "".join(blocks("sh")), re.MULTILINE))
+def test_commands_run(command, line):
+    assert command(*shlex.split(line))
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
