@@ -1,73 +1,16 @@
 /* tilekey bench */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "command.h"
+#include "jobs.h"
 #include "json.h"
 #include "limit.h"
 #include "rotation.h"
 #include "timing.h"
 #include "workloads/workload.h"
 
-typedef struct job {
-    const tk_operator *op;
-    const workload *workload;
-    const char *variant;
-} job;
-
-enum { MAX_JOBS = 1024 };
-
-static const workload users_own = {"yours", ""};
-
-/* Whether the user has given a shape or a required input, and so a case of their own. */
-static bool brings_inputs(const invocation *v)
-{
-    static request r;
-    request_start(&r, v->op);
-    apply_settings(&r, v);
-    bool given = r.has_shape;
-    for (int i = 0; tk_operator_tensor(v->op, i); i++)
-        given |= *r.sources[i] && (i == 0 || !tk_operator_tensor(v->op, i)->optional);
-    return given;
-}
-
-/* Without an operator, each everyday case in its first variant. With one, all its cases in all its
- * variants, unless the user's settings say which variant they want. */
-static int list_jobs(job *jobs, const invocation *v)
-{
-    if (v->op && brings_inputs(v)) {
-        jobs[0] = (job){v->op, &users_own, ""};
-        return 1;
-    }
-    const char *only = own_value(v, "case");
-    int count = 0;
-    const tk_operator *op;
-    for (int i = 0; (op = tk_operator_at(i)); i++) {
-        if (v->op && v->op != op)
-            continue;
-        const suite *s = suite_of(op);
-        for (const workload *w = s->workloads; w->name; w++) {
-            if (only ? !same_name(only, w->name) : w->slow && !v->op)
-                continue;
-            jobs[count++] = (job){op, w, v->describes_call ? "" : s->variants[0]};
-            for (int k = 1; v->op && !v->describes_call && s->variants[k]; k++)
-                jobs[count++] = (job){op, w, s->variants[k]};
-        }
-    }
-    if (count == 0)
-        die_of_usage("there is no case \"%s\"; --list shows them", only);
-    return count;
-}
-
-static text settings_of(const job *j)
-{
-    return text_of("%s%s%s", j->workload->settings, *j->variant ? " " : "", j->variant);
-}
-
 typedef struct result {
     const job *job;
-    bool cold;
     int threads;
     contender ours;
     limit limit;
@@ -91,7 +34,7 @@ static void print_result(const result *r, bool first_of_operator)
     /* A call that moves under a few lines is all fixed cost, and has no meaningful limit. */
     const bool tiny = bytes_moved(r) < 4096;
     printf("  %-20s %-16s %9s %-13s %9s %5.0f%% %7.1f %6s  %s\n",
-           text_of("%s%s", r->job->workload->name, r->cold ? " (cold)" : "").chars,
+           text_of("%s%s", r->job->name.chars, r->job->cold ? " (cold)" : "").chars,
            shape_text(main_tensor(r->ours.turns->copies)).chars,
            key_text(r->job->op, &r->ours.plan).chars, r->ours.ran, time_text(ours->median).chars,
            100 * ours->spread, bytes_moved(r) / ours->median * 1e-9,
@@ -103,11 +46,12 @@ static void print_result(const result *r, bool first_of_operator)
 static void result_as_json(const result *r)
 {
     json_object(NULL);
-    json_string("case", r->job->workload->name);
-    json_string("settings", settings_of(r->job).chars);
+    json_string("case", r->job->name.chars);
+    json_string("settings", r->job->settings.chars);
     json_plan(r->ours.turns->copies, &r->ours.plan);
+    json_shape("shape", main_tensor(r->ours.turns->copies));
     json_string("split_that_ran", r->ours.ran);
-    json_bool("cold", r->cold);
+    json_bool("cold", r->job->cold);
     json_integer("threads", r->threads);
     json_integer("samples", r->timings[0].count);
     json_real("seconds", r->timings[0].median);
@@ -123,14 +67,11 @@ static void result_as_json(const result *r)
 static void time_job(result *out, rotation *turns, const invocation *v, double seconds)
 {
     static request r;
-    request_start(&r, out->job->op);
-    request_set_all(&r, settings_of(out->job).chars);
-    apply_settings(&r, v);
-    out->cold = own_value(v, "cold") || (out->job->workload->cold && !own_value(v, "warm"));
+    job_request(&r, out->job, v);
     out->threads = r.options.threads ? r.options.threads : tk_default_threads();
 
     tk_error error;
-    rotation_make(turns, &r, out->cold);
+    rotation_make(turns, &r, out->job->cold);
     must(contender_plan(&out->ours, turns, &r.options, &error), &error);
     out->limit = (limit){
         .bytes_read = tk_plan_bytes_read(&out->ours.plan),
@@ -139,10 +80,10 @@ static void time_job(result *out, rotation *turns, const invocation *v, double s
         .copies = turns->count,
         .threads = out->threads,
     };
-    limit_prepare(&out->limit, !out->cold);
+    limit_prepare(&out->limit, !out->job->cold);
     out->timings[0] = (subject){contender_call, &out->ours};
     out->timings[1] = (subject){limit_call, &out->limit};
-    measure(out->timings, 2, seconds, 7, !out->cold);
+    measure(out->timings, 2, seconds, 7, !out->job->cold);
     limit_free(&out->limit);
     free(out->ours.workspace);
 }
@@ -150,19 +91,16 @@ static void time_job(result *out, rotation *turns, const invocation *v, double s
 static void bench(const invocation *v)
 {
     static job jobs[MAX_JOBS];
-    const int count = list_jobs(jobs, v);
-    const char *given = own_value(v, "milliseconds");
-    const double seconds =
-        1e-3 * (double)(given ? parse_integer(given, 1, 600000, "milliseconds") : 400);
+    const int count = list_jobs(jobs, v, true);
+    const double seconds = seconds_wanted(v, 400);
 
     const double started = now();
     for (int i = 0; i < count; i++) {
         if (own_value(v, "list")) {
-            printf("%s %s: %s\n", jobs[i].op->name, jobs[i].workload->name,
-                   settings_of(&jobs[i]).chars);
+            printf("%s %s: %s\n", jobs[i].op->name, jobs[i].name.chars, jobs[i].settings.chars);
             continue;
         }
-        show_progress(text_of("%s %s", jobs[i].op->name, jobs[i].workload->name).chars, i, count,
+        show_progress(text_of("%s %s", jobs[i].op->name, jobs[i].name.chars).chars, i, count,
                       started);
         static result r;
         static rotation turns;
@@ -198,10 +136,8 @@ const command bench_command = {
     .takes = MAYBE_OPERATOR,
     .options =
         (const own_option[]){
-            {"case", "NAME", "only the standard case of this name"},
+            JOB_OPTIONS,
             {"list", "", "name the cases, and time nothing"},
-            {"cold", "", "rotate through several times the last-level cache"},
-            {"warm", "", "reuse one set of buffers"},
             {"milliseconds", "N", "how long to time each case (400)"},
             {0},
         },

@@ -28,7 +28,8 @@ typedef struct command {
     void (*run)(const invocation *v);
 } command;
 
-extern const command info_command, explain_command, run_command, bench_command;
+extern const command info_command, explain_command, run_command, bench_command, sweep_command,
+    tune_command;
 
 /* Reads the arguments after the subcommand's name. Exits after --help. */
 void parse_invocation(invocation *v, const command *c, int argc, char **argv);

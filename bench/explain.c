@@ -35,6 +35,20 @@ static void print_shares(const tk_plan *plan)
     }
 }
 
+/* The first block's share is the largest. Bytes are modelled as spread evenly over the units. */
+static void print_balance(const tk_plan *plan)
+{
+    int64_t first, largest, units;
+    tk_plan_share(plan, 0, &first, &largest);
+    tk_plan_share(plan, tk_plan_blocks(plan) - 1, &first, &units);
+    if (tk_plan_blocks(plan) == 1)
+        return;
+    const double share = (double)largest / (double)units;
+    const double bytes = (double)(tk_plan_bytes_read(plan) + tk_plan_bytes_written(plan));
+    printf("  the largest share is %.1f%% over the mean, and moves about %s\n",
+           100 * (share * tk_plan_blocks(plan) - 1), size_text((int64_t)(share * bytes)).chars);
+}
+
 static void print_plan(const instance *in, const tk_plan *plan, const char *why)
 {
     printf("%s on %s\n", in->op->name, tk_plan_isa(plan));
@@ -59,6 +73,7 @@ static void print_plan(const instance *in, const tk_plan *plan, const char *why)
            size_text(tk_plan_bytes_read(plan)).chars, size_text(tk_plan_bytes_written(plan)).chars,
            size_text((int64_t)tk_plan_workspace(plan)).chars);
     print_shares(plan);
+    print_balance(plan);
 
     printf("\nsplits, with times that are modelled and not measured\n");
     tk_candidate c;
@@ -115,6 +130,7 @@ static void plan_as_json(const instance *in, const tk_plan *plan, const char *wh
         json_integer(name, value);
     json_close();
     choices_as_json(plan);
+    json_bool("tuned", tk_plan_is_tuned(plan));
     json_string("why", why);
     json_close();
 }

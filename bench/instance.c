@@ -171,14 +171,19 @@ tk_status instance_plan(instance *in, tk_plan *plan, const tk_options *options, 
     return tk_plan_operator(plan, in->op, in->args, options, error);
 }
 
-const char *instance_run(const instance *in, const tk_plan *plan, void *workspace)
+void instance_bind(tk_call *call, const instance *in, const tk_plan *plan, void *workspace)
 {
     void *buffers[TK_MAX_TENSORS];
     for (int i = 0; i < in->tensor_count; i++)
         buffers[i] = in->tensors[i].data;
-    tk_call call;
     tk_error error;
-    must(tk_bind(&call, plan, buffers, workspace, tk_plan_workspace(plan), &error), &error);
+    must(tk_bind(call, plan, buffers, workspace, tk_plan_workspace(plan), &error), &error);
+}
+
+const char *instance_run(const instance *in, const tk_plan *plan, void *workspace)
+{
+    tk_call call;
+    instance_bind(&call, in, plan, workspace);
     tk_run(&call, NULL);
     return tk_call_split(&call);
 }

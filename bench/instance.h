@@ -23,7 +23,9 @@ int64_t instance_bytes(const instance *in);
 
 tk_status instance_plan(instance *in, tk_plan *plan, const tk_options *options, tk_error *error);
 
-/* Binds and runs, or exits with the library's sentence. Returns the split that ran. */
+/* These exit with the library's sentence if binding fails. The second returns the split that ran.
+ */
+void instance_bind(tk_call *call, const instance *in, const tk_plan *plan, void *workspace);
 const char *instance_run(const instance *in, const tk_plan *plan, void *workspace);
 
 /* A key in a few characters: its base if it has one, or else its operator's own fields in hex. */

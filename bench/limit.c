@@ -90,7 +90,10 @@ static void trial_call(void *context)
 void limit_prepare(limit *l, bool warm)
 {
     l->memory = allocate(l->copies * copy_bytes(l));
-    memset(l->memory, 1, (size_t)(l->copies * copy_bytes(l)));
+    /* Some memory systems move zeros faster than other data. A call that mostly fills is held to
+     * that speed, as memset would be. */
+    if (l->bytes_read > l->bytes_written / 16)
+        memset(l->memory, 1, (size_t)(l->copies * copy_bytes(l)));
 
     static trial trials[2 * COUNT_OF(methods)];
     static subject subjects[2 * COUNT_OF(methods)];

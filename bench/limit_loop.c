@@ -15,7 +15,7 @@ static inline int64_t place(int64_t i, int64_t count, int parts)
                                 loop_style style)                                          \
     {                                                                                      \
         typedef long long vector __attribute__((vector_size(vector_bytes)));               \
-        vector v = {1};                                                                    \
+        vector v = {0};                                                                    \
         for (int64_t r = 0, w = 0, lead = 0; r < reads || w < writes;) {                   \
             for (; r < reads && lead <= 0; r++, lead += writes) {                          \
                 const char *granule = from + place(r, reads, style.parts);                 \

@@ -5,8 +5,8 @@
 
 #include "command.h"
 
-static const command *const commands[] = {&info_command, &explain_command, &run_command,
-                                          &bench_command};
+static const command *const commands[] = {&info_command,  &explain_command, &run_command,
+                                          &bench_command, &sweep_command,   &tune_command};
 
 static void print_usage(FILE *to)
 {
@@ -32,6 +32,9 @@ static void dispatch(int argc, char **argv)
         if (strcmp(argv[0], commands[i]->name) == 0) {
             static invocation v;
             parse_invocation(&v, commands[i], argc, argv);
+            tk_error error;
+            if (tk_tuning_status(&error) != TK_OK)
+                fprintf(stderr, "tilekey: going on without TILEKEY_TUNING: %s\n", error.message);
             commands[i]->run(&v);
             return;
         }

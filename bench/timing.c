@@ -1,5 +1,7 @@
 #include "timing.h"
 
+#include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -13,6 +15,36 @@ double now(void)
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
     return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
+}
+
+static volatile sig_atomic_t interrupt_seen;
+
+static void note_interrupt(int number)
+{
+    (void)number;
+    interrupt_seen = 1;
+}
+
+void catch_interrupts(void)
+{
+    const struct sigaction once = {.sa_handler = note_interrupt,
+                                   .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    sigaction(SIGINT, &once, NULL);
+}
+
+bool interrupted(void)
+{
+    return interrupt_seen;
+}
+
+void exit_if_interrupted(int done, int total)
+{
+    if (!interrupted())
+        return;
+    fflush(stdout);
+    fprintf(stderr, "tilekey: interrupted; %d of %d cases were measured, and are kept\n", done,
+            total);
+    exit(128 + SIGINT);
 }
 
 static double sample(const subject *s)
@@ -33,6 +65,10 @@ static void summarise(subject *s)
 {
     qsort(s->samples, (size_t)s->count, sizeof *s->samples, ascending);
     s->median = (s->samples[(s->count - 1) / 2] + s->samples[s->count / 2]) / 2;
+    /* The number of samples below the true median is binomial, whatever their distribution. */
+    const int outside = (int)fmax(0, floor(s->count / 2.0 - 0.98 * sqrt(s->count) - 0.5));
+    s->low = s->samples[outside];
+    s->high = s->samples[s->count - 1 - outside];
     s->spread =
         (s->samples[s->count - 1 - s->count / 4] - s->samples[s->count / 4]) / 2 / s->median;
 }
@@ -47,7 +83,8 @@ void measure(subject *subjects, int count, double seconds, int min_rounds, bool 
         s->count = 0;
     }
     const double end = now() + seconds;
-    for (int round = 0; round < MAX_SAMPLES && (round < min_rounds || now() < end); round++) {
+    for (int round = 0;
+         round < MAX_SAMPLES && (round < min_rounds || (now() < end && !interrupted())); round++) {
         for (subject *s = subjects; s < subjects + count; s++) {
             if (warm)
                 s->call(s->context);

@@ -15,7 +15,8 @@ typedef struct subject {
     int count;
     double samples[MAX_SAMPLES]; /* seconds for a call, ascending */
     double median;
-    double spread; /* half the distance between the quartiles, as a share of the median */
+    double spread;    /* half the distance between the quartiles, as a share of the median */
+    double low, high; /* a 95% confidence interval for the median */
 } subject;
 
 /* Seconds on a monotonic clock. */
@@ -27,5 +28,12 @@ void measure(subject *subjects, int count, double seconds, int min_rounds, bool 
 
 /* One line on standard error that is rewritten, if that is a terminal. NULL clears it. */
 void show_progress(const char *label, int done, int total, double started);
+
+/* After this, Ctrl-C only cuts `measure` short, and a second one ends the program. */
+void catch_interrupts(void);
+bool interrupted(void);
+
+/* Says how far the work got, and exits as an interrupted program does. */
+void exit_if_interrupted(int done, int total);
 
 #endif

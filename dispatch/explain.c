@@ -19,7 +19,7 @@ uint64_t tk_plan_key(const tk_plan *shell)
 
 const char *tk_plan_isa(const tk_plan *shell)
 {
-    return inside(shell)->isa;
+    return inside(shell)->budget.isa;
 }
 
 const char *tk_plan_split(const tk_plan *shell)
@@ -85,7 +85,7 @@ int tk_plan_candidate(const tk_plan *shell, int32_t index, tk_candidate *candida
 static const char *why_this_many_blocks(const plan *p)
 {
     if (p->budget.blocks > 0 && p->blocks == p->budget.blocks)
-        return "as the options ask";
+        return p->tuned ? "as was measured to be best" : "as the options ask";
     if (p->budget.blocks == 0 && p->blocks == p->budget.threads)
         return "one for each thread";
     if (p->blocks >= p->units)
@@ -97,7 +97,9 @@ int tk_plan_why(const tk_plan *shell, char *text, size_t size)
 {
     const plan *p = inside(shell);
     return snprintf(text, size, "%s %s: %s. It has %d block%s, %s.", tk_plan_split(shell),
-                    p->forced ? "is forced by the options" : "has the lowest estimate",
+                    p->forced  ? "is forced by the options"
+                    : p->tuned ? "comes from the tuning file"
+                               : "has the lowest estimate",
                     weigh(p, p->split).estimate.reason, p->blocks, p->blocks == 1 ? "" : "s",
                     why_this_many_blocks(p));
 }

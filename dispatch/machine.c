@@ -7,6 +7,7 @@
 #include "dispatch/cpu.h"
 #include "dispatch/system.h"
 #include "dispatch/threads.h"
+#include "dispatch/tuning.h"
 #include "tilekey/machine.h"
 
 static const target *runnable_target(unsigned features, int index)
@@ -74,6 +75,8 @@ static void read_machine(void)
     m->cpu_quota = tk_system_cpu_quota("");
     tk_find_target(&m->target, m->features, setting("TILEKEY_ISA"), "TILEKEY_ISA", &m->isa_error);
     read_threads_setting(m);
+    if (setting("TILEKEY_TUNING"))
+        tk_load_tuning_for(m->cpu_name, setting("TILEKEY_TUNING"), &m->tuning_error);
 }
 
 const machine *tk_machine(void)

@@ -13,7 +13,7 @@ typedef struct machine {
     const target *target; /* the default */
     int threads;          /* TILEKEY_THREADS, or 0 */
     tk_error isa_error;   /* what is wrong with TILEKEY_ISA, for a call that would use it */
-    tk_error threads_error;
+    tk_error threads_error, tuning_error;
 } machine;
 
 const machine *tk_machine(void);
@@ -25,5 +25,13 @@ tk_status tk_find_target(const target **found, unsigned features, const char *na
 
 /* The caches under `root` (see system.h), or else `from_cpu`'s answer, or else typical ones. */
 void tk_find_caches(int64_t bytes[3], const char *root, int64_t (*from_cpu)(int level));
+
+/* Reports one of the machine's stored errors, if it is one. */
+static inline tk_status pass_on(const tk_error *stored, tk_error *error)
+{
+    if (error && stored->status != TK_OK)
+        *error = *stored;
+    return stored->status;
+}
 
 #endif

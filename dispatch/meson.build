@@ -10,4 +10,6 @@ dispatch_sources = files(
   'system.c',
   'table.c',
   'threads.c',
+  'tuning.c',
+  'tuning_text.c',
 )

@@ -1,12 +1,10 @@
 /* Planning: options and the machine make a budget, the tiling pass a key, and the key a kernel. */
 #include "dispatch/machine.h"
+#include "dispatch/tuning.h"
 #include "kernels/simd/float_state.h"
 #include "tilekey/machine.h"
 #include "tiling/arguments.h"
 #include "tiling/planner.h"
-
-enum { MAX_BLOCKS = 1 << 16 };
-#define MAX_CACHE_BYTES (INT64_C(1) << 40)
 
 static tk_status check_option(const char *name, int64_t value, int64_t most, tk_error *error)
 {
@@ -33,13 +31,6 @@ static tk_status read_options(tk_options *o, const tk_options *given, tk_error *
     return check_option("streaming", o->streaming, TK_STREAM_ALWAYS, error);
 }
 
-static tk_status pass_on(const tk_error *stored, tk_error *error)
-{
-    if (error && stored->status != TK_OK)
-        *error = *stored;
-    return stored->status;
-}
-
 static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk_error *error)
 {
     const machine *m = tk_machine();
@@ -48,6 +39,8 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk
     *b = (budget){
         .threads = o->threads ? o->threads : tk_default_threads(),
         .blocks = o->blocks,
+        .isa = t->name,
+        .tuning = o->blocks || o->tile_bytes ? NULL : tk_current_tuning(),
         .vector_bytes = t->vector_bytes,
         .streaming = (tk_streaming)o->streaming,
         .l1_bytes = o->l1_bytes ? o->l1_bytes : m->cache_bytes[0],
@@ -77,7 +70,6 @@ static tk_status make_plan(plan *p, const target *t, const operator_def *op, con
 
     TRY(tk_tile(p, op, args, &b, o.split, error));
 
-    p->isa = t->name;
     p->kernel = tk_find_kernel(tk_kernel_table(t, op), p->key);
     if (!p->kernel)
         return FAIL(error, TK_ERROR_UNSUPPORTED, "key %#" PRIx64 " has no kernel on %s", p->key,

@@ -22,3 +22,11 @@ python.install_sources(
   'tilekey/torch_ops.py',
   subdir: 'tilekey',
 )
+python.install_sources(
+  'tilekey/report/__init__.py',
+  'tilekey/report/__main__.py',
+  'tilekey/report/figures.py',
+  'tilekey/report/page.py',
+  'tilekey/report/results.py',
+  subdir: 'tilekey/report',
+)

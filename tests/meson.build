@@ -47,7 +47,7 @@ harness = declare_dependency(
 # Tests run side by side, so idle threads must sleep and not spin.
 test_environment = {'OMP_WAIT_POLICY': 'passive'}
 
-foreach name : operators + ['float8', 'hosts', 'interface', 'machine', 'simd']
+foreach name : operators + ['float8', 'hosts', 'interface', 'machine', 'partition', 'simd']
   test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 600)
 endforeach
 

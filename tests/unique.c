@@ -151,7 +151,7 @@ TEST(integers_compare_over_their_whole_range)
  * growth. */
 TEST(no_threshold_makes_duplicates)
 {
-    static const int64_t thresholds[] = {48, 256, 2047, 16800, 32768, 262144};
+    static const int64_t thresholds[] = {48, 256, 2047, 7759, 32768, 262144};
     for (int i = 0; i < COUNT_OF(thresholds); i++) {
         for (int64_t n = thresholds[i]; n <= thresholds[i] + 1; n++) {
             start(TK_INT64, n);

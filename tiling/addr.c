@@ -154,11 +154,13 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 
 /* ---- Splits ---- */
 
-/* Measured in cache with AVX2: a vector of results; starting a row; a row that is shorter than a
- * step, and goes through a padded copy; and a vector of vec2 that has left L1. */
+/* Measured in cache with AVX2: a vector of results; the same with vec1 repeated for it; starting a
+ * row; a row that is shorter than a step, and goes through a padded copy; and a vector of vec2 that
+ * has left the cache. */
 #define VECTOR_NS 0.7
-#define ROW_NS 2.0
-#define SHORT_ROW_NS 30.0
+#define FLAT_VECTOR_NS 2.2
+#define ROW_NS 5.0
+#define SHORT_ROW_NS 15.0
 #define REREAD_NS 0.2
 
 static double vectors_in(const plan *p)
@@ -235,7 +237,7 @@ static estimate estimate_flat(const plan *p)
         .reason = "rows are so short that a vector spans several",
         .phases = 1,
         .units = t->rows,
-        .nanoseconds = 2 * vectors_in(p) * VECTOR_NS +
+        .nanoseconds = vectors_in(p) * FLAT_VECTOR_NS +
                        (dense ? 0 : (double)t->rows * SHORT_ROW_NS / 2) +
                        REPEAT_SETUP_NS * (double)(t->columns * p->budget.vector_bytes) + 100,
     };
@@ -312,6 +314,7 @@ static const tiling_field tiling_fields[] = {
 const operator_def tk_addr_def = {
     .about = {"addr", "add a multiple of an outer product to a matrix", sizeof(tk_addr_args)},
     .number = 4,
+    .shape_tensor = ADDR_OUT,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

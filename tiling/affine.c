@@ -37,6 +37,15 @@ static channel_values values_of(const view *v)
     return (channel_values){v->dtype, step};
 }
 
+/* Measured in cache with AVX2: a vector to or from int8; what an 8-bit float and a division add to
+ * that; starting a row; and an element and a row that are gathered. */
+#define VECTOR_NS 0.7
+#define FLOAT8_NS 1.0
+#define DIVISION_NS 0.4
+#define ROW_NS 1.0
+#define GATHERED_ELEMENT_NS 1.0
+#define GATHERED_ROW_NS 10.0
+
 /* Enough rows to make a whole number of steps, if their factors can be held. */
 static int64_t rows_to_join(int64_t channels, int64_t rows)
 {
@@ -47,7 +56,7 @@ static int64_t rows_to_join(int64_t channels, int64_t rows)
 }
 
 void tk_describe_affine(affine_tiling *a, const plan *p, const view *source, const view *target,
-                        const view *scales, const view *zero_points, loop rows)
+                        const view *scales, const view *zero_points, loop rows, bool divides)
 {
     *a = (affine_tiling){
         .channels = last_length(source),
@@ -58,6 +67,9 @@ void tk_describe_affine(affine_tiling *a, const plan *p, const view *source, con
         .scales = values_of(scales),
         .zero_points = values_of(zero_points),
         .joined = 1,
+        .vector_ns = VECTOR_NS +
+                     (source->dtype == TK_INT8 || target->dtype == TK_INT8 ? 0 : FLOAT8_NS) +
+                     (divides ? DIVISION_NS : 0),
     };
     const int64_t step =
         p->budget.vector_bytes; /* a step has as many elements as a vector has bytes */
@@ -70,18 +82,12 @@ void tk_describe_affine(affine_tiling *a, const plan *p, const view *source, con
     a->streaming = !a->gathered && streaming_pays(p);
 }
 
-/* Measured in cache with AVX2, for int8 with division. */
-#define VECTOR_NS 1.1
-#define ROW_NS 1.0
-#define GATHERED_ELEMENT_NS 1.0
-#define GATHERED_ROW_NS 10.0
-
 double tk_affine_nanoseconds(const affine_tiling *a, const budget *b, int64_t rows)
 {
     const double channels = (double)a->channels;
-    return (double)rows *
-           (a->gathered ? channels * GATHERED_ELEMENT_NS + GATHERED_ROW_NS
-                        : channels * 4 / b->vector_bytes * VECTOR_NS + ROW_NS / (double)a->joined);
+    return (double)rows * (a->gathered ? channels * GATHERED_ELEMENT_NS + GATHERED_ROW_NS
+                                       : channels * 4 / b->vector_bytes * a->vector_ns +
+                                             ROW_NS / (double)a->joined);
 }
 
 /* Factors that are contiguous f32 already are only read. */

@@ -35,6 +35,8 @@ typedef struct affine_tiling {
     int64_t joined;
     int64_t gathered;
     int64_t streaming;
+
+    double vector_ns; /* to convert one */
 } affine_tiling;
 
 /* `values` may be absent. */
@@ -43,7 +45,7 @@ tk_status tk_check_channel_values(const view *values, const char *name, int64_t 
 
 /* `rows` is the innermost loop over rows. */
 void tk_describe_affine(affine_tiling *a, const plan *p, const view *source, const view *target,
-                        const view *scales, const view *zero_points, loop rows);
+                        const view *scales, const view *zero_points, loop rows, bool divides);
 
 /* The time to convert these rows with their factors at hand, and to bring one channel's to hand. */
 double tk_affine_nanoseconds(const affine_tiling *a, const budget *b, int64_t rows);

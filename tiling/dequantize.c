@@ -25,7 +25,7 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
     nest_clear(&t->rows);
     for (int d = 0; d < q->rank - 1; d++)
         nest_add(&t->rows, (loop){q->shape[d], {q->step[d], out->step[d]}});
-    tk_describe_affine(&t->affine, p, q, out, scales, zero_points, nest_inner(&t->rows));
+    tk_describe_affine(&t->affine, p, q, out, scales, zero_points, nest_inner(&t->rows), false);
     p->key = DEQUANTIZE_KEY(q->dtype, out->dtype) |
              KEY_FIELD(DEQUANTIZE_SCALES_SHIFT, scales->dtype) |
              KEY_FIELD(DEQUANTIZE_ZERO_POINTS_SHIFT, zero_points->dtype);
@@ -96,6 +96,7 @@ static const tiling_field tiling_fields[] = {
 const operator_def tk_dequantize_def = {
     .about = {"dequantize", "read a quantised cache back as floats", sizeof(tk_dequantize_args)},
     .number = 3,
+    .shape_tensor = DEQUANTIZE_Q,
     LIST(tensor),
     LIST(split),
     LIST(key_field),

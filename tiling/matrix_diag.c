@@ -55,7 +55,7 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
  * a vector that is built by shuffles; and a call to clear or copy a stretch of memory. */
 #define BYTE_NS 0.016
 #define ELEMENT_NS 0.45
-#define SHUFFLED_VECTOR_NS 0.55
+#define SHUFFLED_VECTOR_NS 0.8
 #define CALL_NS 15.0
 
 static const diag_tiling *tiling(const plan *p)
@@ -232,6 +232,7 @@ static const tiling_field tiling_fields[] = {
 const operator_def tk_matrix_diag_def = {
     .about = {"matrix_diag", "make diagonal matrices", sizeof(tk_matrix_diag_args)},
     .number = 5,
+    .shape_tensor = DIAG_X,
     LIST(tensor),
     LIST(split),
     LIST(key_field),

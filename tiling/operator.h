@@ -15,10 +15,25 @@ enum { STAGING_BYTES = 2048 };
 typedef struct budget {
     int threads;
     int blocks; /* 0 leaves it to the planner */
+    const char *isa;
+    const struct tuning *tuning; /* or NULL; read only while planning */
     int vector_bytes;
     tk_streaming streaming;
     int64_t tile_bytes, l1_bytes, l2_bytes, l3_bytes;
 } budget;
+
+enum { MAX_BLOCKS = 1 << 16 };
+#define MAX_CACHE_BYTES (INT64_C(1) << 40)
+
+/* A shape with each length rounded up to a power of two: 1 + its logarithm, and then zeros. */
+typedef struct shape_class {
+    uint8_t bits[TK_MAX_RANK];
+} shape_class;
+
+static inline uint8_t class_of_length(int64_t length)
+{
+    return (uint8_t)(length > 1 ? 65 - __builtin_clzll((uint64_t)length - 1) : 1);
+}
 
 /* A split's own account of a call. */
 typedef struct estimate {
@@ -32,12 +47,12 @@ typedef struct estimate {
 typedef struct plan {
     const struct operator_def *op;
     const struct kernel *kernel;
-    const char *isa;
     uint64_t key;
+    shape_class shape;
     budget budget;
 
     int split;
-    bool forced;
+    bool forced, tuned;
     int phases, blocks, workers;
     int64_t units;
     int64_t workspace_bytes;
@@ -81,6 +96,7 @@ typedef struct tiling_field {
 typedef struct operator_def {
     tk_operator about; /* first, so that the two pointers convert */
     int number;        /* in keys; never reused */
+    int shape_tensor;  /* the one whose shape a tuning entry is for */
 
     const tk_tensor_info *tensors;
     const tk_attribute_info *attributes;

@@ -3,20 +3,25 @@
 #include <string.h>
 
 #include "tiling/arguments.h"
+#include "tiling/tuning.h"
 
-/* Waking a spinning team and joining it takes about a microsecond, and so does each barrier between
- * phases, once the lines that they share have changed cores. */
-#define BARRIER_NS 1000.0
+/* Measured on two cores: waking a spinning team and joining it, with the blocks' cold starts; and
+ * each barrier between phases. */
+#define LAUNCH_NS 2500.0
+#define BARRIER_NS 1200.0
 
-/* A block must repay the launch and its own cold start several times over, so that a second thread
- * is never a loss. */
-#define MIN_BLOCK_NS 3000.0
+static double team_nanoseconds(const estimate *e)
+{
+    return LAUNCH_NS + BARRIER_NS * (e->phases - 1);
+}
 
+/* Each block gets at least as much work as the team costs. A second block then starts to pay just
+ * where it is first taken, so a slower split cannot win by being the first to get one. */
 static int choose_blocks(const estimate *e, const budget *b)
 {
     if (b->blocks > 0)
         return (int)max64(1, min64(b->blocks, e->units));
-    const double worthwhile = e->nanoseconds / (MIN_BLOCK_NS * e->phases);
+    const double worthwhile = e->nanoseconds / team_nanoseconds(e);
     const int blocks = worthwhile < b->threads ? (int)worthwhile : b->threads;
     return (int)max64(1, min64(blocks, e->units));
 }
@@ -32,7 +37,7 @@ verdict tk_weigh_split(const plan *p, int index)
     const int workers = (int)min64(v.blocks, p->budget.threads);
     if (workers > 1) {
         const double largest_share = (double)ceil_div(e->units, workers) / (double)e->units;
-        v.nanoseconds = e->nanoseconds * largest_share + BARRIER_NS * e->phases;
+        v.nanoseconds = e->nanoseconds * largest_share + team_nanoseconds(e);
     }
     return v;
 }
@@ -49,6 +54,23 @@ static verdict choose_split(plan *p)
         }
     }
     return best;
+}
+
+/* Takes a tuning entry's choice, if there is one and its split applies to this shape. */
+static bool follow_tuning(plan *p, verdict *v)
+{
+    const tuning *t = p->budget.tuning;
+    if (!t)
+        return false;
+    const situation s = situation_of(p);
+    const int found = find_entry(t, &s);
+    if (found == t->count || tk_weigh_split(p, t->entries[found].split).estimate.refused)
+        return false;
+    p->split = t->entries[found].split;
+    p->budget.blocks = t->entries[found].blocks;
+    p->budget.tile_bytes = t->entries[found].tile_bytes;
+    *v = tk_weigh_split(p, p->split);
+    return true;
 }
 
 static tk_status force_split(plan *p, verdict *v, const char *name, tk_error *error)
@@ -98,14 +120,20 @@ tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budge
     count_traffic(p, a.tensors);
     TRY(op->describe(p, a.tensors, a.args, error));
 
+    p->key |= KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number);
+    const view *sized = &a.tensors[op->shape_tensor];
+    p->shape = (shape_class){{1}};
+    for (int d = 0; d < sized->rank; d++)
+        p->shape.bits[d] = class_of_length(sized->shape[d]);
+
     verdict v;
     p->forced = split_name != NULL;
+    p->tuned = !p->forced && follow_tuning(p, &v);
     if (p->forced)
         TRY(force_split(p, &v, split_name, error));
-    else
+    else if (!p->tuned)
         v = choose_split(p);
-    p->key |=
-        KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number) | KEY_FIELD(TK_KEY_SPLIT_SHIFT, p->split);
+    p->key |= KEY_FIELD(TK_KEY_SPLIT_SHIFT, p->split);
     p->phases = v.estimate.phases;
     p->units = v.estimate.units;
     p->blocks = v.blocks;

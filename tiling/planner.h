@@ -4,7 +4,7 @@
 
 #include "tiling/operator.h"
 
-/* Fills all of the plan but its kernel and isa. `split_name` forces a split, or is NULL. */
+/* Fills all of the plan but its kernel. `split_name` forces a split, or is NULL. */
 tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budget *b,
                   const char *split_name, tk_error *error);
 

@@ -152,6 +152,8 @@ static inline estimate weigh(const plan *p, bool deals_positions, tile_shape sha
 static void fill(plan *p, bool deals_positions, tile_shape shape)
 {
     scatter_tiling *t = (scatter_tiling *)p->tiling;
+    if (p->tuned) /* the tile's budget has changed */
+        weigh_common(t, &p->budget);
     t->deals_positions = deals_positions;
     t->prefetches = shape == TILE_SLABS || shape == TILE_ROWS;
     t->spans_slabs =
@@ -233,7 +235,8 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->pair_step = t->names_batch ? indices->step[1] : 0;
 
     p->bytes_written = updates->elements;
-    tk_describe_affine(&t->affine, p, updates, var, scales, zero_points, nest_inner(&t->rows));
+    tk_describe_affine(&t->affine, p, updates, var, scales, zero_points, nest_inner(&t->rows),
+                       !args->reciprocal_scale);
     weigh_common(t, &p->budget);
     p->key = SCATTER_KEY(var->dtype, updates->dtype, round_mode_of(args, var->dtype),
                          args->reciprocal_scale != 0) |
@@ -289,6 +292,7 @@ const operator_def tk_quant_update_scatter_def = {
     .about = {"quant_update_scatter", "quantise new keys or values into a cache, in place",
               sizeof(tk_quant_update_scatter_args)},
     .number = 2,
+    .shape_tensor = SCATTER_UPDATES,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

@@ -258,6 +258,7 @@ const operator_def tk_swiglu_quant_def = {
     .about = {"swiglu_quant", "gate, multiply, smooth and quantise the middle of an MLP",
               sizeof(tk_swiglu_quant_args)},
     .number = 1,
+    .shape_tensor = SWIGLU_Y,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

@@ -120,18 +120,21 @@ static void fill(plan *p)
     t->short_blocks = blocks - p->units % blocks;
     t->short_block_tiles = p->units / blocks;
 
-    /* With under two elements to a value, a dictionary saves nothing. */
-    t->hash_entries = p->split == UNIQUE_AUTO || p->split == UNIQUE_HASH
-                          ? min64(MAX_HASH_ENTRIES, n / blocks / 2)
-                          : 0;
+    /* With under two elements to a value, a dictionary saves nothing. For `auto` it is a gamble,
+     * and a long block stakes less of its time on it. */
+    const int64_t share = n / blocks;
+    const int64_t stake =
+        p->split == UNIQUE_HASH ? share / 2 : max64(share / 16, min64(share / 4, 256));
+    t->hash_entries =
+        p->split == UNIQUE_AUTO || p->split == UNIQUE_HASH ? min64(MAX_HASH_ENTRIES, stake) : 0;
     t->area_bytes = max64(t->hash_entries * UNIQUE_ENTRY_BYTES, 8 * (blocks + 1));
 
-    /* Tables are cleared and scanned whole, so `auto` takes one only if it is not mostly empty.
-     * Their counts have 32 bits. There is one for each block, and one for the ranks. */
+    /* Tables are cleared and scanned whole, and eight slots take about as long as sorting one
+     * element. Their counts have 32 bits. There is one for each block, and one for the ranks. */
     const int64_t all_keys =
         t->key_bytes == dtype_bytes(t->dtype) ? INT64_MAX : 1 << 8 * dtype_bytes(t->dtype);
-    int64_t wanted =
-        min64(all_keys, p->split == UNIQUE_TABLE ? max64(4 * n, 1 << 16) : 4 * n + 256);
+    int64_t wanted = min64(min64(all_keys, UINT32_MAX),
+                           p->split == UNIQUE_TABLE ? max64(8 * n, 1 << 16) : 8 * n + 256);
     if (n > UINT32_MAX || p->split == UNIQUE_SORT || p->split == UNIQUE_HASH)
         wanted = 0;
     const int64_t table_bytes = round_up(4 * wanted, CACHE_LINE);
@@ -219,6 +222,7 @@ const operator_def tk_unique_def = {
     .about = {"unique", "find the distinct values, with their counts and an inverse",
               sizeof(tk_unique_args)},
     .number = 6,
+    .shape_tensor = UNIQUE_INPUT,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

@@ -7,6 +7,7 @@
 #include "explain.h"
 #include "machine.h"
 #include "plan.h"
+#include "tuning.h"
 
 #include "addr.h"
 #include "dequantize.h"

@@ -99,5 +99,10 @@ PyMODINIT_FUNC PyInit__core(void)
                    PyModule_AddStringConstant(module, "version", tk_version()) < 0 ||
                    PyModule_AddStringConstant(module, "cpu", tk_cpu_name()) < 0))
         Py_CLEAR(module);
+    tk_error error;
+    if (module && tk_tuning_status(&error) != TK_OK &&
+        PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "going on without TILEKEY_TUNING: %s",
+                         error.message) < 0)
+        Py_CLEAR(module);
     return module;
 }

@@ -8,7 +8,7 @@ import pytest
 EXPLAIN = ("explain", "swiglu_quant", "--shape", "4x64")
 
 
-@pytest.mark.parametrize("name", ["info", "explain", "run", "bench"])
+@pytest.mark.parametrize("name", ["info", "explain", "run", "bench", "sweep", "tune"])
 def test_the_example_in_each_help_runs(command, tmp_path, name):
     np.save(tmp_path / "x.npy", np.zeros((2, 8), np.uint16))
     example = command(name, "--help").split("example: tilekey ")[1]

@@ -143,22 +143,41 @@ static void protect_inputs(const example *e, int protection)
             guarded_protect(&e->memory[i], protection);
 }
 
-void check_example(example *e)
+static trial start_trials(example *e)
 {
-    trial t = {.example = e};
+    trial t = {.example = e, .options.size = sizeof(tk_options)};
     protect_inputs(e, PROT_READ);
     take_snapshot(&t.before, e);
     TK_OPERATORS(REFERENCE_IF)
     take_snapshot(&t.expected, e);
+    return t;
+}
 
-    t.options = (tk_options){sizeof t.options};
+static void end_trials(trial *t)
+{
+    protect_inputs(t->example, PROT_READ | PROT_WRITE);
+    free(t->before.bytes);
+    free(t->expected.bytes);
+    free(t->got.bytes);
+}
+
+void check_example(example *e)
+{
+    trial t = start_trials(e);
     assert_true(run_trial(&t, 0, ON_THREADS));
     for (int i = 0; tk_operator_split(e->op, i); i++)
         try_split(&t, tk_operator_split(e->op, i)->name);
-    protect_inputs(e, PROT_READ | PROT_WRITE);
-    free(t.before.bytes);
-    free(t.expected.bytes);
-    free(t.got.bytes);
+    end_trials(&t);
+}
+
+void check_on_cores(example *e, const char *split_name, int cores)
+{
+    trial t = start_trials(e);
+    t.options.split = split_name;
+    t.options.threads = t.options.blocks = cores;
+    run_trial(&t, 0, ALONE);
+    restore_snapshot(e, &t.before);
+    end_trials(&t);
 }
 
 tk_plan plan_example(const example *e, tk_options options)

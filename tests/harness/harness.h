@@ -16,6 +16,9 @@
  * Afterwards the outputs hold the result. */
 void check_example(example *e);
 
+/* The same with one split, planned for this many cores, and each block run alone. */
+void check_on_cores(example *e, const char *split_name, int cores);
+
 /* Builds a random example whose plan has this key, or returns false if no call can have it. */
 typedef bool example_maker(example *e, uint64_t key);
 

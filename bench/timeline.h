@@ -1,0 +1,10 @@
+/* When each block of one run started and ended, and on which thread. */
+#ifndef BENCH_TIMELINE_H
+#define BENCH_TIMELINE_H
+
+#include "rotation.h"
+
+/* Writes the member "timeline": of several runs, the one of median length. */
+void timeline_as_json(const contender *c);
+
+#endif

@@ -1,0 +1,118 @@
+/* Plans for machines of 1 to 256 cores: the blocks cover the work exactly once, no two write the
+ * same byte, and their shares differ by one unit at most. */
+#include <string.h>
+
+#include "tests/harness/harness.h"
+
+static example e;
+
+static void check_shares(const tk_plan *planned, int cores)
+{
+    int64_t covered = 0, least = INT64_MAX, most = 0, first, end;
+    assert_in_range(tk_plan_workers(planned), 1, cores);
+    for (int block = 0; tk_plan_share(planned, block, &first, &end); block++) {
+        assert_int_equal(first, covered);
+        covered = end;
+        least = min64(least, end - first);
+        most = max64(most, end - first);
+    }
+    assert_int_equal(covered, ((const plan *)planned)->units);
+    assert_true(least >= 1 && most - least <= 1);
+}
+
+/* `make` builds an example with at least `many` of the units that the split deals. */
+static void check_machines(void (*make)(const char *split_name, int64_t many), const char *op)
+{
+    const tk_split_info *info;
+    for (int cores = 1; cores <= 256; cores++) {
+        random_start((uint64_t)cores);
+        for (int i = 0; (info = tk_operator_split(tk_operator_named(op), i)); i++) {
+            make(info->name, cores + random_between(0, 20));
+            tk_plan planned = plan_example(
+                &e, (tk_options){.threads = cores, .blocks = cores, .split = info->name});
+            assert_int_equal(tk_plan_blocks(&planned), cores);
+            check_shares(&planned, cores);
+            planned = plan_example(&e, (tk_options){.threads = cores, .l2_bytes = 2 << 20});
+            check_shares(&planned, cores);
+            /* Running every block alone is quadratic, so the splits take turns. */
+            if ((cores + i) % 4 == 0)
+                check_on_cores(&e, info->name, cores);
+        }
+    }
+}
+
+static bool is(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static void make_swiglu_quant(const char *split_name, int64_t many)
+{
+    example_start(&e, "swiglu_quant", CONTIGUOUS);
+    const bool rows = is(split_name, "rows");
+    fill_normal(example_add(&e, "x", TK_BF16, SHAPE(rows ? many : 1, rows ? 20 : 128 * many - 6)),
+                1, 0);
+    example_add_output(&e, "y", TK_NO_DTYPE);
+    example_add_output(&e, "scale", TK_NO_DTYPE);
+}
+
+static void make_quant_update_scatter(const char *split_name, int64_t many)
+{
+    example_start(&e, "quant_update_scatter", CONTIGUOUS);
+    const int64_t batches = is(split_name, "axis") ? 2 : many,
+                  positions = is(split_name, "axis") ? many : 2;
+    example_add(&e, "var", TK_INT8, SHAPE(batches, positions + 1, 5));
+    set_values(example_add(&e, "indices", TK_INT32, SHAPE(batches)), VALUES(1, 0));
+    example_add(&e, "updates", TK_BF16, SHAPE(batches, positions, 5));
+    set_values(example_add(&e, "quant_scales", TK_F32, SHAPE(5)), VALUES(1));
+}
+
+static void make_dequantize(const char *split_name, int64_t many)
+{
+    example_start(&e, "dequantize", CONTIGUOUS);
+    const bool rows = is(split_name, "rows");
+    example_add(&e, "q", TK_INT8, SHAPE(rows ? many : 1, rows ? 7 : 64 * many - 3));
+    set_values(example_add(&e, "scales", TK_F32, SHAPE(1)), VALUES(2));
+    example_add_output(&e, "out", TK_F16);
+}
+
+static void make_unique(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "unique", CONTIGUOUS);
+    const tk_tensor *input = example_add(&e, "input", TK_INT8, SHAPE(256 * many - 9));
+    for (int64_t i = 0; i < element_count(input); i++)
+        set_bits(input, i, random_bits() % 50);
+    example_add_output(&e, "output", TK_NO_DTYPE);
+    example_add_output(&e, "count", TK_NO_DTYPE);
+}
+
+static void make_addr(const char *split_name, int64_t many)
+{
+    ((tk_addr_args *)example_start(&e, "addr", CONTIGUOUS))->beta = tk_integer(0);
+    const bool columns = is(split_name, "columns");
+    example_add(&e, "vec1", TK_INT8, SHAPE(columns ? 1 : many));
+    example_add(&e, "vec2", TK_INT8, SHAPE(columns ? 64 * many - 3 : 7));
+    example_add_output(&e, "out", TK_NO_DTYPE);
+}
+
+static void make_matrix_diag(const char *split_name, int64_t many)
+{
+    example_start(&e, "matrix_diag", CONTIGUOUS);
+    example_add(&e, "x", TK_INT16, SHAPE(many, is(split_name, "copy") ? 1 : 3));
+    example_add_output(&e, "y", TK_NO_DTYPE);
+}
+
+#define MACHINES_TEST(name)                 \
+    TEST(name##_on_any_machine)             \
+    {                                       \
+        check_machines(make_##name, #name); \
+    }
+TK_OPERATORS(MACHINES_TEST)
+
+int main(void)
+{
+#define LISTED(name) cmocka_unit_test(name##_on_any_machine),
+    const struct CMUnitTest tests[] = {TK_OPERATORS(LISTED)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
