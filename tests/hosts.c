@@ -177,6 +177,9 @@ TEST(threads_survive_calls_of_different_widths)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+#ifdef _OPENMP /* first, before any thread is there that could still be ending */
+        cmocka_unit_test(threads_survive_calls_of_different_widths),
+#endif
         cmocka_unit_test(the_rounding_mode_and_flags_are_neither_used_nor_changed),
         cmocka_unit_test(flushing_and_traps_are_neither_used_nor_changed),
         cmocka_unit_test(a_forked_child_gets_the_same_bytes),
@@ -184,7 +187,6 @@ int main(void)
 #ifdef _OPENMP
         cmocka_unit_test(a_call_inside_a_region_is_serial),
         cmocka_unit_test(fewer_threads_than_were_asked_for_do_all_the_work),
-        cmocka_unit_test(threads_survive_calls_of_different_widths),
 #endif
     };
     return cmocka_run_group_tests(tests, make_example, NULL);
