@@ -129,7 +129,7 @@ tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budge
     verdict v;
     p->forced = split_name != NULL;
     p->tuned = !p->forced && follow_tuning(p, &v);
-    if (p->forced)
+    if (split_name)
         TRY(force_split(p, &v, split_name, error));
     else if (!p->tuned)
         v = choose_split(p);
