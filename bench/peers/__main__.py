@@ -54,12 +54,12 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default="", help='cases with this text, as "addr 256"')
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seconds", type=float, default=1.0, help="for each case")
-    parser.add_argument("--large", action="store_true", help="also unique on 2^24 elements")
+    parser.add_argument("--all", action="store_true", help="every dtype, mode and size")
     parser.add_argument("--write", type=Path, help="put the table between this file's markers")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
 
-    cases = [*quantisers.cases(), *movers.cases(options.large)]
+    cases = [*quantisers.cases(options.all), *movers.cases(options.all)]
     cases = [case for case in cases if options.only in f"{case.operator} {case.name}"]
     marker = "<!-- peers -->"
     parts = options.write.read_text().split(marker) if options.write else [""] * 3

@@ -50,10 +50,15 @@ def few_values(n: int) -> Tensor:
     return torch.randn(200)[torch.randint(200, [n])]
 
 
+def copies_of(m: int, n: int, dtype: torch.dtype) -> int:
+    """The largest matrices are timed cold."""
+    return 1 + (128 << 20) // (m * n * dtype.itemsize) if m * n >= 1 << 24 else 1
+
+
 def addr(m: int, n: int, dtype: torch.dtype) -> Contest:
     """In place, which is all that sger can do. Whole numbers keep every peer's rounding alike."""
     vec1, vec2 = (torch.randint(-3, 4, [length]).to(dtype) for length in (m, n))
-    copies = 1 + (128 << 20) // (m * n * dtype.itemsize) if m * n >= 1 << 24 else 1
+    copies = copies_of(m, n, dtype)
 
     def matrices() -> list[tuple[Any, ...]]:
         return [(torch.ones(m, n, dtype=dtype),) for _ in range(copies)]
@@ -65,6 +70,18 @@ def addr(m: int, n: int, dtype: torch.dtype) -> Contest:
         transposes = [(a.numpy().T,) for (a,) in matrices()]
         contest.peers["sger"] = in_turn(lambda a: sger(a=a).T, transposes)
     return contest
+
+
+def addr_out_of_place(m: int, n: int, dtype: torch.dtype, beta: int, alpha: int) -> Contest:
+    vec1, vec2, matrix = (torch.randint(-3, 4, shape).to(dtype) for shape in ([m], [n], [m, n]))
+
+    def calls(function: Any) -> Any:
+        sets = [(matrix.clone(), torch.empty_like(matrix)) for _ in range(copies_of(m, n, dtype))]
+        return in_turn(
+            lambda a, out: function(a, vec1, vec2, beta=beta, alpha=alpha, out=out), sets
+        )
+
+    return Contest(calls(tk.addr), all_equal, {"eager": calls(torch.addr)})
 
 
 def matrix_diag(batch: int, n: int, dtype: torch.dtype) -> Contest:
@@ -85,10 +102,10 @@ def tiny_call() -> Contest:
     return Contest(lambda: tk.addr(a, v, v, out=ours), all_equal, peers)
 
 
-def cases(large: bool) -> Iterator[Case]:
+def cases(everything: bool) -> Iterator[Case]:
     inputs = {"4096 expert ids": partial(torch.randint, 256, [4096], dtype=torch.int32)}
     inputs |= {f"{n} f32 of 200 values": partial(few_values, n) for n in (1000, 8192, 100000)}
-    for power in (20, 24) if large else (20,):
+    for power in (20, 24) if everything else (20,):
         inputs |= {f"2^{power} {k}": partial(v) for k, v in unique_inputs(2**power).items()}
     for name, make_input in inputs.items():
         yield Case("unique", name, partial(unique, make_input, True))
@@ -98,6 +115,9 @@ def cases(large: bool) -> Iterator[Case]:
     for m, n in [(256, 256), (4096, 4096), (262144, 4), (4, 262144)]:
         for name, dtype in dtypes.items():
             yield Case("addr", f"{m}x{n}, {name}", partial(addr, m, n, dtype))
+            for beta, alpha in [(1, 1), (0, 1), (3, 0)] if everything else ():
+                title = f"{m}x{n}, {name}, out of place, beta {beta}, alpha {alpha}"
+                yield Case("addr", title, partial(addr_out_of_place, m, n, dtype, beta, alpha))
     dtypes |= {"f64": torch.float64, "complex128": torch.complex128}
     for batch, n in [(2**20, 1), (8, 8), (65536, 4), (1024, 64), (1, 4096)]:
         for name, dtype in dtypes.items():

@@ -45,8 +45,29 @@ def swiglu(rows: int, n: int, experts: int, dtype: torch.dtype) -> Contest:
     return contest
 
 
-def plain_scatter(var: Tensor, place: tuple[Any, ...], updates: Tensor, scales: Tensor) -> Tensor:
-    v = updates / scales
+def plain_static(x: Tensor, smooth: Tensor, offsets: Tensor) -> Tensor:
+    gate, up = x.chunk(2, dim=-1)
+    t = torch.nn.functional.silu(gate.float()) * up
+    return t.mul_(smooth).add_(offsets).round_().clamp_(-128, 127).to(torch.int8)
+
+
+def static_swiglu(rows: int, n: int, factors: int, dtype: torch.dtype) -> Contest:
+    tensors = torch.randn(rows, 2 * n).to(dtype), torch.rand(factors) * 20, torch.randn(factors)
+    y = torch.empty(rows, n, dtype=torch.int8)
+    return Contest(
+        lambda: tk.swiglu_quant(*tensors, quant_mode="static", out=y)[0],
+        lambda ours, theirs: bool((ours.short() - theirs).abs().max() <= 1),
+        {
+            "eager": partial(plain_static, *tensors),
+            "compile": partial(compiled(plain_static), *tensors),
+        },
+    )
+
+
+def plain_scatter(
+    var: Tensor, place: tuple[Any, ...], updates: Tensor, scales: Tensor, multiply: bool
+) -> Tensor:
+    v = updates * scales if multiply else updates / scales
     if var.dtype == torch.int8:
         var[place] = v.round_().clamp_(-128, 127).to(torch.int8)
     else:
@@ -55,7 +76,9 @@ def plain_scatter(var: Tensor, place: tuple[Any, ...], updates: Tensor, scales: 
     return var
 
 
-def scatter(cache: list[int], shape: list[int], copies: int, dtype: torch.dtype) -> Contest:
+def scatter(
+    cache: list[int], shape: list[int], copies: int, dtype: torch.dtype, multiply: bool
+) -> Contest:
     paged = shape[0] != cache[0]
     axis = 1 if paged else len(shape) - 2
     batches = torch.randperm(cache[0])[: shape[0]] if paged else torch.arange(shape[0])
@@ -66,28 +89,37 @@ def scatter(cache: list[int], shape: list[int], copies: int, dtype: torch.dtype)
     place = (batches[:, None], *[slice(None)] * (axis - 1), positions)
     scales, updates = torch.rand(shape[-1]) / 20 + 0.01, torch.randn(shape).bfloat16()
 
+    if multiply:
+        scales = 1 / scales
+    ours = partial(tk.quant_update_scatter, axis=axis, reciprocal_scale=multiply)
+
     def buffers() -> list[tuple[Any, ...]]:
         return [(torch.zeros(cache, dtype=dtype), updates.clone()) for _ in range(copies)]
 
     def with_torch(function: Any) -> Any:
-        sets = [(var, place, new.movedim(axis, 1), scales) for var, new in buffers()]
+        sets = [(var, place, new.movedim(axis, 1), scales, multiply) for var, new in buffers()]
         return in_turn(function, sets)
 
     return Contest(
-        in_turn(
-            lambda var, u: tk.quant_update_scatter(var, indices, u, scales, axis=axis), buffers()
-        ),
+        in_turn(lambda var, u: ours(var, indices, u, scales), buffers()),
         lambda ours, theirs: torch.equal(ours.view(torch.uint8), theirs.view(torch.uint8)),
         {"eager": with_torch(plain_scatter), "compile": with_torch(compiled(plain_scatter))},
     )
 
 
-def cases() -> Iterator[Case]:
+def cases(everything: bool) -> Iterator[Case]:
+    floats = {"bf16": torch.bfloat16, "f32": torch.float32}
+    caches = {"int8": torch.int8, "e4m3fn": torch.float8_e4m3fn}
+    if everything:
+        floats["f16"], caches["e5m2"] = torch.float16, torch.float8_e5m2
     shapes = [(1, 14336, 0), (32, 14336, 0), (2048, 14336, 0), (4096, 768, 64), (512, 1536, 0)]
     for rows, n, experts in [*shapes, (37, 1001, 0)]:
-        for name, dtype in {"bf16": torch.bfloat16, "f32": torch.float32}.items():
+        for name, dtype in floats.items():
             title = f"{rows}x{n}{' in 64 groups' * bool(experts)}, {name}"
             yield Case("swiglu_quant", title, partial(swiglu, rows, n, experts, dtype))
+            for mode, factors in {"tensor": 1, "channel": n}.items() if everything else ():
+                make = partial(static_swiglu, rows, n, factors, dtype)
+                yield Case("swiglu_quant", f"{rows}x{n}, {name}, static per {mode}", make)
     for title, cache, shape, copies in [
         ("decode", [32, 8, 4096, 128], [32, 8, 1, 128], 1),
         ("prefill (cold)", [4, 8, 4096, 128], [4, 8, 2048, 128], 6),
@@ -96,6 +128,8 @@ def cases() -> Iterator[Case]:
         ("paged", [2048, 16, 8, 128], [512, 1, 8, 128], 1),
         ("narrow", [24, 4096, 2], [24, 512, 2], 1),
     ]:
-        for name, dtype in {"int8": torch.int8, "e4m3fn": torch.float8_e4m3fn}.items():
-            make = partial(scatter, cache, shape, copies, dtype)
-            yield Case("quant_update_scatter", f"{title}, {name}", make)
+        for name, dtype in caches.items():
+            for multiply in (False, True) if everything else (False,):
+                make = partial(scatter, cache, shape, copies, dtype, multiply)
+                suffix = ", multiplying" * multiply
+                yield Case("quant_update_scatter", f"{title}, {name}{suffix}", make)
