@@ -68,7 +68,7 @@ static bool view_numpy(tk_tensor *t, PyArrayObject *array, subject s)
         return false;
     t->data = PyArray_DATA(array);
     t->rank = (int16_t)PyArray_NDIM(array);
-    t->strided = !PyArray_IS_C_CONTIGUOUS(array);
+    t->strided = (int16_t)!PyArray_IS_C_CONTIGUOUS(array);
     const int64_t size = tk_dtype_about(t->dtype)->bytes;
     for (int d = 0; d < t->rank; d++) {
         t->shape[d] = PyArray_DIM(array, d);
@@ -124,7 +124,7 @@ static bool view_dlpack(tk_tensor *t, const dl_tensor *dl, bool read_only, PyObj
         return false;
     t->data = dl->data ? dl->data + dl->byte_offset : NULL;
     t->rank = (int16_t)dl->rank;
-    t->strided = dl->strides != NULL;
+    t->strided = (int16_t)(dl->strides != NULL);
     for (int d = 0; d < t->rank; d++) {
         t->shape[d] = dl->shape[d];
         t->strides[d] = dl->strides ? dl->strides[d] : 0;
