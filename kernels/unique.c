@@ -72,7 +72,7 @@ static void make_keys(const job *j)
 static int way_of(const job *j, int phase)
 {
     const unique_tiling *t = j->tiling;
-    if (t->total_length == 0 || (t->distinct_nans && j->seen.most == j->code.ones))
+    if (t->total_length == 0 || has_distinct_nans(j))
         return UNIQUE_SORT;
     if (j->seen.most - j->seen.least < (uint64_t)t->table_slots)
         return UNIQUE_TABLE;

@@ -27,8 +27,7 @@ static uint32_t *slots_of(const job *j, int block)
 HOT int64_t fill_dictionary(job j, bool wide)
 {
     const int64_t most = j.tiling->hash_entries;
-    const int slot_bits =
-        64 - __builtin_clzll((uint64_t)(4 * most - 1)); /* 4 to 8 for each entry */
+    const int slot_bits = bits_in((uint64_t)(4 * most - 1)); /* 4 to 8 for each entry */
     const uint64_t last_slot = (UINT64_C(1) << slot_bits) - 1;
     entry *entries = entries_of(&j, j.block);
     uint32_t *slots = memset(slots_of(&j, j.block), 0, sizeof *slots << slot_bits); /* an id + 1 */
@@ -53,14 +52,6 @@ HOT int64_t fill_dictionary(job j, bool wide)
         ids[i] = id;
     }
     return used;
-}
-
-static int64_t place_of(const uint64_t *sorted, int64_t count, uint64_t key)
-{
-    int64_t at = 0;
-    for (; count > 1; count -= count / 2)
-        at += sorted[at + count / 2] <= key ? count / 2 : 0;
-    return at;
 }
 
 /* Sorts all the dictionaries' keys and drops the repeats. Returns how many remain. */
@@ -91,7 +82,7 @@ static void merge(job j)
     for (int block = 0; block < j.blocks; block++) {
         const entry *entries = entries_of(&j, block);
         for (int64_t i = 0; i < summary_of(&j, block)->entries; i++) {
-            const int64_t place = place_of(keys, distinct, entries[i].key);
+            const int64_t place = count_below((sorted_run){keys, distinct}, entries[i].key);
             if (totals[place] == 0)
                 ranks[place] = j.tiling->sorted ? place : met++;
             totals[place] += entries[i].count;

@@ -68,6 +68,30 @@ HOT uint64_t key_at(const void *keys, bool wide, int64_t i)
     return wide ? ((const uint64_t *)keys)[i] : ((const uint32_t *)keys)[i];
 }
 
+HOT int bits_in(uint64_t value)
+{
+    return value ? 64 - __builtin_clzll(value) : 0;
+}
+
+HOT bool has_distinct_nans(const job *j)
+{
+    return j->tiling->distinct_nans && j->seen.most == j->code.ones;
+}
+
+/* Words in ascending order. */
+typedef struct sorted_run {
+    const uint64_t *words;
+    int64_t count;
+} sorted_run;
+
+static inline int64_t count_below(sorted_run r, uint64_t bound)
+{
+    int64_t at = 0;
+    for (int64_t count = r.count; count > 1; count -= count / 2)
+        at += r.words[at + count / 2] < bound ? count / 2 : 0;
+    return at + (r.count > 0 && r.words[at] < bound);
+}
+
 HOT uint64_t value_of(const job *j, uint64_t key)
 {
     const uint64_t plain = key ^ j->flip;

@@ -2,23 +2,10 @@
 
 #include <string.h>
 
-typedef struct run {
-    const uint64_t *words;
-    int64_t count;
-} run;
-
-static run sorted_slice(const job *j, int block)
+static sorted_run sorted_slice(const job *j, int block)
 {
     const range elements = elements_of(j, block);
-    return (run){slice(j, 0, block, elements.first), range_length(elements)};
-}
-
-static int64_t count_below(run r, uint64_t bound)
-{
-    int64_t at = 0;
-    for (int64_t count = r.count; count > 1; count -= count / 2)
-        at += r.words[at + count / 2] < bound ? count / 2 : 0;
-    return at + (r.count > 0 && r.words[at] < bound);
+    return (sorted_run){slice(j, 0, block, elements.first), range_length(elements)};
 }
 
 /* Where a block's range starts: the greatest bound, with no index in it, that has no more words
@@ -39,7 +26,7 @@ static uint64_t bound_of(const job *j, int block, int index_bits)
 
 /* Each choice waits for the load that the last one decided, so the merge works from both ends at
  * once. In as many steps as the shorter run has words, neither end can run out. */
-static void merge(uint64_t *to, run a, run b)
+static void merge(uint64_t *to, sorted_run a, sorted_run b)
 {
     for (int64_t steps; (steps = min64(a.count, b.count)) > 0;) {
         const uint64_t *a_end = a.words + a.count, *b_end = b.words + b.count;
@@ -79,11 +66,12 @@ void tk_start_merging(const job *j, int index_bits)
     int64_t *starts = area_of(j, j->block);
     starts[0] = 0;
     for (int other = 0; other < j->blocks; other += 2, starts++) {
-        run pair[2] = {{to, 0}, {to, 0}};
+        sorted_run pair[2] = {{to, 0}, {to, 0}};
         for (int i = 0; i < 2 && other + i < j->blocks; i++) {
-            const run all = sorted_slice(j, other + i);
+            const sorted_run all = sorted_slice(j, other + i);
             const int64_t first = count_below(all, low);
-            pair[i] = (run){all.words + first, (last ? all.count : count_below(all, high)) - first};
+            pair[i] = (sorted_run){all.words + first,
+                                   (last ? all.count : count_below(all, high)) - first};
         }
         merge(to + starts[0], pair[0], pair[1]);
         starts[1] = starts[0] + pair[0].count + pair[1].count;
@@ -100,8 +88,9 @@ void tk_finish_merging(const job *j)
         for (int i = 0; i < runs; i += 2) {
             const int64_t start = starts[i], middle = starts[i + 1],
                           end = starts[min64(i + 2, runs)];
-            merge(slice(j, !from, j->block, first) + start, (run){words + start, middle - start},
-                  (run){words + middle, end - middle});
+            merge(slice(j, !from, j->block, first) + start,
+                  (sorted_run){words + start, middle - start},
+                  (sorted_run){words + middle, end - middle});
             starts[i / 2 + 1] = end;
         }
     }

@@ -19,7 +19,7 @@ void tk_finish_merging(const job *j);
 /* The buffer that then holds the merged words. Each halving of the runs moves them to the other. */
 HOT int merged_buffer(const job *j)
 {
-    return j->blocks == 1 ? 0 : (32 - __builtin_clz((unsigned)j->blocks - 1)) % 2;
+    return bits_in((uint64_t)j->blocks - 1) % 2;
 }
 
 #endif

@@ -1,5 +1,5 @@
-/* A radix sort for words whose keys are short. With vectors under 64 bytes it takes half the time
- * of VQSort on 64-bit words, because it need not look at the indices, which start out in order. */
+/* A radix sort for words whose keys are short. With vectors under 64 bytes it is faster than VQSort
+ * on 64-bit words, because it need not look at the indices, which start out in order. */
 #ifndef KERNELS_UNIQUE_RADIX_H
 #define KERNELS_UNIQUE_RADIX_H
 

@@ -8,16 +8,6 @@
 
 _Static_assert(UNIQUE_PADDING * sizeof(uint64_t) >= SORT_PADDING, "slices must be padded apart");
 
-static int bits_in(uint64_t value)
-{
-    return value ? 64 - __builtin_clzll(value) : 0;
-}
-
-static bool has_distinct_nans(const job *j)
-{
-    return j->tiling->distinct_nans && j->seen.most == j->code.ones;
-}
-
 static packing packing_of(const job *j)
 {
     const int index_bits =
