@@ -24,6 +24,7 @@ operators = [
   'addr',
   'matrix_diag',
   'unique',
+  'quantize',
 ]
 
 # A target's features give both its compiler flags and its check at run time. Best first.
@@ -65,7 +66,8 @@ openmp = dependency('openmp', required: get_option('openmp'))
 
 targets = []
 foreach name : target_order
-  if all_targets[name]['cpu'] in ['any', host_machine.cpu_family()]
+  cpu = all_targets[name]['cpu']
+  if cpu == 'any' or (cpu == host_machine.cpu_family() and name in get_option('targets'))
     targets += name
   endif
 endforeach
@@ -108,6 +110,7 @@ tilekey_dep = declare_dependency(link_with: libtilekey, include_directories: pub
 meson.override_dependency('tilekey', tilekey_dep)
 if install_library
   import('pkgconfig').generate(libtilekey, description: 'SIMD kernels for CPU inference')
+  subdir('cmake')
 endif
 
 # The same objects, for programs that must not depend on finding the shared library.

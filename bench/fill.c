@@ -93,6 +93,25 @@ static double slots(place p)
                        : (double)((uint64_t)p.index / 2 * 2654435761U % (uint64_t)p.number);
 }
 
+enum { TOKENS_IN_PAGE = 32 };
+
+static int64_t scattered(int64_t index, int64_t range)
+{
+    return (int64_t)((uint64_t)index * 2654435761U % (uint64_t)range);
+}
+
+static double pages(place p)
+{
+    const int64_t page = scattered(p.index / TOKENS_IN_PAGE, p.number);
+    return (double)(page * TOKENS_IN_PAGE + p.index % TOKENS_IN_PAGE);
+}
+
+static double spread(place p)
+{
+    return (double)(scattered(p.index, p.number) * TOKENS_IN_PAGE +
+                    (int64_t)(random_bits(p) % TOKENS_IN_PAGE));
+}
+
 static const struct {
     const char *name, *help;
     double (*value)(place);
@@ -108,6 +127,8 @@ static const struct {
     {"falling", "the same, reversed", falling},
     {"groups", "uneven running totals that end at N", groups},
     {"slots", "pairs of a page below N and a place below 16", slots},
+    {"pages", "slots that fill pages of 32 in turn, among N pages", pages},
+    {"spread", "slots each in another of N pages of 32", spread},
 };
 
 void print_fill_help(void)

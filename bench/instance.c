@@ -49,6 +49,32 @@ static bool read_file(tk_tensor *t, const request *r, int i, bool with_data)
     return false;
 }
 
+void swap_last_dimensions(tk_tensor *t)
+{
+    int64_t stride = 1;
+    for (int d = t->rank - 1; d >= 0 && !t->strided; stride *= t->shape[d--])
+        t->strides[d] = stride;
+    t->strided = true;
+    const tk_tensor before = *t;
+    for (int d = t->rank - 2; d < t->rank; d++) {
+        t->shape[d] = before.shape[2 * t->rank - 3 - d];
+        t->strides[d] = before.strides[2 * t->rank - 3 - d];
+    }
+}
+
+/* Made-up data keeps the shape that it was asked for; a file's shape is that of its memory. */
+static void transpose_input(tk_tensor *t, bool made_up, const char *name)
+{
+    if (t->rank < 2 || t->strided || tensor_bytes(t) < 0)
+        die_of_usage("--transposed names %s, but that needs an array in C order, of rank 2 or more",
+                     name);
+    if (made_up) {
+        swap_last_dimensions(t);
+        t->strided = false;
+    }
+    swap_last_dimensions(t);
+}
+
 static void lay_out_inputs(instance *in, const request *r, bool with_data)
 {
     bool dtype_used = r->has_shape || !r->dtype;
@@ -64,6 +90,8 @@ static void lay_out_inputs(instance *in, const request *r, bool with_data)
             die_of_usage("%s needs --%s FILE.npy, or --shape to make up the data", r->op->name,
                          info->name);
         }
+        if (r->transposed[i])
+            transpose_input(&in->tensors[i], made_up_dtype(r->sources[i]), info->name);
     }
     if (!dtype_used)
         die("--dtype %s fits no input: it names void or integer elements of the same size in a "
@@ -85,7 +113,7 @@ static void lay_out_outputs(instance *in, const request *r)
     tk_tensor outputs[TK_MAX_TENSORS];
     uint32_t required;
     link_args(in);
-    must(tk_infer_outputs(r->op, in->args, outputs, &required, &error), &error);
+    must(tk_infer_outputs_as(r->op, in->args, r->dtypes, outputs, &required, &error), &error);
     for (int i = 0; i < in->tensor_count; i++) {
         const tk_tensor_info *info = tk_operator_tensor(r->op, i);
         if (info->role != TK_OUTPUT || !(required >> i & 1 || r->wanted[i]))
@@ -93,8 +121,6 @@ static void lay_out_outputs(instance *in, const request *r)
         if (!outputs[i].dtype)
             die("%s: this call has no output %s (%s)", r->op->name, info->name, info->summary);
         in->tensors[i] = outputs[i];
-        if (r->dtypes[i])
-            in->tensors[i].dtype = r->dtypes[i];
         if (r->in_place && in->replaced < 0) {
             in->replaced = i;
             in->tensors[i] = in->tensors[0];

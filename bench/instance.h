@@ -18,6 +18,8 @@ void instance_make(instance *in, const request *r, bool with_data);
 void instance_copy(instance *copy, const instance *original);
 void instance_free(instance *in);
 
+void swap_last_dimensions(tk_tensor *t);
+
 /* The bytes that its tensors take. */
 int64_t instance_bytes(const instance *in);
 

@@ -68,9 +68,9 @@ static int list_standard(job *jobs, const invocation *v, bool every_variant)
         for (const workload *w = s->workloads; w->name && (!v->op || v->op == op); w++) {
             if (only ? !same_name(only, w->name) : w->slow && !every_variant)
                 continue;
-            for (int k = 0; k == 0 || (every_variant && !v->describes_call && s->variants[k]);
-                 k++) {
-                const char *variant = v->describes_call ? "" : s->variants[k];
+            const char *const *variants = w->variants ? w->variants : s->variants;
+            for (int k = 0; k == 0 || (every_variant && !v->describes_call && variants[k]); k++) {
+                const char *variant = v->describes_call ? "" : variants[k];
                 jobs[count++] = (job){op, text_of("%s", w->name),
                                       text_of("%s%s%s", w->settings, *variant ? " " : "", variant),
                                       variant, .cold = w->cold};

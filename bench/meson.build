@@ -34,5 +34,6 @@ tilekey_command = executable(
   include_directories: include_directories('..'), # for config.h, the list of operators
   dependencies: tilekey_inside,
   link_language: 'c',
+  build_by_default: not meson.is_subproject(),
   install: not meson.is_subproject(),
 )

@@ -126,15 +126,19 @@ const char *npy_parse_header(npy_header *header, const char *dictionary)
 void npy_format_header(char *dictionary, size_t size, const tk_tensor *tensor)
 {
     const tk_dtype_info *type = tk_dtype_about(tensor->dtype);
-    char kind = type->elements > 1 ? 'u' : 'V';
+    const bool packed = type->elements > 1; /* and so written as its bytes */
+    const int item = packed ? 1 : type->bytes;
+    char kind = packed ? 'u' : 'V';
     for (int i = 0; i < COUNT_OF(numpy_types); i++)
         if (numpy_types[i].dtype == tensor->dtype)
             kind = numpy_types[i].kind;
     text lengths = {""};
     for (int d = 0; d < tensor->rank; d++)
         lengths = text_of("%s%" PRId64 ", ", lengths.chars,
-                          tensor->shape[d] / (d == tensor->rank - 1 ? type->elements : 1));
+                          d == tensor->rank - 1 && packed
+                              ? tensor->shape[d] / type->elements * type->bytes
+                              : tensor->shape[d]);
     snprintf(dictionary, size, "{'descr': '%c%c%d', 'fortran_order': %s, 'shape': (%s), }",
-             type->bytes == 1 ? '|' : OUR_ORDER, kind, type->bytes,
-             tensor->strided ? "True" : "False", lengths.chars);
+             item == 1 ? '|' : OUR_ORDER, kind, item, tensor->strided ? "True" : "False",
+             lengths.chars);
 }

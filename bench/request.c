@@ -30,6 +30,14 @@ static void set_dtype(request *r, const char *value)
     r->wanted[tensor] = true;
 }
 
+static void set_transposed(request *r, const char *value)
+{
+    const int tensor = tensor_named(r->op, value);
+    if (tensor < 0 || tk_operator_tensor(r->op, tensor)->role == TK_OUTPUT)
+        die_of_usage("--transposed names \"%s\", but %s has no such input", value, r->op->name);
+    r->transposed[tensor] = true;
+}
+
 static void set_in_place(request *r, const char *value)
 {
     (void)value;
@@ -109,6 +117,8 @@ static const struct {
      true},
     {"in-place", "", "the output is the first input, where the operator allows", set_in_place,
      true},
+    {"transposed", "TENSOR", "its memory, or its file, has the last two dimensions swapped",
+     set_transposed, true},
     {"isa", "TARGET", "one of those that `tilekey info` lists", set_isa},
     {"split", "SPLIT", "force a split", set_split},
     {"threads", "N", "at most this many threads", set_threads},

@@ -15,7 +15,8 @@ typedef struct request {
 
     /* For an output, the dtype to give it; for an input, the dtype that its bits have. */
     tk_dtype dtypes[TK_MAX_TENSORS];
-    bool wanted[TK_MAX_TENSORS]; /* an optional output is asked for */
+    bool transposed[TK_MAX_TENSORS]; /* its last two dimensions change places in memory */
+    bool wanted[TK_MAX_TENSORS];     /* an optional output is asked for */
 
     tk_dtype dtype; /* --dtype, for no tensor in particular */
     bool has_shape;

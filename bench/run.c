@@ -46,7 +46,12 @@ static void run(const invocation *v)
     for (int i = 0; i < in.tensor_count; i++) {
         if (in.tensors[i].dtype && tk_operator_tensor(in.op, i)->role != TK_INPUT) {
             names[count] = tk_operator_tensor(in.op, i)->name;
-            outputs[count++] = in.tensors[i];
+            outputs[count] = in.tensors[i];
+            if (r.transposed[i]) { /* back to the order of its memory */
+                swap_last_dimensions(&outputs[count]);
+                outputs[count].strided = false;
+            }
+            count++;
         }
     }
     npy_write_all(directory, names, outputs, count);

@@ -49,13 +49,20 @@ const tk_key_field *tk_operator_key_field(const tk_operator *op, int32_t index)
 tk_status tk_infer_outputs(const tk_operator *op, const void *args, tk_tensor *outputs,
                            uint32_t *required, tk_error *error)
 {
-    if (!op || !outputs || !required)
+    static const tk_dtype defaults[TK_MAX_TENSORS];
+    return tk_infer_outputs_as(op, args, defaults, outputs, required, error);
+}
+
+tk_status tk_infer_outputs_as(const tk_operator *op, const void *args, const tk_dtype *dtypes,
+                              tk_tensor *outputs, uint32_t *required, tk_error *error)
+{
+    if (!op || !dtypes || !outputs || !required)
         return FAIL(error, TK_ERROR_ARGUMENT,
-                    "op, outputs or required is NULL, but all are needed");
+                    "op, dtypes, outputs or required is NULL, but all are needed");
     const operator_def *def = (const operator_def *)op;
     arguments a;
     extent extents[TK_MAX_TENSORS];
-    const tk_status status = tk_check_inputs(&a, extents, def, args, error);
+    const tk_status status = tk_check_inputs(&a, extents, def, args, dtypes, error);
     if (status != TK_OK) {
         tk_blame(error, op->name);
         return status;
@@ -68,7 +75,7 @@ tk_status tk_infer_outputs(const tk_operator *op, const void *args, tk_tensor *o
         outputs[i] = (tk_tensor){.dtype = TK_NO_DTYPE};
         if (d->presence == DEMAND_ABSENT)
             continue;
-        outputs[i].dtype = d->dtype;
+        outputs[i].dtype = dtypes[i] ? dtypes[i] : d->dtype;
         outputs[i].rank = (int16_t)d->rank;
         memcpy(outputs[i].shape, d->shape, (size_t)d->rank * sizeof *d->shape);
         *required |= (uint32_t)(d->presence == DEMAND_REQUIRED) << i;

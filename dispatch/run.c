@@ -18,6 +18,41 @@ void tk_run_block(const tk_call *shell, int32_t phase, int32_t block, int32_t wo
         guarded_block(c, phase, block, worker);
 }
 
+static tk_status check_rows(const call *c, range rows, int worker, tk_error *error)
+{
+    const plan *p = c->plan;
+    if (!p->kernel->driver->run_rows)
+        return FAIL(error, TK_ERROR_UNSUPPORTED, "its rows cannot be run apart; use tk_run_block");
+    if (rows.first < 0 || rows.first > rows.end || rows.end > p->rows)
+        return FAIL(error, TK_ERROR_INDEX,
+                    "the rows are %" PRId64 " up to %" PRId64
+                    ", but they must run upward within 0 to %" PRId64,
+                    rows.first, rows.end, p->rows);
+    if (worker < 0 || worker >= p->workers)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "worker is %d, but the plan has workers 0 to %d; the options threads and "
+                    "blocks ask for more",
+                    worker, p->workers - 1);
+    return TK_OK;
+}
+
+tk_status tk_run_rows(const tk_call *shell, int64_t first, int64_t end, int32_t worker,
+                      tk_error *error)
+{
+    const call *c = (const call *)shell;
+    if (!c || !c->plan)
+        return FAIL(error, TK_ERROR_ARGUMENT, "call is not one that tk_bind has filled in");
+    const tk_status status = check_rows(c, (range){first, end}, worker, error);
+    if (status != TK_OK) {
+        tk_blame(error, c->plan->op->about.name);
+        return status;
+    }
+    const float_state saved = float_state_enter();
+    c->plan->kernel->driver->run_rows(c, (range){first, end}, worker);
+    float_state_leave(saved);
+    return TK_OK;
+}
+
 void tk_run_share(const call *c, int phase, int worker, int workers)
 {
     const range blocks = partition(c->plan->blocks, workers, worker);

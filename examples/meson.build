@@ -1,3 +1,3 @@
-foreach name : ['first']
-  test('example ' + name, executable(name, name + '.c', dependencies: tilekey_dep))
+foreach name : ['engine', 'first', 'rows']
+  test('example ' + name, executable(name, name + '.c', dependencies: [tilekey_dep, threads]))
 endforeach

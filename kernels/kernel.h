@@ -21,6 +21,9 @@ typedef struct driver {
 
     void (*run)(const call *c, int phase, int block, int worker);
 
+    /* Optional. Does all the work of some rows. */
+    void (*run_rows)(const call *c, range rows, int worker);
+
     /* Optional. The split that a finished call went on with, where the data decides. */
     int (*split_taken)(const call *c);
 } driver;
@@ -53,6 +56,15 @@ static inline const void *stages_of(const call *c)
 {
     return c->plan->kernel->stages;
 }
+
+/* Values that a stage multiplies by, or adds. The step that starts at column i reads from
+ * values[i & wrap]. So with a wrap of 0, one value repeated for the widest step serves any run. */
+typedef struct factors {
+    const float *values;
+    int64_t wrap;
+} factors;
+
+enum { WIDEST_STEP = 64 };
 
 /* An element of a tensor of int32 or int64. */
 static inline int64_t read_index(const char *at, tk_dtype dtype)

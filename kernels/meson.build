@@ -1,5 +1,7 @@
 driver_sources = files(
   'affine.c',
+  'groups.c',
+  'places.c',
   'repeat.c',
   'staging.c',
   'unique/hash.c',
@@ -9,9 +11,11 @@ driver_sources = files(
   'unique/sort.c',
   'unique/table.c',
 )
-stage_sources = files('../dispatch/target.c')
+stage_sources = files('../dispatch/target.c', 'stages/affine_tools.c', 'stages/writers.c')
 foreach op : operators
-  driver_sources += files(op + '.c')
+  if import('fs').exists(op + '.c') # swiglu_quant runs on quantize's driver
+    driver_sources += files(op + '.c')
+  endif
   stage_sources += files('stages' / op + '.c')
 endforeach
 
@@ -50,6 +54,7 @@ foreach name : targets
     name,
     stage_sources,
     c_args: target_args[name],
+    override_options: meson.is_subproject() ? ['optimization=2'] : [], # whatever the parent's is
     include_directories: private_include,
     gnu_symbol_visibility: 'hidden',
     pic: true,

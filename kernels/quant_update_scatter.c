@@ -1,104 +1,34 @@
 /* quant_update_scatter's driver: one for all six splits. */
-#include "tiling/quant_update_scatter.h"
-
-#include <stdlib.h>
-#include <string.h>
-
 #include "kernels/affine.h"
+#include "kernels/places.h"
 
-/* Where an update starts. */
-typedef struct place {
-    int64_t batch, offset;
-} place;
+/* A block's work on one cache. It is large, so it takes no initialiser. */
+typedef struct job {
+    const call *call;
+    const scatter_tiling *tiling;
+    const scatter_part *part;
+    pointers start;
+    range channels;
+    feeder feeder;
+} job;
 
-static inline place place_of(const call *c, int64_t update)
+static inline pointers pointers_at(const job *j, int64_t update, place p)
 {
-    const scatter_tiling *t = tiling_of(c);
-    const char *index = c->buffers[SCATTER_INDICES] + update * t->index_step;
-    return (place){t->names_batch ? read_index(index, t->index_dtype) : update,
-                   read_index(index + t->pair_step, t->index_dtype)};
+    const scatter_part *part = j->part;
+    return moved(moved(moved(j->start, part->update.step, update), part->batch.step, p.batch),
+                 part->position.step, p.offset);
 }
 
-/* ---- Checking the indices ---- */
-
-static tk_status refuse_place(const scatter_tiling *t, int64_t update, place p, tk_error *error)
+/* No hardware prefetcher can guess where a run of rows starts in var; it takes over from there. */
+static inline void prefetch_run(const affine_tiling *a, const char *target, int64_t rows)
 {
-    const char *second = t->names_batch ? ", 1" : "";
-    if (p.batch < 0 || p.batch >= t->batches)
-        return FAIL(error, TK_ERROR_INDEX,
-                    "indices[%" PRId64 ", 0] is %" PRId64 ", but var has %" PRId64 " batches",
-                    update, p.batch, t->batches);
-    if (p.offset < 0)
-        return FAIL(error, TK_ERROR_INDEX,
-                    "indices[%" PRId64 "%s] is %" PRId64 ", but no offset may be negative", update,
-                    second, p.offset);
-    return FAIL(error, TK_ERROR_INDEX,
-                "indices[%" PRId64 "%s] is %" PRId64 ", but %" PRId64
-                " update%s from there pass%s the end of axis %" PRId64 " (length %" PRId64 ")",
-                update, second, p.offset, t->positions, t->positions == 1 ? "" : "s",
-                t->positions == 1 ? "es" : "", t->axis, t->axis_length);
+    enum { HEAD_BYTES = 256 };
+    const int64_t bytes = min64(HEAD_BYTES, rows * a->channels);
+    for (int64_t line = 0; a->target_step == 1 && line < bytes; line += CACHE_LINE)
+        __builtin_prefetch(target + line, 1);
 }
 
-/* With the batches laid end to end, updates are intervals of one length. Each is filed in a hash
- * table under its start divided by that length, so that one which meets it is in the same bucket or
- * a neighbour. Indices that crowd the table count as colliding, which is safe and keeps this
- * linear. */
-typedef struct intervals {
-    int64_t *starts; /* -1 in an empty slot */
-    uint64_t slots;
-    int64_t length, probes_left;
-} intervals;
-
-/* The empty slot that ends a bucket's chain, or NULL if an interval on the way meets this one. */
-static inline int64_t *search(intervals *table, int64_t bucket, int64_t start)
-{
-    uint64_t slot = hash_to_slot((uint64_t)bucket, table->slots);
-    for (; table->starts[slot] >= 0; slot = slot + 1 < table->slots ? slot + 1 : 0)
-        if (llabs(table->starts[slot] - start) < table->length || --table->probes_left < 0)
-            return NULL;
-    return &table->starts[slot];
-}
-
-static bool updates_collide(const call *c)
-{
-    const scatter_tiling *t = tiling_of(c);
-    intervals table = {(int64_t *)c->workspace, 2 * (uint64_t)t->updates, t->positions,
-                       16 * t->updates + 64};
-    memset(table.starts, 0xFF, table.slots * sizeof *table.starts);
-    for (int64_t update = 0; update < t->updates; update++) {
-        const place p = place_of(c, update);
-        const int64_t start = p.batch * t->axis_length + p.offset;
-        const int64_t bucket = table.length > 1 ? start / table.length : start;
-        int64_t *slot = search(&table, bucket, start);
-        if (!slot || (table.length > 1 &&
-                      !(search(&table, bucket - 1, start) && search(&table, bucket + 1, start))))
-            return true;
-        *slot = start;
-    }
-    return false;
-}
-
-static tk_status check_indices(call *c, tk_error *error)
-{
-    const scatter_tiling *t = tiling_of(c);
-    const uint64_t last_offset = (uint64_t)(t->axis_length - t->positions);
-    for (int64_t update = 0; update < t->updates; update++) {
-        const place p = place_of(c, update);
-        if ((uint64_t)p.batch >= (uint64_t)t->batches || (uint64_t)p.offset > last_offset)
-            return refuse_place(t, update, p, error);
-    }
-    c->in_order = t->names_batch && c->plan->blocks > 1 && updates_collide(c);
-    return TK_OK;
-}
-
-/* ---- Writing ---- */
-
-static char *target_of(const call *c, int64_t update)
-{
-    const scatter_tiling *t = tiling_of(c);
-    const place p = place_of(c, update);
-    return c->buffers[SCATTER_VAR] + p.batch * t->batch_step + p.offset * t->axis_step;
-}
+/* ---- Offsets ---- */
 
 /* A position among the rows of all the updates. */
 typedef struct position {
@@ -106,91 +36,149 @@ typedef struct position {
     cursor at;
 } position;
 
-static inline void seek(position *p, const scatter_tiling *t, int64_t row)
+static inline void seek(position *p, const nest *rows, int64_t row)
 {
-    const int64_t within = row % t->rows.count;
-    p->update = row / t->rows.count;
-    p->left = t->rows.count - within;
-    cursor_seek(&p->at, &t->rows, within);
+    const int64_t within = row % rows->count;
+    p->update = row / rows->count;
+    p->left = rows->count - within;
+    cursor_seek(&p->at, rows, within);
 }
 
-/* No hardware prefetcher can guess where a run of rows starts in var; it takes over from there. */
-static inline void prefetch_run(const scatter_tiling *t, const char *target, int64_t rows)
+static void prefetch_rows(const job *j, range tile)
 {
-    enum { HEAD_BYTES = 256 };
-    const int64_t bytes = min64(HEAD_BYTES, rows * t->affine.channels);
-    for (int64_t line = 0; t->affine.target_step == 1 && line < bytes; line += CACHE_LINE)
-        __builtin_prefetch(target + line, 1);
-}
-
-static void prefetch_rows(const call *c, range rows)
-{
-    const scatter_tiling *t = tiling_of(c);
-    const bool adjacent = nest_inner(&t->rows).step[AT_TARGET] == t->affine.channels;
+    const nest *rows = &j->part->rows;
+    const bool adjacent = nest_inner(rows).step[AT_TARGET] == j->part->affine.channels;
     position p;
-    seek(&p, t, rows.first);
-    for (int64_t left = range_length(rows); left > 0; p.update++, p.left = t->rows.count) {
-        const char *target = target_of(c, p.update);
+    seek(&p, rows, tile.first);
+    for (int64_t left = range_length(tile); left > 0; p.update++, p.left = rows->count) {
+        const char *target = pointers_at(j, p.update, place_of(j->call, p.update)).at[AT_TARGET];
         for (int64_t run; left > 0 && p.left > 0; left -= run, p.left -= run) {
-            run = adjacent ? min64(left, cursor_run(&p.at, &t->rows)) : 1;
-            prefetch_run(t, target + p.at.offset[AT_TARGET], run);
-            cursor_advance(&p.at, &t->rows, run);
+            run = adjacent ? min64(left, cursor_run(&p.at, rows)) : 1;
+            prefetch_run(&j->part->affine, target + p.at.offset[AT_TARGET], run);
+            cursor_advance(&p.at, rows, run);
         }
     }
 }
 
-static void write_rows(const call *c, feeder *f, range rows, range channels)
+static void write_rows(job *j, range tile)
 {
-    const scatter_tiling *t = tiling_of(c);
+    const nest *rows = &j->part->rows;
     position p;
-    seek(&p, t, rows.first);
-    for (int64_t left = range_length(rows); left > 0;
-         left -= p.left, p.left = t->rows.count, p.update++)
-        feed_nest(f, target_of(c, p.update),
-                  c->buffers[SCATTER_UPDATES] + p.update * t->update_step, &t->rows, &p.at,
-                  min64(left, p.left), channels);
+    seek(&p, rows, tile.first);
+    for (int64_t left = range_length(tile); left > 0;
+         left -= p.left, p.left = rows->count, p.update++)
+        feed_nest(&j->feeder, pointers_at(j, p.update, place_of(j->call, p.update)), rows, &p.at,
+                  min64(left, p.left), j->channels);
 }
 
-static void write_tiles(const call *c, feeder *f, range rows, range channels)
+static void write_tiles(job *j, range rows)
 {
-    const scatter_tiling *t = tiling_of(c);
-    for (int64_t first = rows.first; first < rows.end; first += t->tile_rows) {
-        const range tile = {first, min64(first + t->tile_rows, rows.end)};
-        if (t->prefetches && !t->affine.streaming)
-            prefetch_rows(c, tile);
-        write_rows(c, f, tile, channels);
+    for (int64_t first = rows.first; first < rows.end; first += j->part->tile_rows) {
+        const range tile = {first, min64(first + j->part->tile_rows, rows.end)};
+        if (j->tiling->prefetches && !j->part->affine.streaming)
+            prefetch_rows(j, tile);
+        write_rows(j, tile);
     }
+}
+
+static void write_slabs(job *j, range slabs, range positions)
+{
+    const int64_t position_rows = j->part->position_rows,
+                  slab_rows = j->tiling->positions * position_rows;
+    if (j->tiling->spans_slabs) {
+        write_tiles(j, (range){slabs.first * slab_rows, slabs.end * slab_rows});
+        return;
+    }
+    for (int64_t row = slabs.first * slab_rows; row < slabs.end * slab_rows; row += slab_rows)
+        write_tiles(
+            j, (range){row + positions.first * position_rows, row + positions.end * position_rows});
+}
+
+/* ---- Slots ---- */
+
+/* Tokens in consecutive slots of one page. They go in the order of the source, but for transposed
+ * keys, where a head's tokens are neighbours in the cache. */
+static void write_run(job *j, pointers first, int64_t count)
+{
+    const scatter_part *part = j->part;
+    const nest *rows = &part->rows;
+    loop tokens = {count};
+    for (int t = 0; t < NEST_TENSORS; t++)
+        tokens.step[t] = part->update.step[t] + part->position.step[t];
+
+    cursor at;
+    cursor_seek(&at, rows, 0);
+    if (rows->depth == 1 && loop_continues(&tokens, rows->loops)) {
+        loop all = rows->loops[0];
+        all.count *= count;
+        tk_feed(&j->feeder, &first, &all, j->channels);
+    } else if (count > 1 && (rows->depth == 0 || tokens.step[AT_TARGET] == 1) &&
+               part->affine.joined == 1) {
+        for (int64_t row = 0; row < rows->count; row++, cursor_advance(&at, rows, 1)) {
+            const pointers head = moved(first, at.offset, 1);
+            tk_feed(&j->feeder, &head, &tokens, j->channels);
+        }
+    } else {
+        for (int64_t token = 0; token < count; token++)
+            feed_nest(&j->feeder, moved(first, tokens.step, token), rows, &at, rows->count,
+                      j->channels);
+    }
+}
+
+static void write_tokens(job *j, range tokens)
+{
+    const int64_t page = j->tiling->axis_length;
+    for (int64_t token = tokens.first, count; token < tokens.end; token += count) {
+        const int64_t slot = slot_of(j->call, token);
+        count = 1;
+        if (slot < 0)
+            continue;
+        const place p = {slot / page, slot % page};
+        const int64_t most = min64(tokens.end - token, page - p.offset);
+        while (count < most && slot_of(j->call, token + count) == slot + count)
+            count++;
+        write_run(j, pointers_at(j, token, p), count);
+    }
+}
+
+/* ---- Blocks ---- */
+
+static void write_part(job *j, int blocks, int block)
+{
+    const scatter_tiling *t = j->tiling;
+    const scatter_part *part = j->part;
+    const range slabs =
+        t->deals_positions ? (range){0, part->slabs} : partition(part->slabs, blocks, block);
+    const range positions =
+        t->deals_positions ? partition(t->positions, blocks, block) : (range){0, t->positions};
+    if (part->rows.count == 0 || (part->affine.channels == 0 && part->affine.form != MEASURED))
+        return;
+
+    for (int i = 0; i < NEST_TENSORS; i++)
+        j->start.at[i] = j->call->buffers[part->tensors[i]];
+    tk_feeder_start(&j->feeder, &part->affine, stages_of(j->call));
+    j->channels.end = 0;
+    do {
+        j->channels = (range){j->channels.end,
+                              min64(j->channels.end + part->tile_channels, part->affine.channels)};
+        if (t->paged)
+            write_tokens(j, slabs);
+        else
+            write_slabs(j, slabs, positions);
+    } while (j->channels.end < part->affine.channels);
+    tk_feeder_finish(&j->feeder);
 }
 
 static void run(const call *c, int phase, int block, int worker)
 {
     (void)phase, (void)worker;
-    const scatter_tiling *t = tiling_of(c);
     if (c->in_order && block > 0)
         return;
-    const range share = c->in_order ? (range){0, c->plan->units} : block_share(c->plan, block);
-    const range slabs = t->deals_positions ? (range){0, t->slabs} : share;
-    const range positions = t->deals_positions ? share : (range){0, t->positions};
-    const int64_t slab_rows = t->positions * t->position_rows;
-    if (slab_rows == 0)
-        return;
-
-    feeder f;
-    tk_feeder_start(&f, &t->affine, stages_of(c), c->buffers[SCATTER_SCALES],
-                    c->buffers[SCATTER_ZERO_POINTS]);
-    for (int64_t first = 0; first < t->affine.channels; first += t->tile_channels) {
-        const range channels = {first, min64(first + t->tile_channels, t->affine.channels)};
-        if (t->spans_slabs) {
-            write_tiles(c, &f, (range){slabs.first * slab_rows, slabs.end * slab_rows}, channels);
-            continue;
-        }
-        for (int64_t row = slabs.first * slab_rows; row < slabs.end * slab_rows; row += slab_rows)
-            write_tiles(c, &f,
-                        (range){row + positions.first * t->position_rows,
-                                row + positions.end * t->position_rows},
-                        channels);
-    }
-    tk_feeder_finish(&f);
+    job j;
+    j.call = c;
+    j.tiling = tiling_of(c);
+    for (j.part = j.tiling->parts; j.part < j.tiling->parts + j.tiling->part_count; j.part++)
+        write_part(&j, c->in_order ? 1 : c->plan->blocks, block);
 }
 
-const driver tk_quant_update_scatter_driver = {.check = check_indices, .run = run};
+const driver tk_quant_update_scatter_driver = {.check = tk_check_places, .run = run};

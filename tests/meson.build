@@ -25,6 +25,7 @@ harness_sources = files(
   'harness/example.c',
   'harness/guarded.c',
   'harness/harness.c',
+  'harness/quantiser.c',
   'harness/random.c',
   'harness/targets.c',
   'reference/numbers.c',
@@ -47,7 +48,7 @@ harness = declare_dependency(
 # Tests run side by side, so idle threads must sleep and not spin.
 test_environment = {'OMP_WAIT_POLICY': 'passive'}
 
-foreach name : operators + ['float8', 'hosts', 'interface', 'machine', 'partition', 'simd']
+foreach name : operators + ['float8', 'hosts', 'interface', 'machine', 'paged', 'partition', 'simd']
   test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 600)
 endforeach
 

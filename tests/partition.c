@@ -56,6 +56,17 @@ static void make_swiglu_quant(const char *split_name, int64_t many)
     example_add_output(&e, "scale", TK_NO_DTYPE);
 }
 
+static void make_quantize(const char *split_name, int64_t many)
+{
+    example_start(&e, "quantize", CONTIGUOUS);
+    example_set(&e, "block_size", 32);
+    const bool rows = is(split_name, "rows");
+    fill_normal(example_add(&e, "x", TK_BF16, SHAPE(rows ? many : 1, rows ? 40 : 64 * many - 6)), 1,
+                0);
+    example_add_output(&e, "y", TK_NO_DTYPE);
+    example_add_output(&e, "scale", TK_NO_DTYPE);
+}
+
 static void make_quant_update_scatter(const char *split_name, int64_t many)
 {
     example_start(&e, "quant_update_scatter", CONTIGUOUS);

@@ -23,47 +23,138 @@ static void add_indices(example *made, int64_t count, int64_t batches, int64_t l
     }
 }
 
+/* Runs of slots, with gaps, padding and repeats. */
+static void add_slots(example *made, int64_t count, int64_t slots)
+{
+    const tk_tensor *list =
+        example_add(made, "indices", one_in(2) ? TK_INT32 : TK_INT64, SHAPE(count));
+    const int64_t jumps = ONE_OF(1, 8, 1000);
+    for (int64_t i = 0, slot = random_between(0, slots - 1); i < count; i++) {
+        slot = one_in(jumps) ? random_between(0, slots - 1) : (slot + 1) % slots;
+        set_bits(list, i, (uint64_t)(one_in(4 * jumps) ? random_between(-9, -1) : slot));
+    }
+    if (one_in(3))
+        example_set_number(made, "skip_slot", tk_integer(random_between(0, slots - 1)));
+}
+
+/* What both caches agree on. */
+typedef struct places {
+    int64_t updates, positions, batches, length;
+} places;
+
+static void add_factors(example *made, uint64_t key, int part, const tk_tensor *new_rows,
+                        const tk_tensor *cache)
+{
+    static const char *const names[][3] = {
+        {"quant_scales", "quant_zero_points", "scale_cache"},
+        {"value_quant_scales", "value_quant_zero_points", "value_scale_cache"}};
+    const int form = key_field(OP, "scales_per", key);
+    if (form == MEASURED)
+        example_add(made, names[part][2], TK_F32, cache->rank - 1, cache->shape);
+    for (int i = 0; form != MEASURED && i < 2; i++) {
+        const tk_dtype dtype = (tk_dtype)key_field(OP, i ? "zero_points" : "scales", key);
+        if (form == PER_ROW)
+            add_broadcast_values(made, names[part][i], dtype, new_rows->rank - 1, new_rows->shape);
+        else
+            add_channel_values(made, names[part][i], dtype, cache->shape[cache->rank - 1]);
+    }
+}
+
+static void add_cache(example *made, uint64_t key, int part, places at, int64_t channels)
+{
+    const bool paged = key_field(OP, "indices", key);
+    const int rank = (int)ONE_OF(3, 3, 4, 4, 5, 8), axis = (int)random_between(1, rank - 2);
+    if (part == 1 || axis != rank - 2 || one_in(2))
+        example_set_number(made, part ? "value_axis" : "axis",
+                           tk_integer(one_in(2) ? axis : axis - rank));
+    int64_t shape[TK_MAX_RANK], new_shape[TK_MAX_RANK],
+        elements = at.updates * at.positions * channels;
+    for (int d = 1; d < rank - 1; d++)
+        if (d != axis)
+            elements *= shape[d] = elements > 1500 ? 1 : random_between(1, 3);
+    shape[0] = at.batches;
+    shape[axis] = at.length;
+    shape[rank - 1] = channels;
+    for (int d = 0; d < rank; d++)
+        new_shape[d - (paged && d > axis)] = d == 0      ? at.updates
+                                             : d == axis ? at.positions
+                                                         : shape[d];
+
+    const tk_tensor *new_rows =
+        example_add(made, part ? "value_updates" : "updates",
+                    (tk_dtype)key_field(OP, "updates", key), rank - paged, new_shape);
+    const double size = (double)ONE_OF(1, 50, 3000);
+    fill_normal(new_rows, size,
+                one_in(2) ? max64(40, 2 * channels * (key_field(OP, "scales_per", key) == MEASURED))
+                          : 0);
+    const layout how = made->layout;
+    const bool transposed = one_in(5);
+    made->layout = transposed ? CONTIGUOUS : how;
+    tk_tensor *cache = example_add(made, part ? "value_var" : "var",
+                                   (tk_dtype)key_field(OP, "var", key), rank, shape);
+    if (transposed)
+        transpose_rows(cache);
+    made->layout = how;
+    add_factors(made, key, part, new_rows, cache);
+}
+
+static int64_t random_channels(void)
+{
+    return one_in(3) ? ONE_OF(1, 2, 3, 96, 128) : random_length(one_in(6) ? 4500 : 200);
+}
+
+static bool key_is_possible(uint64_t key)
+{
+    if ((key_field(OP, "var", key) == TK_HIFLOAT8) ==
+        (key_field(OP, "round_mode", key) == TK_ROUND_EVEN))
+        return false;
+    return key_field(OP, "scales_per", key) != MEASURED ||
+           (key_field(OP, "scaling", key) && key_field(OP, "scales", key) == TK_F32 &&
+            !key_field(OP, "zero_points", key));
+}
+
+/* Slots, a second cache and the scales' form are the driver's business, so a sample of their
+ * product with the dtypes will do. */
 static bool make_example(example *made, uint64_t key)
 {
-    const tk_dtype cache = (tk_dtype)key_field(OP, "var", key);
-    const int mode = key_field(OP, "round_mode", key);
-    if ((cache == TK_HIFLOAT8) == (mode == TK_ROUND_EVEN))
+    const int form = key_field(OP, "scales_per", key), mode = key_field(OP, "round_mode", key);
+    const bool paged = key_field(OP, "indices", key), two = key_field(OP, "caches", key);
+    if (!key_is_possible(key) || (form != MEASURED && (form || paged || two) && !one_in(6)))
         return false;
     tk_quant_update_scatter_args *args =
         example_start(made, OP, one_in(3) ? CONTIGUOUS : ANY_LAYOUT);
     args->round_mode = mode != TK_ROUND_HYBRID && one_in(2) ? TK_ROUND_DEFAULT : mode;
-    args->reciprocal_scale = key_field(OP, "scaling", key);
+    args->reciprocal_scale = form == MEASURED ? one_in(2) : key_field(OP, "scaling", key);
+    args->paged = paged;
+    args->per_row = form == PER_ROW;
+    if (form == MEASURED)
+        add_top_bounds(made, true);
 
-    const int rank = (int)ONE_OF(3, 3, 4, 4, 5, 8), axis = (int)random_between(1, rank - 2);
-    if (axis != rank - 2 || one_in(2))
-        args->axis = tk_integer(one_in(2) ? axis : axis - rank);
-    int64_t shape[TK_MAX_RANK];
-    const int64_t channels =
-        one_in(3) ? ONE_OF(1, 2, 3, 96, 128) : random_length(one_in(6) ? 4500 : 200);
-    int64_t elements =
-        (shape[rank - 1] = channels) * (shape[0] = random_between(1, channels > 500 ? 2 : 5));
-    elements *= shape[axis] = random_length(max64(2, min64(300, 2000 / elements)));
-    for (int d = 1; d < rank - 1; d++)
-        if (d != axis)
-            elements *= shape[d] = elements > 1500 ? 1 : random_between(1, 3);
-    fill_normal(example_add(made, "updates", (tk_dtype)key_field(OP, "updates", key), rank, shape),
-                (double)ONE_OF(1, 50, 3000), one_in(2) ? 40 : 0);
-
+    const int64_t channels = random_channels();
     const bool pairs = one_in(2);
-    const int64_t count = shape[0], slack = random_between(0, min64(2 * shape[axis], 5));
-    shape[0] = random_between(pairs ? 1 : count, count + 1);
-    shape[axis] += slack;
-    example_add(made, "var", cache, rank, shape);
-    add_indices(made, count, shape[0], slack, pairs);
-    add_channel_values(made, "quant_scales", (tk_dtype)key_field(OP, "scales", key), channels);
-    add_channel_values(made, "quant_zero_points", (tk_dtype)key_field(OP, "zero_points", key),
-                       channels);
+    places at = {.positions = 1};
+    if (paged) {
+        at.updates = random_length(max64(2, min64(100, 5000 / channels)));
+        at.length = channels > 500 ? 2 : ONE_OF(1, 3, 16, 32, 70);
+        at.batches = at.updates / at.length + random_between(1, 2);
+        add_slots(made, one_in(3) ? random_between(0, at.updates) : at.updates,
+                  at.batches * at.length);
+    } else {
+        at.updates = random_between(1, channels > 500 ? 2 : 5);
+        at.positions = random_length(max64(2, min64(300, 2000 / (channels * at.updates))));
+        at.length = at.positions + random_between(0, min64(2 * at.positions, 5));
+        at.batches = random_between(pairs ? 1 : at.updates, at.updates + 1);
+        add_indices(made, at.updates, at.batches, at.length - at.positions, pairs);
+    }
+    add_cache(made, key, 0, at, channels);
+    if (two)
+        add_cache(made, key, 1, at, one_in(2) ? channels : random_length(channels + 20));
     return true;
 }
 
 TEST(every_key_matches_the_reference)
 {
-    check_every_key(OP, make_example, 3);
+    check_every_key(OP, make_example, 2);
 }
 
 /* A zeroed cache, updates of ones, offsets of 0 and a scale of 1. */

@@ -124,23 +124,29 @@ TEST(streaming_stores_arrive)
 }
 
 /* In two layers: the written sequence against float64, and each target against the sequence. */
-TEST(the_gate_is_within_its_bound_on_every_f16_and_bf16)
+static void check_gate(tk_gate gate)
 {
     const probes *p;
+    for (int i = 0; i < COUNT; i++) {
+        b[i] = reference_gate_of(gate, a[i], 1.702f, 7);
+        if (!gate_is_close(gate, a[i], b[i]))
+            FAIL_TEST("gate %d of %a is %a", gate, a[i], b[i]);
+    }
+    for (int t = 0; (p = probes_at(t)); t++) {
+        p->gate(out, a, gate, COUNT);
+        for (int i = 0; i < COUNT; i++)
+            assert_same(p, a[i], out[i], b[i]);
+    }
+}
+
+TEST(the_gates_are_within_their_bounds_on_every_f16_and_bf16)
+{
     for (int round = 0; round < 3; round++) {
         decode_all(round ? TK_F16 : TK_BF16);
         for (int i = 0; round == 2 && i < COUNT; i++)
             a[i] = (float)(random_normal() * 35);
-        for (int i = 0; i < COUNT; i++) {
-            b[i] = reference_gate(a[i]);
-            if (!gate_is_close(a[i], b[i]))
-                FAIL_TEST("the gate of %a is %a", a[i], b[i]);
-        }
-        for (int t = 0; (p = probes_at(t)); t++) {
-            p->gate(out, a, COUNT);
-            for (int i = 0; i < COUNT; i++)
-                assert_same(p, a[i], out[i], b[i]);
-        }
+        for (int gate = TK_SILU; gate <= TK_CLAMPED; gate++)
+            check_gate((tk_gate)gate);
     }
 }
 
@@ -153,7 +159,7 @@ int main(void)
         cmocka_unit_test(rounding_is_to_even_and_int8_saturates),
         cmocka_unit_test(tails_touch_only_their_own_bytes),
         cmocka_unit_test(streaming_stores_arrive),
-        cmocka_unit_test(the_gate_is_within_its_bound_on_every_f16_and_bf16),
+        cmocka_unit_test(the_gates_are_within_their_bounds_on_every_f16_and_bf16),
     };
     print_test_targets();
     return cmocka_run_group_tests(tests, NULL, NULL);

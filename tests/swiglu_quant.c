@@ -1,66 +1,42 @@
-#include "tiling/swiglu_quant.h"
-#include "tests/harness/harness.h"
+#include "tests/harness/quantiser.h"
 
 static example e;
 
-static void add_groups(example *made, tk_swiglu_quant_args *args, int64_t groups, int64_t rows)
-{
-    args->group_list_type = one_in(2) ? TK_CUMSUM : TK_COUNT;
-    const tk_tensor *list =
-        example_add(made, "group_index", one_in(2) ? TK_INT32 : TK_INT64, SHAPE(groups));
-    for (int64_t g = 0, end = 0; g < groups; g++) {
-        const int64_t count = random_between(0, one_in(2) ? rows - end : (rows - end) / 2);
-        end += count;
-        set_bits(list, g, (uint64_t)(args->group_list_type == TK_COUNT ? count : end));
-    }
-}
-
+/* quantize's tests have every output, so beyond int8 under a row's scale a sample will do. */
 static bool make_example(example *made, uint64_t key)
 {
-    const int base = key_field("swiglu_quant", "base", key),
-              form = key_field("swiglu_quant", "factors", key);
-    const tk_dtype source = (const tk_dtype[]){0, TK_F16, TK_BF16, TK_F32}[base / 100];
-    const tk_dtype quantised = (tk_dtype)key_field("swiglu_quant", "y", key);
-    const bool dynamic = base % 100 == 6;
-    if (!dynamic && form != (base % 100 == 4 ? FACTORS_TENSOR : FACTORS_CHANNEL))
+    const bool usual = key_field("swiglu_quant", "y", key) == TK_INT8 &&
+                       key_field("swiglu_quant", "span", key) == SPAN_ROW;
+    int64_t shape[TK_MAX_RANK], wide[TK_MAX_RANK];
+    const int rank = usual || one_in(2) ? start_quantiser(made, "swiglu_quant", key, shape) : 0;
+    if (rank == 0)
         return false;
 
-    tk_swiglu_quant_args *args =
-        example_start(made, "swiglu_quant", one_in(3) ? ANY_LAYOUT : ANY_ROWS);
-    args->quant_mode = dynamic ? TK_DYNAMIC : TK_STATIC;
-    args->activate_right = one_in(2);
-    args->scale_is_multiplier = one_in(2);
+    tk_swiglu_quant_args *args = (tk_swiglu_quant_args *)made->args;
+    const bool paired = key_field("swiglu_quant", "operands", key);
+    const int64_t form = paired ? 0 : random_between(1, 4); /* halves twice, up, interleaved */
+    args->gate = key_field("swiglu_quant", "gate", key);
+    args->interleaved = paired || form == 4;
+    args->activate_right = !paired && (form == 4 || one_in(2));
+    if (args->gate == TK_CLAMPED && one_in(2)) {
+        args->alpha = tk_real(0.3);
+        args->limit = one_in(4) ? tk_real(INFINITY) : tk_integer(1);
+    }
 
-    const int rank = (int)ONE_OF(1, 2, 2, 2, 3, 4, 8);
-    int64_t shape[TK_MAX_RANK], rows = 1, n = 1 + random_length(1200);
-    n -= quantised == TK_INT4 ? n % 2 : n > 2 && one_in(2);
-    for (int d = 0; d < rank - 1; d++)
-        rows *= shape[d] = rows > 6 ? 1 : random_between(1, 5);
-    shape[rank - 1] = 2 * n;
-    fill_normal(example_add(made, "x", source, rank, shape), (double)ONE_OF(1, 1, 6, 40),
-                one_in(3) ? 2 * n : 0);
-
-    const int64_t groups = one_in(2) ? random_between(1, 5) : 0;
-    if (groups)
-        add_groups(made, args, groups, rows);
-    const int64_t factor_shape[] = {groups ? groups : 1, n};
-    const int64_t given =
-        dynamic ? form != FACTORS_NONE : random_between(form == FACTORS_CHANNEL, 3);
-    for (int i = 0; i < 2; i++)
-        if (given >> i & 1)
-            fill_normal(example_add(made, i ? "offsets" : "smooth_scales", TK_F32,
-                                    form == FACTORS_CHANNEL ? 2 : 1, factor_shape),
-                        3, one_in(6) ? 3 : 0);
-
-    example_add_output(made, "y", quantised);
-    if (dynamic)
-        example_add_output(made, "scale", TK_F32);
+    for (int d = 0; d < rank; d++)
+        wide[d] = shape[d] * (d == rank - 1 && form != 3 ? 2 : 1);
+    if (paired)
+        made->layout = ANY_ROWS;
+    add_operand(made, "x", key, rank, wide);
+    if (form == 3)
+        add_operand(made, "up", key, rank, shape);
+    finish_quantiser(made, key, rank, shape);
     return true;
 }
 
 TEST(every_key_matches_the_reference)
 {
-    check_every_key("swiglu_quant", make_example, 14);
+    check_every_key("swiglu_quant", make_example, 3);
 }
 
 /* A dynamic int8 call on ones. */
@@ -73,8 +49,8 @@ static tk_swiglu_quant_args *start(tk_dtype dtype, int64_t rows, int64_t n)
     return args;
 }
 
-static tk_tensor *const x = &e.tensors[SWIGLU_X], *const y = &e.tensors[SWIGLU_Y],
-                        *const scale = &e.tensors[SWIGLU_SCALE];
+static tk_tensor *const x = &e.tensors[QUANT_X], *const y = &e.tensors[QUANT_Y],
+                        *const scale = &e.tensors[QUANT_SCALE];
 
 TEST(a_very_negative_gate_is_zero)
 {
@@ -224,9 +200,9 @@ TEST(bad_shapes_and_modes_are_refused)
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "that of smooth_scales, [1, 3]");
     args->offsets = NULL;
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "scale is given");
-    args->quant_mode = 2;
+    args->quant_mode = 3;
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT,
-                   "quant_mode is 2, but it must be one of: dynamic, static");
+                   "quant_mode is 3, but it must be one of: dynamic, static");
     args->quant_mode = TK_DYNAMIC;
     args->scale = NULL;
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "scale is missing");
@@ -234,6 +210,38 @@ TEST(bad_shapes_and_modes_are_refused)
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "even last dimension");
     example_add(&e, "x", TK_F32, 0, NULL);
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "x has shape []");
+}
+
+TEST(the_clamped_gate_bounds_both_operands_and_keeps_nan)
+{
+    tk_swiglu_quant_args *args = start(TK_F32, 1, 5);
+    *args = (tk_swiglu_quant_args){args->size,         args->x,
+                                   .y = args->y,       .quant_mode = TK_STATIC,
+                                   .gate = TK_CLAMPED, .interleaved = true};
+    set_values(x, VALUES(100, 100, 100, -100, -100, 1, NAN, 1, 7, NAN));
+    example_add(&e, "y", TK_E4M3FN, SHAPE(1, 5));
+    check_example(&e);
+    assert_values(y, VALUES(56, -40, -0.0, NAN, NAN)); /* 7 * 8, and 7 * -6 in e4m3fn */
+}
+
+TEST(bad_operands_and_gates_are_refused)
+{
+    tk_swiglu_quant_args *args = start(TK_F32, 4, 3);
+    args->alpha = tk_real(2);
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "alpha is set, but only the gate");
+    args->gate = TK_CLAMPED;
+    args->limit = tk_real(NAN);
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "limit is nan");
+    args->alpha = tk_integer(0);
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "alpha is 0, but it must be from 1e-06");
+
+    args = start(TK_F32, 4, 3);
+    example_add(&e, "up", TK_BF16, SHAPE(4, 6));
+    assert_refused(&e, NULL, TK_ERROR_DTYPE, "up is bf16, but it must be f32");
+    example_add(&e, "up", TK_F32, SHAPE(4, 3));
+    assert_refused(&e, NULL, TK_ERROR_SHAPE, "x has shape [4, 6] and up [4, 3]");
+    args->interleaved = true;
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "up is given, but interleaved");
 }
 
 TEST(a_few_long_rows_are_shared_and_many_are_dealt)
@@ -263,6 +271,8 @@ int main(void)
         cmocka_unit_test(results_are_close_to_float64),
         cmocka_unit_test(bad_group_lists_are_refused),
         cmocka_unit_test(bad_shapes_and_modes_are_refused),
+        cmocka_unit_test(the_clamped_gate_bounds_both_operands_and_keeps_nan),
+        cmocka_unit_test(bad_operands_and_gates_are_refused),
         cmocka_unit_test(a_few_long_rows_are_shared_and_many_are_dealt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

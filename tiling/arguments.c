@@ -51,16 +51,18 @@ static tk_status check_attribute(const tk_attribute_info *info, const void *valu
 }
 
 tk_status tk_check_inputs(arguments *a, extent *extents, const operator_def *op, const void *args,
-                          tk_error *error)
+                          const tk_dtype *dtypes, tk_error *error)
 {
     TRY(tk_read_sized(a->args, op->about.args_bytes, args, "args", error));
     for (int i = 0; i < op->attribute_count; i++)
         TRY(check_attribute(&op->attributes[i], a->args + op->attributes[i].offset, error));
     for (int i = 0; i < op->tensor_count; i++) {
         const tk_tensor_info *info = &op->tensors[i];
-        if (info->role == TK_OUTPUT)
-            continue;
         const tk_tensor *tensor = tensor_in(a->args, info);
+        if (info->role == TK_OUTPUT) {
+            a->tensors[i].dtype = dtypes ? dtypes[i] : tensor ? tensor->dtype : TK_NO_DTYPE;
+            continue;
+        }
         if (!tensor && !info->optional)
             return FAIL(error, TK_ERROR_ARGUMENT, "%s is missing, but it is required", info->name);
         TRY(tk_view_tensor(&a->tensors[i], &extents[i], tensor, info, error));

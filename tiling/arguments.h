@@ -16,9 +16,10 @@ typedef struct arguments {
 tk_status tk_read_sized(void *ours, size_t our_size, const void *theirs, const char *name,
                         tk_error *error);
 
-/* Checks the attributes and inputs, and infers the outputs. */
+/* Checks the attributes and inputs, and infers the outputs: for these dtypes, or if that is NULL
+ * for those of the outputs in `args`. */
 tk_status tk_check_inputs(arguments *a, extent *extents, const operator_def *op, const void *args,
-                          tk_error *error);
+                          const tk_dtype *dtypes, tk_error *error);
 
 /* Then checks the outputs against what was inferred. */
 tk_status tk_check_outputs(arguments *a, extent *extents, const operator_def *op, tk_error *error);

@@ -12,7 +12,11 @@ enum {
     DEQUANTIZE_OUT_SHIFT = DEQUANTIZE_Q_SHIFT + 6,
     DEQUANTIZE_SCALES_SHIFT = DEQUANTIZE_OUT_SHIFT + 6,
     DEQUANTIZE_ZERO_POINTS_SHIFT = DEQUANTIZE_SCALES_SHIFT + 6,
+    DEQUANTIZE_SPAN_SHIFT = DEQUANTIZE_ZERO_POINTS_SHIFT + 6,
 };
+
+/* What a scale covers. */
+enum { DEQUANTIZE_PER_CHANNEL, DEQUANTIZE_PER_ROW, DEQUANTIZE_PER_BLOCK };
 
 /* The fields that choose the stage. */
 #define DEQUANTIZE_KEY(q, out) \
@@ -21,6 +25,8 @@ enum {
 typedef struct dequantize_tiling {
     nest rows;
     affine_tiling affine;
+    int64_t block_size; /* or 0 */
+    loop blocks;        /* the whole ones of a row, each fed as a row of its own */
 } dequantize_tiling;
 
 _Static_assert(sizeof(dequantize_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");

@@ -24,6 +24,8 @@ static const tk_dtype_info dtype_table[] = {
     [TK_UINT64] = {"uint64", "uint64", 8, 1, 8},
     [TK_COMPLEX64] = {"complex64", "complex64", 8, 1, 4},
     [TK_COMPLEX128] = {"complex128", "complex128", 16, 1, 8},
+    [TK_Q8_0] = {"q8_0", "q8_0", 34, 32, 2},
+    [TK_Q8_K] = {"q8_K", "q8_k", 292, 256, 4},
 };
 
 enum { DTYPE_END = sizeof dtype_table / sizeof *dtype_table };
@@ -31,12 +33,20 @@ enum { DTYPE_END = sizeof dtype_table / sizeof *dtype_table };
 /* Sets of dtypes, as descriptors hold them. */
 #define DTYPE(name) (UINT64_C(1) << TK_##name)
 #define FLOAT_DTYPES (DTYPE(F32) | DTYPE(F16) | DTYPE(BF16))
-#define UNPACKED_DTYPES (((UINT64_C(1) << DTYPE_END) - 2) & ~DTYPE(INT4))
+#define GGML_DTYPES (DTYPE(Q8_0) | DTYPE(Q8_K))
+#define UNPACKED_DTYPES (((UINT64_C(1) << DTYPE_END) - 2) & ~DTYPE(INT4) & ~GGML_DTYPES)
 #define INDEX_DTYPES (DTYPE(INT32) | DTYPE(INT64))
 
 static inline int64_t dtype_bytes(tk_dtype dtype)
 {
     return dtype_table[dtype].bytes;
+}
+
+/* Of this many elements, which make whole packs. */
+static inline int64_t bytes_of(tk_dtype dtype, int64_t elements)
+{
+    const tk_dtype_info *type = &dtype_table[dtype];
+    return (type->elements > 1 ? elements / type->elements : elements) * type->bytes;
 }
 
 static inline const char *dtype_name(tk_dtype dtype)

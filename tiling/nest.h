@@ -6,7 +6,7 @@
 
 #include "tilekey/core.h"
 
-enum { NEST_TENSORS = 3 };
+enum { NEST_TENSORS = 4 };
 
 typedef struct loop {
     int64_t count;

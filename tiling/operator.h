@@ -6,7 +6,7 @@
 #include "tiling/partition.h"
 #include "tiling/view.h"
 
-enum { MAX_TILING_BYTES = 1280 };
+enum { MAX_TILING_BYTES = 1792 };
 
 /* A strided run reaches a stage through a contiguous tile of this size, on the stack. */
 enum { STAGING_BYTES = 2048 };
@@ -55,6 +55,7 @@ typedef struct plan {
     bool forced, tuned;
     int phases, blocks, workers;
     int64_t units;
+    int64_t rows; /* set only where the driver has run_rows */
     int64_t workspace_bytes;
     int64_t bytes_read, bytes_written;
 
@@ -105,7 +106,8 @@ typedef struct operator_def {
     const tiling_field *tiling_fields;
     int tensor_count, attribute_count, split_count, key_field_count, tiling_field_count;
 
-    /* Checks the inputs against each other, and says what the outputs must be. */
+    /* Checks the inputs against each other, and says what the outputs must be. Of those it
+     * knows only the dtypes, which may be missing or wrong. */
     tk_status (*infer)(const view *tensors, const void *args, demand *outputs, tk_error *error);
 
     /* Sets the key, and as much of the tiling struct as is the same for every split. */

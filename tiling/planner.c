@@ -111,7 +111,7 @@ tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budge
                   const char *split_name, tk_error *error)
 {
     arguments a;
-    TRY(tk_check_inputs(&a, p->extents, op, args, error));
+    TRY(tk_check_inputs(&a, p->extents, op, args, NULL, error));
     TRY(tk_check_outputs(&a, p->extents, op, error));
 
     p->op = op;

@@ -1,104 +1,19 @@
 #include "tiling/quant_update_scatter.h"
 
-#include "tilekey/quant_update_scatter.h"
-
-/* ---- Arguments ---- */
-
-static int64_t axis_given(const tk_quant_update_scatter_args *args)
-{
-    return args->axis.kind == TK_UNSET ? -2 : args->axis.as.integer;
-}
-
-static int64_t axis_of(const tk_quant_update_scatter_args *args, int rank)
-{
-    return axis_given(args) + (axis_given(args) < 0 ? rank : 0);
-}
-
-static tk_status check_updates(const view *var, const view *updates, int64_t axis, tk_error *error)
-{
-    bool fits = updates->rank == var->rank;
-    for (int d = 1; fits && d < var->rank; d++)
-        fits = d == axis ? updates->shape[d] <= var->shape[d] : updates->shape[d] == var->shape[d];
-    if (!fits)
-        return FAIL(
-            error, TK_ERROR_SHAPE,
-            "updates has shape %s, but it must be as var, %s, except in dimension 0 and for "
-            "being no longer along axis %" PRId64,
-            SHAPE_OF(updates), SHAPE_OF(var), axis);
-    return TK_OK;
-}
-
-static tk_status check_indices(const view *indices, int64_t updates, int64_t batches,
-                               tk_error *error)
-{
-    const int64_t pairs[] = {updates, 2};
-    if (!has_shape(indices, 1, pairs) && !has_shape(indices, 2, pairs))
-        return FAIL(error, TK_ERROR_SHAPE,
-                    "indices has shape %s, but for these updates it must be [%" PRId64
-                    "] or [%" PRId64 ", 2]",
-                    SHAPE_OF(indices), updates, updates);
-    if (indices->rank == 1 && updates > batches)
-        return FAIL(error, TK_ERROR_SHAPE,
-                    "indices of rank 1 send update i to batch i, but there are %" PRId64
-                    " updates and var has %" PRId64 " batches",
-                    updates, batches);
-    return TK_OK;
-}
-
-static const tk_choice round_modes[] = {{"default", TK_ROUND_DEFAULT},
-                                        {"rint", TK_ROUND_EVEN},
-                                        {"round", TK_ROUND_AWAY},
-                                        {"hybrid", TK_ROUND_HYBRID},
-                                        {0}};
-
-static int round_mode_of(const tk_quant_update_scatter_args *args, tk_dtype var)
-{
-    if (args->round_mode != TK_ROUND_DEFAULT)
-        return args->round_mode;
-    return var == TK_HIFLOAT8 ? TK_ROUND_AWAY : TK_ROUND_EVEN;
-}
-
-static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk_error *error)
-{
-    (void)outputs;
-    const tk_quant_update_scatter_args *args = raw;
-    const view *var = &tensors[SCATTER_VAR], *updates = &tensors[SCATTER_UPDATES];
-    if (var->rank < 3)
-        return FAIL(error, TK_ERROR_SHAPE, "var has shape %s, but its rank must be from 3 to %d",
-                    SHAPE_OF(var), TK_MAX_RANK);
-    if (args->axis.kind == TK_REAL)
-        return FAIL(error, TK_ERROR_ARGUMENT,
-                    "axis is the real number %g, but it must be an integer", args->axis.as.real);
-    const int64_t axis = axis_of(args, var->rank);
-    if (axis < 1 || axis > var->rank - 2)
-        return FAIL(error, TK_ERROR_ARGUMENT,
-                    "axis is %" PRId64
-                    ", but for rank %d it must be from 1 to %d, or from %d to -2",
-                    axis_given(args), var->rank, var->rank - 2, 1 - var->rank);
-    if ((round_mode_of(args, var->dtype) == TK_ROUND_EVEN) == (var->dtype == TK_HIFLOAT8))
-        return FAIL(error, TK_ERROR_ARGUMENT, "round_mode is %s, but %s takes %s",
-                    round_modes[args->round_mode].name, dtype_name(var->dtype),
-                    var->dtype == TK_HIFLOAT8 ? "round or hybrid" : "only rint");
-    TRY(check_updates(var, updates, axis, error));
-    TRY(check_indices(&tensors[SCATTER_INDICES], updates->shape[0], var->shape[0], error));
-    TRY(tk_check_channel_values(&tensors[SCATTER_SCALES], "quant_scales", last_length(var), error));
-    return tk_check_channel_values(&tensors[SCATTER_ZERO_POINTS], "quant_zero_points",
-                                   last_length(var), error);
-}
+#include "tiling/scatter_arguments.h"
 
 /* ---- Splits: a unit to deal to blocks, and a shape for the tile ---- */
 
 typedef enum tile_shape { TILE_SHARE, TILE_SLABS, TILE_ROWS, TILE_CHANNELS } tile_shape;
 
-static int64_t slab_rows(const scatter_tiling *t)
+static int64_t slab_rows(const scatter_tiling *t, const scatter_part *part)
 {
-    return max64(1, t->positions * t->position_rows);
+    return max64(1, t->positions * part->position_rows);
 }
 
-static int64_t rows_in_budget(const scatter_tiling *t, const budget *b)
+static int64_t rows_in_budget(const affine_tiling *a, const budget *b)
 {
-    const int64_t row_bytes = t->affine.channels * (t->affine.source_bytes + 1);
-    return max64(1, b->tile_bytes / max64(1, row_bytes));
+    return max64(1, b->tile_bytes / max64(1, a->channels * (a->source_bytes + 1)));
 }
 
 static int64_t channels_in_budget(const budget *b)
@@ -113,62 +28,76 @@ static int64_t channels_in_budget(const budget *b)
 #define SEEK_NS 20.0
 #define PREFETCH_NS 15.0
 
-/* What is common to all six is worked out once, as planning runs on every decode step. */
+/* What is common to all six is worked out once, as planning runs on every decode step. A second
+ * cache is taken to cost what the first does. */
 static void weigh_common(scatter_tiling *t, const budget *b)
 {
-    const int64_t rows = t->updates * t->rows.count;
-    t->convert_ns = tk_affine_nanoseconds(&t->affine, b, rows) + SEEK_NS * (double)t->updates;
-    t->hold_ns = tk_hold_nanoseconds(&t->affine, b) * (double)t->affine.channels;
-    t->budget_rows = rows_in_budget(t, b);
+    const affine_tiling *a = &t->parts[0].affine;
+    t->convert_ns = tk_affine_nanoseconds(a, b, t->updates * t->parts[0].rows.count) +
+                    SEEK_NS * (double)t->updates;
+    t->hold_ns = tk_hold_nanoseconds(a, b) * (double)a->channels;
+    t->budget_rows = rows_in_budget(a, b);
     t->budget_channels = channels_in_budget(b);
 }
 
-static inline estimate weigh(const plan *p, bool deals_positions, tile_shape shape,
-                             const char *reason)
+static inline __attribute__((always_inline)) estimate weigh(const plan *p, bool deals_positions,
+                                                            tile_shape shape, const char *reason)
 {
     const scatter_tiling *t = (const scatter_tiling *)p->tiling;
-    const double rows = (double)(t->updates * t->rows.count), slabs = (double)t->slabs;
-    const double passes =
-        shape == TILE_CHANNELS ? (double)ceil_div(t->affine.channels, t->budget_channels) : 1;
-    const int64_t tile_rows = shape == TILE_SLABS ? max64(t->budget_rows, slab_rows(t))
-                                                  : min64(t->budget_rows, slab_rows(t));
+    const scatter_part *part = &t->parts[0];
+    const int64_t channels = part->affine.channels;
+    if (t->paged && (deals_positions || shape == TILE_ROWS || shape == TILE_SLABS))
+        return (estimate){"paged tokens are written whole, in runs of slots", .refused = true};
+    if (shape == TILE_CHANNELS && part->affine.form != PER_CHANNEL)
+        return (estimate){"the scales are for rows, so there are none to hold", .refused = true};
 
-    const double tiles =
-        shape == TILE_SHARE || shape == TILE_CHANNELS ? 0 : rows / (double)tile_rows;
-    const double seeks = tiles + (passes - 1 + (deals_positions ? p->budget.threads : 0)) * slabs;
     /* A tile of whole rows goes through all the factors, which cost again if they do not stay. */
-    const bool factors_stay = shape == TILE_CHANNELS || t->affine.channels <= t->budget_channels;
-    const double prefetches = shape == TILE_SLABS ? slabs : tiles;
+    const bool fit = channels <= t->budget_channels || part->affine.form != PER_CHANNEL;
+    const bool factors_stay = fit || shape == TILE_CHANNELS;
+    const double rows = (double)(t->updates * part->rows.count), slabs = (double)part->slabs;
+    double ns = t->convert_ns + t->hold_ns * (factors_stay ? 1 : rows);
+    if (shape == TILE_CHANNELS && !fit)
+        ns += (double)(ceil_div(channels, t->budget_channels) - 1) * slabs * SEEK_NS;
+    if (shape == TILE_SLABS)
+        ns += rows / (double)max64(t->budget_rows, slab_rows(t, part)) * SEEK_NS +
+              slabs * PREFETCH_NS;
+    if (shape == TILE_ROWS)
+        ns += rows / (double)min64(t->budget_rows, slab_rows(t, part)) * (SEEK_NS + PREFETCH_NS);
+    if (deals_positions)
+        ns += p->budget.threads * slabs * SEEK_NS;
     return (estimate){
         .reason = factors_stay ? reason
                                : "a row's scales do not fit in a tile, and are read again for each",
         .phases = 1,
-        .units = deals_positions ? t->positions : t->slabs,
-        .nanoseconds = t->convert_ns + seeks * SEEK_NS + prefetches * PREFETCH_NS +
-                       t->hold_ns * (factors_stay ? 1 : rows),
+        .units = deals_positions ? t->positions : part->slabs,
+        .nanoseconds = ns * (double)t->part_count,
     };
 }
 
 static void fill(plan *p, bool deals_positions, tile_shape shape)
 {
     scatter_tiling *t = (scatter_tiling *)p->tiling;
-    if (p->tuned) /* the tile's budget has changed */
-        weigh_common(t, &p->budget);
     t->deals_positions = deals_positions;
     t->prefetches = shape == TILE_SLABS || shape == TILE_ROWS;
     t->spans_slabs =
         shape == TILE_SHARE || shape == TILE_SLABS || (shape == TILE_CHANNELS && !deals_positions);
-    t->tile_channels =
-        shape == TILE_CHANNELS ? min64(t->budget_channels, t->affine.channels) : t->affine.channels;
-    if (shape == TILE_ROWS)
-        t->tile_rows = min64(round_up(t->budget_rows, t->affine.joined), slab_rows(t));
-    else if (shape == TILE_SLABS)
-        t->tile_rows = max64(1, t->budget_rows / slab_rows(t)) * slab_rows(t);
-    else
-        t->tile_rows = t->updates * t->rows.count;
+    for (scatter_part *part = t->parts; part < t->parts + t->part_count; part++) {
+        const affine_tiling *a = &part->affine;
+        part->tile_channels = shape == TILE_CHANNELS
+                                  ? min64(channels_in_budget(&p->budget), a->channels)
+                                  : a->channels;
+        if (shape == TILE_ROWS)
+            part->tile_rows =
+                min64(round_up(rows_in_budget(a, &p->budget), a->joined), slab_rows(t, part));
+        else if (shape == TILE_SLABS)
+            part->tile_rows =
+                max64(1, rows_in_budget(a, &p->budget) / slab_rows(t, part)) * slab_rows(t, part);
+        else
+            part->tile_rows = t->updates * part->rows.count;
+    }
 
     /* The table in which binding looks for updates that collide. */
-    if (t->names_batch && p->blocks > 1)
+    if ((t->names_batch || t->paged) && p->blocks > 1)
         reserve(p, 1, 16 * t->updates);
 }
 
@@ -205,43 +134,111 @@ static const split splits[] = {EACH_SPLIT(SPLIT_RECORD)};
 
 /* ---- The key, and what every split shares ---- */
 
+/* The steps along a dimension of the updates, and along one of var. Either may be -1, for none. */
+static inline loop steps_along(const view *const of[NEST_TENSORS], affine_form form, int in_updates,
+                               int in_var)
+{
+    loop l = {in_updates < 0 ? 1 : of[AT_SOURCE]->shape[in_updates]};
+    if (in_updates >= 0)
+        l.step[AT_SOURCE] = of[AT_SOURCE]->step[in_updates];
+    if (in_var >= 0)
+        l.step[AT_TARGET] = of[AT_TARGET]->step[in_var];
+    if (in_var >= 0 && form == MEASURED)
+        l.step[AT_SCALES] = of[AT_SCALES]->step[in_var];
+    for (int t = AT_SCALES; in_updates >= 0 && form == PER_ROW && t <= AT_ZERO_POINTS; t++)
+        l.step[t] = broadcast_step(of[t], of[AT_SOURCE]->rank - 1, in_updates);
+    return l;
+}
+
+static void describe_part(plan *p, const view *tensors, const tk_quant_update_scatter_args *args,
+                          int index, affine_form form)
+{
+    scatter_tiling *t = (scatter_tiling *)p->tiling;
+    scatter_part *part = &t->parts[index];
+    const cache_tensors c = tensors_of_part(index);
+    const view *of[NEST_TENSORS] = {
+        &tensors[part->tensors[AT_SOURCE] = c.updates],
+        &tensors[part->tensors[AT_TARGET] = c.var],
+        &tensors[part->tensors[AT_SCALES] = form == MEASURED ? c.scale_cache : c.scales],
+        &tensors[part->tensors[AT_ZERO_POINTS] = c.zero_points],
+    };
+    const view *var = of[AT_TARGET];
+    const int axis = (int)axis_of(args, index, var->rank);
+
+    part->slabs = t->updates;
+    part->position_rows = 1;
+    nest_clear(&part->rows);
+    for (int d = 1; d < var->rank - 1; d++) {
+        if (d == axis && t->paged)
+            continue;
+        nest_add(&part->rows, steps_along(of, form, d - (t->paged && d > axis), d));
+        if (d != axis)
+            *(d < axis && !t->paged ? &part->slabs : &part->position_rows) *= var->shape[d];
+    }
+    part->update = steps_along(of, form, 0, -1);
+    part->batch = steps_along(of, form, -1, 0);
+    part->position = steps_along(of, form, -1, axis);
+}
+
+/* Only the tokens that have slots are read, and only their places written. */
+static void count_traffic(plan *p, const view *tensors, affine_form form)
+{
+    const scatter_tiling *t = (const scatter_tiling *)p->tiling;
+    p->bytes_written = 0;
+    for (const scatter_part *part = t->parts; part < t->parts + t->part_count; part++) {
+        const view *updates = &tensors[part->tensors[AT_SOURCE]];
+        const int64_t rows = t->updates * part->rows.count, elements = rows * last_length(updates);
+        p->bytes_read -= (updates->elements - elements) * dtype_bytes(updates->dtype);
+        p->bytes_written += elements + (form == MEASURED ? 4 * rows : 0);
+    }
+}
+
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
 {
     (void)error;
     const tk_quant_update_scatter_args *args = raw;
-    const view *var = &tensors[SCATTER_VAR], *updates = &tensors[SCATTER_UPDATES];
-    const view *indices = &tensors[SCATTER_INDICES];
-    const view *scales = &tensors[SCATTER_SCALES], *zero_points = &tensors[SCATTER_ZERO_POINTS];
+    const view *var = &tensors[SCATTER_VAR], *updates = &tensors[SCATTER_UPDATES],
+               *indices = &tensors[SCATTER_INDICES];
+    const affine_form form = present(&tensors[SCATTER_SCALE_CACHE]) ? MEASURED
+                             : args->per_row                        ? PER_ROW
+                                                                    : PER_CHANNEL;
+    const bool multiplies = args->reciprocal_scale || form == MEASURED;
     scatter_tiling *t = (scatter_tiling *)p->tiling;
 
-    t->axis = axis_of(args, var->rank);
-    t->updates = t->slabs = updates->shape[0];
-    t->positions = updates->shape[t->axis];
-    t->position_rows = 1;
-    nest_clear(&t->rows);
-    for (int d = 1; d < var->rank - 1; d++) {
-        nest_add(&t->rows, (loop){updates->shape[d], {updates->step[d], var->step[d]}});
-        if (d != t->axis)
-            *(d < t->axis ? &t->slabs : &t->position_rows) *= updates->shape[d];
-    }
-    t->update_step = updates->step[0];
+    t->paged = args->paged != 0;
+    t->axis = axis_of(args, 0, var->rank);
+    t->updates = indices->shape[0];
+    t->positions = t->paged ? 1 : updates->shape[t->axis];
     t->batches = var->shape[0];
-    t->batch_step = var->step[0];
     t->axis_length = var->shape[t->axis];
-    t->axis_step = var->step[t->axis];
     t->index_dtype = indices->dtype;
     t->names_batch = indices->rank == 2;
     t->index_step = indices->step[0];
     t->pair_step = t->names_batch ? indices->step[1] : 0;
+    t->skip_slot = args->skip_slot.kind == TK_UNSET ? -1 : args->skip_slot.as.integer;
 
-    p->bytes_written = updates->elements;
-    tk_describe_affine(&t->affine, p, updates, var, scales, zero_points, nest_inner(&t->rows),
-                       !args->reciprocal_scale);
+    t->part_count = present(&tensors[SCATTER_VALUE_VAR]) ? 2 : 1;
+    for (int i = 0; i < t->part_count; i++)
+        describe_part(p, tensors, args, i, form);
+    count_traffic(p, tensors, form);
+    for (scatter_part *part = t->parts; part < t->parts + t->part_count; part++) {
+        const int *of = part->tensors;
+        const loop inner = nest_inner(&part->rows);
+        tk_describe_affine(
+            &part->affine, p,
+            (const view *[]){&tensors[of[0]], &tensors[of[1]], &tensors[of[2]], &tensors[of[3]]},
+            form, &inner, !multiplies);
+        if (form == MEASURED)
+            part->affine.rule = tk_scale_rule(var->dtype, args->top_floor, args->top_ceiling,
+                                              args->reciprocal_scale != 0);
+    }
     weigh_common(t, &p->budget);
-    p->key = SCATTER_KEY(var->dtype, updates->dtype, round_mode_of(args, var->dtype),
-                         args->reciprocal_scale != 0) |
-             KEY_FIELD(SCATTER_SCALES_SHIFT, scales->dtype) |
-             KEY_FIELD(SCATTER_ZERO_POINTS_SHIFT, zero_points->dtype);
+
+    p->key = SCATTER_KEY(var->dtype, updates->dtype, round_mode_of(args, var->dtype), multiplies) |
+             KEY_FIELD(SCATTER_SCALES_SHIFT, t->parts[0].affine.scales.dtype) |
+             KEY_FIELD(SCATTER_ZERO_POINTS_SHIFT, t->parts[0].affine.zero_points.dtype) |
+             KEY_FIELD(SCATTER_FORM_SHIFT, form) | KEY_FIELD(SCATTER_PAGED_SHIFT, t->paged) |
+             KEY_FIELD(SCATTER_PARTS_SHIFT, t->part_count - 1);
     return TK_OK;
 }
 
@@ -251,41 +248,66 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 
 static const tk_tensor_info tensors[] = {
     {ARG(var, "the cache, of rank 3 to 8"), CACHE_DTYPES, TK_UPDATED},
-    {ARG(indices, "[B] offsets, or [B, 2] of (batch, offset)"), INDEX_DTYPES, TK_INPUT},
+    {ARG(indices, "[B] offsets, [B, 2] of (batch, offset), or slots"), INDEX_DTYPES, TK_INPUT},
     {ARG(updates, "as var, but B long, and no longer along the axis"), FLOAT_DTYPES, TK_INPUT},
-    {ARG(quant_scales, "one for each channel, or one"), SCALE_DTYPES, TK_INPUT},
+    {ARG(quant_scales, "one for each channel, or one"), SCALE_DTYPES, TK_INPUT, .optional = true},
     {ARG(quant_zero_points, "one for each channel, or one"), ZERO_POINT_DTYPES, TK_INPUT,
      .optional = true},
+    {ARG(scale_cache, "in place of quant_scales: gets a scale for each row of var"), DTYPE(F32),
+     TK_UPDATED, .optional = true},
+    {ARG(value_var, "a second cache, under the same indices"), CACHE_DTYPES, TK_UPDATED,
+     .optional = true},
+    {ARG(value_updates, "its updates"), FLOAT_DTYPES, TK_INPUT, .optional = true},
+    {ARG(value_quant_scales, "its scales"), SCALE_DTYPES, TK_INPUT, .optional = true},
+    {ARG(value_quant_zero_points, "its zero points"), ZERO_POINT_DTYPES, TK_INPUT,
+     .optional = true},
+    {ARG(value_scale_cache, "its scale cache"), DTYPE(F32), TK_UPDATED, .optional = true},
 };
 
 static const tk_attribute_info attributes[] = {
     {ARG(axis, "the dimension that offsets run along (-2)"), TK_NUMBER},
     {ARG(reciprocal_scale, "multiply by the scales, not divide"), TK_FLAG},
-    {ARG(round_mode, "rint, or for hifloat8 round or hybrid"), TK_CHOICE, round_modes},
+    {ARG(round_mode, "rint, or for hifloat8 round or hybrid"), TK_CHOICE, tk_round_modes},
+    {ARG(paged, "indices has a slot for each token, and updates no axis"), TK_FLAG},
+    {ARG(per_row, "scales broadcast to the rows (heads), not the channels"), TK_FLAG},
+    {ARG(skip_slot, "a slot to skip, as negative ones are"), TK_NUMBER},
+    {ARG(value_axis, "the axis of value_var, if it is another"), TK_NUMBER},
+    {ARG(top_floor, "the least that a row's largest magnitude counts as (1e-8)"), TK_NUMBER},
+    {ARG(top_ceiling, "the most that it counts as"), TK_NUMBER},
 };
 
+static const tk_choice forms[] = {
+    {"channel", PER_CHANNEL}, {"row", PER_ROW}, {"dynamic", MEASURED}, {0}};
+static const tk_choice index_kinds[] = {{"offsets", 0}, {"slots", 1}, {0}};
+static const tk_choice part_counts[] = {{"one", 0}, {"two", 1}, {0}};
 static const tk_choice operations[] = {{"divide", 0}, {"multiply", 1}, {0}};
 
 static const tk_key_field key_fields[] = {
     {"var", SCATTER_VAR_SHIFT, 6, tk_cache_choices},
     {"updates", SCATTER_UPDATES_SHIFT, 6, tk_float_choices},
-    {"round_mode", SCATTER_ROUND_SHIFT, 2, round_modes + 1},
+    {"round_mode", SCATTER_ROUND_SHIFT, 2, tk_round_modes + 1},
     {"scaling", SCATTER_MULTIPLY_SHIFT, 1, operations},
     {"scales", SCATTER_SCALES_SHIFT, 6, tk_scale_choices},
     {"zero_points", SCATTER_ZERO_POINTS_SHIFT, 6, tk_zero_point_choices},
+    {"scales_per", SCATTER_FORM_SHIFT, 2, forms},
+    {"indices", SCATTER_PAGED_SHIFT, 1, index_kinds},
+    {"caches", SCATTER_PARTS_SHIFT, 1, part_counts},
 };
+
+#define OF_FIRST_PART(member) offsetof(scatter_tiling, parts[0].member)
 
 static const tiling_field tiling_fields[] = {
     TILING_FIELD(scatter_tiling, updates),
-    TILING_FIELD(scatter_tiling, slabs),
+    {"slabs", OF_FIRST_PART(slabs)},
     TILING_FIELD(scatter_tiling, positions),
-    TILING_FIELD(scatter_tiling, position_rows),
-    {"channels", offsetof(scatter_tiling, affine.channels)},
-    TILING_FIELD(scatter_tiling, tile_rows),
-    TILING_FIELD(scatter_tiling, tile_channels),
-    {"joined_rows", offsetof(scatter_tiling, affine.joined)},
-    {"gathered", offsetof(scatter_tiling, affine.gathered)},
-    {"streaming", offsetof(scatter_tiling, affine.streaming)},
+    {"position_rows", OF_FIRST_PART(position_rows)},
+    {"channels", OF_FIRST_PART(affine.channels)},
+    {"tile_rows", OF_FIRST_PART(tile_rows)},
+    {"tile_channels", OF_FIRST_PART(tile_channels)},
+    {"joined_rows", OF_FIRST_PART(affine.joined)},
+    {"gathered", OF_FIRST_PART(affine.gathered)},
+    {"staged", OF_FIRST_PART(affine.staged)},
+    {"streaming", OF_FIRST_PART(affine.streaming)},
 };
 
 const operator_def tk_quant_update_scatter_def = {
@@ -298,6 +320,6 @@ const operator_def tk_quant_update_scatter_def = {
     LIST(split),
     LIST(key_field),
     LIST(tiling_field),
-    .infer = infer,
+    .infer = tk_check_scatter,
     .describe = describe,
 };

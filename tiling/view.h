@@ -49,8 +49,7 @@ static inline int64_t last_step(const view *v)
 
 static inline int64_t view_bytes(const view *v)
 {
-    const int64_t bytes = v->elements * dtype_bytes(v->dtype);
-    return v->dtype == TK_INT4 ? bytes / 2 : bytes;
+    return bytes_of(v->dtype, v->elements);
 }
 
 static inline bool has_shape(const view *v, int rank, const int64_t *shape)

@@ -16,7 +16,10 @@ static void expand(request *r, const char *dtype)
 {
     const int64_t rows = r->shape.shape[0], columns = r->shape.shape[1];
     const int64_t groups = r->shape.rank == 3 ? r->shape.shape[2] : 1;
-    request_default(r, "x", "%s:%" PRId64 "x%" PRId64, dtype, rows, 2 * columns);
+    char *up = r->sources[tensor_named(r->op, "up")];
+    request_default(r, "x", "%s:%" PRId64 "x%" PRId64, dtype, rows, (*up ? 1 : 2) * columns);
+    if (same_name(up, "beside"))
+        snprintf(up, PATH_MAX, "%s:%" PRId64 "x%" PRId64, dtype, rows, columns);
     if (r->shape.rank == 3) {
         request_default(r, "group_index", "int64:%" PRId64 ":groups=%" PRId64, groups, rows);
         request_default(r, "smooth_scales", "f32:channel");
@@ -28,8 +31,13 @@ static void expand(request *r, const char *dtype)
 #define PER_TENSOR " quant-mode=static smooth-scales=f32:tensor offsets=f32:tensor"
 #define PER_CHANNEL " quant-mode=static smooth-scales=f32:channel offsets=f32:channel"
 
+static const char *const engine_variants[] = {
+    "y-dtype=int8",  "up=beside", "interleaved", "gate=gelu_tanh", "gate=clamped interleaved",
+    OUTPUT_VARIANTS, NULL};
+
 const suite swiglu_quant_suite = {
-    .shape_help = "ROWSxN, or ROWSxNxG for G uneven groups with smoothing; x is [ROWS, 2N]",
+    .shape_help = "ROWSxN, or ROWSxNxG for G uneven groups with smoothing; x is [ROWS, 2N], or "
+                  "[ROWS, N] with --up beside",
     .least_rank = 2,
     .most_rank = 3,
     .dtype = TK_BF16,
@@ -43,6 +51,7 @@ const suite swiglu_quant_suite = {
             {"experts", "shape=4096x768x64"},
             {"small-model", "shape=512x1536"},
             {"odd", "shape=37x1001"},
+            {"engines", "shape=2048x14336", .cold = true, .slow = true, engine_variants},
             {0},
         },
     .variants =
@@ -56,6 +65,7 @@ const suite swiglu_quant_suite = {
             "dtype=bf16" PER_CHANNEL,
             "dtype=f16" PER_CHANNEL,
             "dtype=f32" PER_CHANNEL,
+
             NULL,
         },
 };

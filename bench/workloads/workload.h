@@ -9,7 +9,8 @@ typedef struct workload {
     const char *name;
     const char *settings; /* as for request_set_all */
     bool cold;
-    bool slow; /* left out unless its operator is named */
+    bool slow;                   /* left out unless its operator is named */
+    const char *const *variants; /* in place of the suite's */
 } workload;
 
 typedef struct suite {
@@ -24,6 +25,11 @@ typedef struct suite {
     const workload *workloads;   /* up to a NULL name */
     const char *const *variants; /* more settings, for each workload in turn; up to a NULL */
 } suite;
+
+/* The variants that quantize and swiglu_quant share. */
+#define OUTPUT_VARIANTS                                                                            \
+    "y-dtype=uint8", "y-dtype=e4m3fn", "quant-mode=asymmetric", "block-size=32", "block-size=128", \
+        "block-size=128 y-dtype=e4m3fn", "y-dtype=q8_0", "y-dtype=q8_K"
 
 const suite *suite_of(const tk_operator *op);
 void expand_shape(request *r);

@@ -68,9 +68,11 @@ typedef enum tk_dtype {
     TK_UINT64 = 17,
     TK_COMPLEX64 = 18,
     TK_COMPLEX128 = 19,
+    TK_Q8_0 = 20, /* ggml's: an f16 scale and 32 int8 */
+    TK_Q8_K = 21, /* ggml's: an f32 scale, 256 int8, and the int16 sum of each 16 */
 } tk_dtype;
 
-/* A dtype is stored in packs: one element for most, two for int4. */
+/* A dtype is stored in packs: one element for most, and more for int4, q8_0 and q8_K. */
 typedef struct tk_dtype_info {
     const char *name;      /* as messages and the command spell it: "bf16" */
     const char *long_name; /* as NumPy and PyTorch spell it: "bfloat16" */

@@ -13,6 +13,14 @@ typedef struct tk_dequantize_args {
     const tk_tensor *zero_points; /* optional; int32, bf16 */
 
     const tk_tensor *out; /* f32, f16, bf16: the shape of q */
+
+    /* Scales and zero points are for rows and not for channels: they broadcast to q without its
+     * last dimension. That reads scales per head, a scale cache, or what tk_quantize wrote. */
+    int32_t per_row;
+
+    /* Or they are for 32, 64 or 128 channels, and broadcast to [..., ceil(channels / block_size)].
+     */
+    int32_t block_size;
 } tk_dequantize_args;
 
 TK_API tk_status tk_dequantize_plan(tk_plan *plan, const tk_dequantize_args *args,

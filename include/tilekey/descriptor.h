@@ -79,6 +79,12 @@ TK_API const tk_key_field *tk_operator_key_field(const tk_operator *op, int32_t 
 TK_API tk_status tk_infer_outputs(const tk_operator *op, const void *args, tk_tensor *outputs,
                                   uint32_t *required, tk_error *error);
 
+/* The same for outputs of these dtypes, which can decide whether there are others: q8_0 needs no
+ * `scale`. `dtypes` has an entry for each tensor, and TK_NO_DTYPE takes the default. */
+TK_API tk_status tk_infer_outputs_as(const tk_operator *op, const void *args,
+                                     const tk_dtype *dtypes, tk_tensor *outputs, uint32_t *required,
+                                     tk_error *error);
+
 /* As tk_OPERATOR_plan and tk_OPERATOR, for any operator. */
 TK_API tk_status tk_plan_operator(tk_plan *plan, const tk_operator *op, const void *args,
                                   const tk_options *options, tk_error *error);

@@ -5,7 +5,11 @@
  *
  * j runs along `axis`; indices[i] gives the offset, and perhaps the batch. Every index is checked
  * before any write. Where two updates cover the same place the later one wins. Nothing else in var
- * is touched, and the cost does not depend on var's size. */
+ * is touched, and the cost does not depend on var's size.
+ *
+ * A row is one run of the last dimension: in a model, one head of one token. A cache whose keys are
+ * transposed, or interleaved with its values, is described by its strides. docs/engines.md has the
+ * layouts of some engines. */
 #ifndef TILEKEY_QUANT_UPDATE_SCATTER_H
 #define TILEKEY_QUANT_UPDATE_SCATTER_H
 
@@ -29,12 +33,39 @@ typedef struct tk_quant_update_scatter_args {
     const tk_tensor *updates;
 
     /* Each has as many elements as the last dimension, or one. */
-    const tk_tensor *quant_scales;      /* f32, bf16 */
+    const tk_tensor *quant_scales;      /* f32, bf16; absent if there is a scale_cache */
     const tk_tensor *quant_zero_points; /* optional; int32, bf16 */
 
     tk_scalar axis;           /* any dimension but the first and the last; -2 if unset */
     int32_t reciprocal_scale; /* multiply by the scales, which is faster than dividing */
     int32_t round_mode;       /* a tk_round_mode */
+
+    /* Optional and updated, f32: as var, without the last dimension. Each row is then scaled by its
+     * own largest magnitude, as in tk_quantize's dynamic mode, and its scale is written here: the
+     * multiplier, with reciprocal_scale. hifloat8's Q is 15. */
+    const tk_tensor *scale_cache;
+
+    /* Optional: a second cache under the same indices, such as the values beside the keys. It has
+     * the dtypes of the first, its lengths in dimension 0 and along the axis, and its kind of
+     * scale. */
+    const tk_tensor *value_var;
+    const tk_tensor *value_updates;
+    const tk_tensor *value_quant_scales;
+    const tk_tensor *value_quant_zero_points;
+    const tk_tensor *value_scale_cache;
+
+    /* Dimension 0 of var counts pages, and indices is [tokens] of slots: page * page length +
+     * position along the axis. updates has no axis, and may have more tokens than there are slots;
+     * those are not read. Negative slots are skipped. */
+    int32_t paged;
+
+    /* Scales and zero points are for rows and not for channels: they broadcast to the updates
+     * without their last dimension. For [tokens, heads, channels], [heads] is one for each head. */
+    int32_t per_row;
+
+    tk_scalar skip_slot;              /* one more slot to skip */
+    tk_scalar value_axis;             /* `axis` if unset */
+    tk_scalar top_floor, top_ceiling; /* for a scale_cache */
 } tk_quant_update_scatter_args;
 
 TK_API tk_status tk_quant_update_scatter_plan(tk_plan *plan,

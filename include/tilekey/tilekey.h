@@ -13,6 +13,7 @@
 #include "dequantize.h"
 #include "matrix_diag.h"
 #include "quant_update_scatter.h"
+#include "quantize.h"
 #include "swiglu_quant.h"
 #include "unique.h"
 

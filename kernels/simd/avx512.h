@@ -23,6 +23,36 @@ INLINE vi16 vi16_min(vi16 a, vi16 b)
 {
     return (vi16)simde_mm512_min_epi16(BITS(a), BITS(b));
 }
+INLINE vi16 vi16_max(vi16 a, vi16 b)
+{
+    return (vi16)simde_mm512_max_epi16(BITS(a), BITS(b));
+}
+
+INLINE vu32 vu32_evens(vu32 a, vu32 b)
+{
+    return (vu32)simde_mm512_shuffle_ps(FLOATS(a), FLOATS(b), 0x88);
+}
+
+INLINE vu32 vu32_odds(vu32 a, vu32 b)
+{
+    return (vu32)simde_mm512_shuffle_ps(FLOATS(a), FLOATS(b), 0xDD);
+}
+
+INLINE vu8 vu8_zip_low(vu8 a, vu8 b)
+{
+    return (vu8)simde_mm512_unpacklo_epi8(BITS(a), BITS(b));
+}
+
+INLINE vu8 vu8_zip_high(vu8 a, vu8 b)
+{
+    return (vu8)simde_mm512_unpackhi_epi8(BITS(a), BITS(b));
+}
+
+INLINE vu64 vu8_sums(vu8 v)
+{
+    return (vu64)simde_mm512_sad_epu8(BITS(v), BITS(vu8_splat(0)));
+}
+
 INLINE vu8 vu8_min(vu8 a, vu8 b)
 {
     return (vu8)simde_mm512_min_epu8(BITS(a), BITS(b));
@@ -58,6 +88,15 @@ INLINE vu8 vu8_shuffle(vu8 v, vu8 index)
 INLINE vu8 vu8_load_groups(const void *from)
 {
     return (vu8)simde_mm512_broadcast_i32x4(simde_mm_loadu_si128(from));
+}
+
+INLINE vu8 vu8_join_groups(const char *from, int64_t step)
+{
+    simde__m512i v = BITS(vu8_load_groups(from));
+    v = simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)(from + step)), 1);
+    v = simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)(from + 2 * step)), 2);
+    return (vu8)simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)(from + 3 * step)),
+                                        3);
 }
 
 INLINE vi16 vi16_pack(vi32 a, vi32 b)

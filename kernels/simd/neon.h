@@ -25,6 +25,36 @@ INLINE vi16 vi16_min(vi16 a, vi16 b)
 {
     return (vi16)simde_vminq_s16(I16(a), I16(b));
 }
+INLINE vi16 vi16_max(vi16 a, vi16 b)
+{
+    return (vi16)simde_vmaxq_s16(I16(a), I16(b));
+}
+
+INLINE vu32 vu32_evens(vu32 a, vu32 b)
+{
+    return (vu32)simde_vuzp1q_s32(I32(a), I32(b));
+}
+
+INLINE vu32 vu32_odds(vu32 a, vu32 b)
+{
+    return (vu32)simde_vuzp2q_s32(I32(a), I32(b));
+}
+
+INLINE vu8 vu8_zip_low(vu8 a, vu8 b)
+{
+    return (vu8)simde_vzip1q_u8(U8(a), U8(b));
+}
+
+INLINE vu8 vu8_zip_high(vu8 a, vu8 b)
+{
+    return (vu8)simde_vzip2q_u8(U8(a), U8(b));
+}
+
+INLINE vu64 vu8_sums(vu8 v)
+{
+    return (vu64)simde_vpaddlq_u32(simde_vpaddlq_u16(simde_vpaddlq_u8(U8(v))));
+}
+
 INLINE vu8 vu8_min(vu8 a, vu8 b)
 {
     return (vu8)simde_vminq_u8(U8(a), U8(b));

@@ -24,6 +24,36 @@ INLINE vi16 vi16_min(vi16 a, vi16 b)
 {
     return (vi16)simde_mm_min_epi16(BITS(a), BITS(b));
 }
+INLINE vi16 vi16_max(vi16 a, vi16 b)
+{
+    return (vi16)simde_mm_max_epi16(BITS(a), BITS(b));
+}
+
+INLINE vu32 vu32_evens(vu32 a, vu32 b)
+{
+    return (vu32)simde_mm_shuffle_ps(FLOATS(a), FLOATS(b), 0x88);
+}
+
+INLINE vu32 vu32_odds(vu32 a, vu32 b)
+{
+    return (vu32)simde_mm_shuffle_ps(FLOATS(a), FLOATS(b), 0xDD);
+}
+
+INLINE vu8 vu8_zip_low(vu8 a, vu8 b)
+{
+    return (vu8)simde_mm_unpacklo_epi8(BITS(a), BITS(b));
+}
+
+INLINE vu8 vu8_zip_high(vu8 a, vu8 b)
+{
+    return (vu8)simde_mm_unpackhi_epi8(BITS(a), BITS(b));
+}
+
+INLINE vu64 vu8_sums(vu8 v)
+{
+    return (vu64)simde_mm_sad_epu8(BITS(v), BITS(vu8_splat(0)));
+}
+
 INLINE vu8 vu8_min(vu8 a, vu8 b)
 {
     return (vu8)simde_mm_min_epu8(BITS(a), BITS(b));

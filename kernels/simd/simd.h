@@ -3,11 +3,15 @@
  * Lane-wise arithmetic is written with C's operators, on the types below. Each target's header
  * adds, through SIMDe, what has no operator:
  *
- *   vf32_min, vf32_max      either operand may come back if one is NaN
- *   vi32_max, vi16_min, vu8_min, vi8_abs, vu8_sub_saturating
+ *   vf32_min, vf32_max      a NaN in the second operand comes back; in the first, either may
+ *   vi32_max, vi16_min, vi16_max, vu8_min, vi8_abs, vu8_sub_saturating
+ *   vu32_evens, vu32_odds   every other lane of two vectors, in the order of one pack
+ *   vu8_zip_low, vu8_zip_high          bytes of two vectors in turn, from half of each group of 16
+ *   vu8_sums                of each eight bytes
  *   vu32_lookup8            a table of eight, by the low three bits of each lane
  *   vu8_shuffle             bytes within each group of 16, by an index below 16; 0x80 gives zero
  *   vu32_permute            lanes from anywhere; only where a vector is more than one group
+ *   vu8_join_groups         likewise: see vu8_load_each_group
  *   vu8_load_groups         the same 16 bytes in every group
  *   vu32_load_high, vi32_load_i8       16 bits into the top of each lane; a signed byte
  *   vi16_pack, vi8_pack, vu8_pack      two vectors into one, saturating, in "pack order"
@@ -100,6 +104,24 @@ INLINE vu8 vu8_gather(vu8 v, vu32 lanes, vu8 bytes)
     return vu8_shuffle(v, bytes);
 }
 
+/* Each group of 16 bytes from its own place, `step` bytes after the last. */
+INLINE vu8 vu8_load_each_group(const char *from, int64_t step)
+{
+#if VECTOR_BYTES == 16
+    (void)step;
+    return vu8_load(from, 0);
+#else
+    return vu8_join_groups(from, step);
+#endif
+}
+
+INLINE void vu8_store_group(void *to, vu8 v, int group)
+{
+    typedef uint64_t half_groups __attribute__((vector_size(16)));
+    const half_groups bytes = {((vu64)v)[2 * group], ((vu64)v)[2 * group + 1]};
+    memcpy(to, &bytes, sizeof bytes);
+}
+
 /* a * b + c where the product is exact, so that fusing is a matter of speed alone. */
 INLINE vf32 vf32_exact_product_add(vf32 a, vf32 b, vf32 c)
 {
@@ -117,12 +139,19 @@ INLINE vu64 vu64_load_u32(const void *from)
     return __builtin_convertvector(narrow, vu64);
 }
 
+/* The larger of each two neighbouring lanes: those of a, and then those of b. */
+INLINE vi32 vi32_max_of_pairs(vi32 a, vi32 b)
+{
+    return (vi32)vi16_in_order(
+        (vi16)vi32_max((vi32)vu32_evens((vu32)a, (vu32)b), (vi32)vu32_odds((vu32)a, (vu32)b)));
+}
+
 INLINE int32_t vi32_max_across(vi32 v)
 {
-    int32_t largest = v[0];
-    for (int i = 1; i < LANES; i++)
-        largest = v[i] > largest ? v[i] : largest;
-    return largest;
+    UNROLLED
+    for (int lanes = LANES; lanes > 1; lanes /= 2)
+        v = vi32_max_of_pairs(v, v);
+    return v[0];
 }
 
 /* Stores past the caches if `streaming`. The address must then be aligned. */

@@ -39,7 +39,7 @@ extern const driver tk_dequantize_driver;
 
 #define ROW(q, out)                                           \
     {DEQUANTIZE_KEY(TK_##q, TK_##out), &tk_dequantize_driver, \
-     &(const affine_stages){q##_to_##out, widen_factors}},
+     &(const affine_stages){q##_to_##out, &FOR_TARGET(affine_tools)}},
 static const kernel kernels[] = {EACH_KERNEL(ROW)};
 
 const kernel_table FOR_TARGET(dequantize) = {DEQUANTIZE_KEY(63, 63), kernels, COUNT_OF(kernels)};

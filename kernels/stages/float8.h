@@ -31,7 +31,7 @@ INLINE vi32 fp8_rounded(fp8_format f, vf32 v)
     return vi32_add_halves((vu32)sum, 128 >> f.fraction_bits);
 }
 
-INLINE vu8 encode_fp8(tk_dtype dtype, const vf32 v[4])
+INLINE vu8 encode_fp8(tk_dtype dtype, const vf32 v[4], bool finite)
 {
     const fp8_format f = fp8_format_of(dtype);
     const int16_t excess = (int16_t)((127 + f.least_exponent + 23 - f.fraction_bits) << 7);
@@ -42,7 +42,7 @@ INLINE vu8 encode_fp8(tk_dtype dtype, const vf32 v[4])
                           (uint16_t)excess) >>
                    (7 - f.fraction_bits);
     vu8 bytes = vu8_min(vu8_pack(codes[0], codes[1]), vu8_splat(f.largest)) | (signs_of(v) & 0x80);
-    if (__builtin_expect(may_have_nan(v), 0))
+    if (!finite && __builtin_expect(may_have_nan(v), 0))
         bytes = SELECT(vu8, nans_of(v), vu8_splat(0x7F), bytes);
     return vu8_in_order(bytes);
 }
@@ -179,7 +179,7 @@ INLINE vu8 encode_bytes(tk_dtype dtype, tk_round_mode mode, const vf32 v[4])
 {
     return dtype == TK_INT8       ? encode_int8(v)
            : dtype == TK_HIFLOAT8 ? encode_hifloat8(mode, v)
-                                  : encode_fp8(dtype, v);
+                                  : encode_fp8(dtype, v, false);
 }
 
 /* Vector number `index` of a run. Exact. */

@@ -106,8 +106,8 @@ INLINE vu8 saturate_int4(vu8 bytes)
     return vu8_min(vu8_sub_saturating(bytes ^ 0x80, vu8_splat(120)), vu8_splat(15)) ^ 8;
 }
 
-/* Writes a step of bytes to its place in a run of int8; or their low halves to one of int4. */
-INLINE void write_integers(tk_dtype dtype, void *run, vu8 bytes, step s, bool streaming)
+/* Writes a step of bytes to its place in a run; or their low halves to one of int4. */
+INLINE void write_bytes(tk_dtype dtype, void *run, vu8 bytes, step s, bool streaming)
 {
     if (dtype != TK_INT4) {
         step_write(run, &bytes, 1, s, streaming);

@@ -2,6 +2,7 @@
 #include "tiling/quant_update_scatter.h"
 
 #include "kernels/stages/affine.h"
+#include "kernels/stages/tops.h"
 
 enum { DIVIDE, MULTIPLY };
 
@@ -18,9 +19,21 @@ INLINE void quantise(tk_dtype updates, int scaling, bool shifted, tk_dtype var, 
             if (shifted)
                 v[k] += widen(TK_F32, zero_points, k);
         }
-        write_integers(var, target, encode_bytes(var, mode, v), s, streaming);
+        write_bytes(var, target, encode_bytes(var, mode, v), s, streaming);
     });
 }
+
+#define MEASURE(updates)                                                                           \
+    static void measure_##updates(int32_t *tops, const char *source, int64_t pitch, int64_t rows,  \
+                                  int64_t count)                                                   \
+    {                                                                                              \
+        for (int64_t row = 0; row < rows; row += LANES)                                            \
+            vu8_store(tops + row, 0,                                                               \
+                      (vu8)tops_of(TK_##updates, source + row * pitch, pitch, rows - row, count)); \
+    }
+MEASURE(F32)
+MEASURE(F16)
+MEASURE(BF16)
 
 /* ---- One list makes both the functions and the table's rows ---- */
 
@@ -44,10 +57,11 @@ EACH_KERNEL(STAGE)
 
 extern const driver tk_quant_update_scatter_driver;
 
-#define ROW(var, mode, updates, scaling)                            \
-    {SCATTER_KEY(TK_##var, TK_##updates, TK_ROUND_##mode, scaling), \
-     &tk_quant_update_scatter_driver,                               \
-     &(const affine_stages){updates##_##scaling##_##var##_##mode, widen_factors}},
+#define ROW(var, mode, updates, scaling)                                                     \
+    {SCATTER_KEY(TK_##var, TK_##updates, TK_ROUND_##mode, scaling),                          \
+     &tk_quant_update_scatter_driver,                                                        \
+     &(const affine_stages){updates##_##scaling##_##var##_##mode, &FOR_TARGET(affine_tools), \
+                            measure_##updates}},
 static const kernel kernels[] = {EACH_KERNEL(ROW)};
 
 const kernel_table FOR_TARGET(quant_update_scatter) = {SCATTER_KEY(63, 63, 3, 1), kernels,

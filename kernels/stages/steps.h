@@ -3,8 +3,8 @@
 #ifndef KERNELS_STAGES_STEPS_H
 #define KERNELS_STAGES_STEPS_H
 
+#include "kernels/kernel.h"
 #include "kernels/simd/simd.h"
-#include "tiling/partition.h"
 
 /* The usual step: four vectors of f32, which quantise to one vector of bytes. */
 enum { STEP = 4 * LANES };
@@ -46,9 +46,9 @@ typedef struct step {
         }                                                                  \
     } while (0)
 
-/* Room for one operand of a partial step. */
+/* Room for one operand of a partial step, of up to a pair of f32 for each element. */
 typedef struct spare {
-    vu8 vectors[4];
+    vu8 vectors[8];
 } spare;
 
 /* Where a step can read whole vectors of an operand, whose elements are `size` bytes and start at
@@ -65,6 +65,11 @@ INLINE const void *step_read(spare *room, const void *first, int64_t size, step 
 INLINE const void *step_source(spare *room, const void *run, int64_t size, step s)
 {
     return step_read(room, (const char *)run + s.at * size, size, s);
+}
+
+INLINE const void *step_factors(spare *room, factors f, step s)
+{
+    return step_read(room, f.values + (s.at & f.wrap), 4, s);
 }
 
 /* Writes a step's results, of `size` bytes each, to their place in a run. */

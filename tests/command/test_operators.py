@@ -85,3 +85,24 @@ def test_unique_writes_only_the_distinct_values(command, rng):
     }
     np.testing.assert_equal(got, expected)
     assert got["counts"].dtype == np.int32
+
+
+def test_ggml_s_blocks_are_written_as_bytes_without_a_scale(command):
+    gate, up = np.full((2, 64), 32, np.float32), np.full((2, 64), 127 / 32, np.float32)
+    out = command.run("swiglu_quant", "--y-dtype", "q8_0", x=gate, up=up)
+    assert list(out) == ["y"]
+    assert out["y"].tolist() == [([0x00, 0x3C] + [127] * 32) * 2] * 2
+
+
+def test_a_transposed_cache_goes_back_as_it_came(command):
+    out = command.run(
+        *("quant_update_scatter", "--paged", "--transposed", "var"),
+        var=np.zeros((2, 3, 4), np.int8),
+        indices=np.array([6]),
+        updates=np.float32([[254, 4, -2]]),
+        scale_cache=np.zeros((2, 4), np.float32),
+    )
+    assert out["var"][1].tolist() == [[0, 0, 127, 0], [0, 0, 2, 0], [0, 0, -1, 0]]
+    assert out["scale_cache"][1].tolist() == [0, 0, 2, 0]
+    assert "no such input" in command("explain", "quantize", "--transposed", "y", status=2)
+    assert "rank 2" in command("explain", "quantize", "--shape", 9, "--transposed", "x", status=2)

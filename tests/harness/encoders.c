@@ -39,15 +39,48 @@ void check_encoding(encoder how, const float *values, int64_t count, int targets
     }
 }
 
+static void fill_factors(const tk_tensor *values)
+{
+    if (values->dtype != TK_INT32) {
+        const double size = one_in(2) ? 1 : 0.03;
+        fill_normal(values, size, one_in(3) ? 20 : 0);
+    }
+    for (int64_t i = 0; values->dtype == TK_INT32 && i < element_count(values); i++)
+        set_bits(values, i, one_in(30) ? random_bits() : (uint64_t)random_between(-20, 20));
+}
+
 void add_channel_values(example *e, const char *name, tk_dtype dtype, int64_t channels)
 {
     if (dtype == TK_NO_DTYPE)
         return;
     const int64_t shape[] = {1, 1, one_in(4) ? 1 : channels};
     const int rank = (int)random_between(shape[2] != 1, 3);
-    const tk_tensor *values = example_add(e, name, dtype, rank, shape + 3 - rank);
-    if (dtype != TK_INT32)
-        fill_normal(values, one_in(2) ? 1 : 0.03, one_in(3) ? 20 : 0);
-    for (int64_t i = 0; dtype == TK_INT32 && i < element_count(values); i++)
-        set_bits(values, i, one_in(30) ? random_bits() : (uint64_t)random_between(-20, 20));
+    fill_factors(example_add(e, name, dtype, rank, shape + 3 - rank));
+}
+
+void add_broadcast_values(example *e, const char *name, tk_dtype dtype, int rank,
+                          const int64_t *shape)
+{
+    if (dtype == TK_NO_DTYPE)
+        return;
+    int64_t own[TK_MAX_RANK] = {0};
+    for (int d = 0; d < rank; d++)
+        own[d] = one_in(3) ? 1 : shape[d];
+    const int dropped = one_in(2) ? 0 : (int)random_between(0, rank);
+    fill_factors(example_add(e, name, dtype, rank - dropped, own + dropped));
+}
+
+void add_top_bounds(example *e, bool may_have_ceiling)
+{
+    if (one_in(4))
+        example_set_number(e, "top_floor", tk_real(one_in(2) ? 1e-30 : 1.5));
+    if (may_have_ceiling && one_in(4))
+        example_set_number(e, "top_ceiling", tk_integer(ONE_OF(2, 40)));
+}
+
+void transpose_rows(tk_tensor *t)
+{
+    t->strided = true;
+    t->strides[t->rank - 1] = t->shape[t->rank - 2];
+    t->strides[t->rank - 2] = 1;
 }

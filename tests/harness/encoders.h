@@ -19,4 +19,14 @@ void check_encoding(encoder how, const float *values, int64_t count, int targets
 /* Adds scales or zero points of this dtype, unless it is TK_NO_DTYPE, in one of their shapes. */
 void add_channel_values(example *e, const char *name, tk_dtype dtype, int64_t channels);
 
+/* The same for values that broadcast to a shape. */
+void add_broadcast_values(example *e, const char *name, tk_dtype dtype, int rank,
+                          const int64_t *shape);
+
+/* Sometimes sets top_floor, and top_ceiling if it may. */
+void add_top_bounds(example *e, bool may_have_ceiling);
+
+/* Gives a contiguous tensor the strides of one whose last two dimensions are swapped in memory. */
+void transpose_rows(tk_tensor *t);
+
 #endif

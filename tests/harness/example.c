@@ -63,6 +63,24 @@ tk_tensor *example_add_output(example *e, const char *name, tk_dtype dtype)
     return example_add(e, name, dtype ? dtype : t->dtype, t->rank, t->shape);
 }
 
+static void *attribute(example *e, const char *name)
+{
+    for (int i = 0; tk_operator_attribute(e->op, i); i++)
+        if (strcmp(name, tk_operator_attribute(e->op, i)->name) == 0)
+            return e->args + tk_operator_attribute(e->op, i)->offset;
+    FAIL_TEST("%s has no attribute %s", e->op->name, name);
+}
+
+void example_set(example *e, const char *name, int32_t value)
+{
+    *(int32_t *)attribute(e, name) = value;
+}
+
+void example_set_number(example *e, const char *name, tk_scalar value)
+{
+    *(tk_scalar *)attribute(e, name) = value;
+}
+
 tk_tensor *set_values(tk_tensor *t, int count, const double *values)
 {
     for (int64_t i = 0; i < element_count(t); i++)

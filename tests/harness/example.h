@@ -24,6 +24,10 @@ tk_tensor *example_add(example *e, const char *name, tk_dtype dtype, int rank,
 /* Adds an output of the shape that the library infers; TK_NO_DTYPE takes the default dtype. */
 tk_tensor *example_add_output(example *e, const char *name, tk_dtype dtype);
 
+/* Sets a flag or a choice, or a number, by its name. */
+void example_set(example *e, const char *name, int32_t value);
+void example_set_number(example *e, const char *name, tk_scalar value);
+
 #define SHAPE(...)                                                                     \
     (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (const int64_t[]) \
     {                                                                                  \

@@ -11,10 +11,16 @@ static void fma_all(float *out, const float *a, const float *b, const float *c, 
                   (vu8)vf32_fma(widen(TK_F32, a, i), widen(TK_F32, b, i), widen(TK_F32, c, i)));
 }
 
-static void gate_all(float *out, const float *a, int64_t count)
+static void gate_all(float *out, const float *in, tk_gate gate, int64_t count)
 {
-    for (int64_t i = 0; i < count / LANES; i++)
-        vu8_store(out, i, (vu8)silu(widen(TK_F32, a, i)));
+    for (int64_t i = 0; i < count / LANES; i++) {
+        const vf32 a = widen(TK_F32, in, i);
+        vu8_store(out, i,
+                  (vu8)(gate == TK_SILU ? silu(a)
+                        : gate == TK_GELU_TANH
+                            ? gelu_tanh(a)
+                            : clamped_silu(a, vf32_splat(1.702f), vf32_splat(7))));
+    }
 }
 
 static void round_all(int32_t *out, const float *in, int64_t count)
@@ -56,7 +62,7 @@ static bool tail(void *to, const void *from, int64_t bytes)
     memset(&room, 0xFF, sizeof room);
     tail_load(room.vectors, 4, from, bytes);
     bool padded = true;
-    for (size_t i = (size_t)bytes; i < sizeof room; i++)
+    for (size_t i = (size_t)bytes; i < 4 * sizeof *room.vectors; i++)
         padded &= ((const char *)&room)[i] == 0;
     tail_store(to, room.vectors, bytes);
     return padded;

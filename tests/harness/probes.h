@@ -3,11 +3,12 @@
 #define TESTS_HARNESS_PROBES_H
 
 #include "tests/harness/targets.h"
+#include "tilekey/swiglu_quant.h"
 
 typedef struct probes {
     const char *target;
     void (*fma)(float *out, const float *a, const float *b, const float *c, int64_t count);
-    void (*gate)(float *out, const float *a, int64_t count);
+    void (*gate)(float *out, const float *a, tk_gate gate, int64_t count); /* with its defaults */
     void (*round)(int32_t *out, const float *in, int64_t count);
     void (*to_int8)(int8_t *out, const float *in, int64_t count);
     void (*widen)(float *out, const uint16_t *in, tk_dtype dtype, int64_t count);

@@ -87,6 +87,27 @@ void set_number(const tk_tensor *t, int64_t number, double value)
     set_bits(t, number, encode(t->dtype, value));
 }
 
+float get_broadcast(const tk_tensor *t, int rank, const int64_t *index)
+{
+    int64_t number = 0;
+    for (int d = 0; d < t->rank; d++)
+        number = number * t->shape[d] + index[rank - t->rank + d] % t->shape[d];
+    return (float)get_number(t, number);
+}
+
+void index_of_element(int64_t *index, const tk_tensor *t, int64_t number)
+{
+    for (int d = t->rank - 1; d >= 0; number /= t->shape[d--])
+        index[d] = number % t->shape[d];
+}
+
+float scalar_or(tk_scalar number, float unset)
+{
+    return number.kind == TK_UNSET  ? unset
+           : number.kind == TK_REAL ? (float)number.as.real
+                                    : (float)number.as.integer;
+}
+
 /* ---- Floats in IEEE's layout ---- */
 
 typedef struct layout {

@@ -26,6 +26,14 @@ void set_number(const tk_tensor *t, int64_t number, double value);
 uint64_t encode(tk_dtype dtype, double value);
 uint8_t encode_hifloat8(float value, bool hybrid);
 
+/* The value at these indices of a shape that the tensor broadcasts to. */
+float get_broadcast(const tk_tensor *t, int rank, const int64_t *index);
+
+/* The indices of an element, by its row-major number. */
+void index_of_element(int64_t *index, const tk_tensor *t, int64_t number);
+
+float scalar_or(tk_scalar number, float unset);
+
 uint32_t bits_of_float(float value);
 float float_of_bits(uint32_t bits);
 

@@ -1,36 +1,94 @@
+#include <math.h>
+#include <stdlib.h>
+
 #include "tests/reference/reference.h"
 
-static float channel_value(const tk_tensor *values, int64_t channel)
+typedef struct cache {
+    const tk_tensor *var, *updates, *scales, *zero_points, *scale_cache;
+    tk_scalar axis;
+} cache;
+
+/* The number of the row of var that a row of the updates goes to, or -1. */
+static int64_t place_of(const tk_quant_update_scatter_args *args, const cache *c,
+                        const int64_t *from)
 {
-    return (float)get_number(values, channel % element_count(values));
+    const tk_tensor *var = c->var, *indices = args->indices;
+    const int64_t axis = ((c->axis.kind ? c->axis.as.integer : -2) + var->rank) % var->rank;
+    int64_t to[TK_MAX_RANK] = {0}, place = 0;
+    for (int d = 0; d < var->rank; d++)
+        to[d] = from[d - (args->paged && d > axis)];
+    if (args->paged) {
+        const int64_t slot = from[0] < indices->shape[0] ? get_integer(indices, from[0]) : -1;
+        if (slot < 0 || (args->skip_slot.kind && slot == args->skip_slot.as.integer))
+            return -1;
+        to[0] = slot / var->shape[axis];
+        to[axis] = slot % var->shape[axis];
+    } else if (indices->rank == 2) {
+        to[0] = get_integer(indices, 2 * from[0]);
+        to[axis] += get_integer(indices, 2 * from[0] + 1);
+    } else {
+        to[axis] += get_integer(indices, from[0]);
+    }
+    for (int d = 0; d < var->rank - 1; d++)
+        place = place * var->shape[d] + to[d];
+    return place;
+}
+
+static float factor(const tk_quant_update_scatter_args *args, const cache *c,
+                    const tk_tensor *values, const int64_t *from, int64_t channel)
+{
+    return args->per_row ? get_broadcast(values, c->updates->rank - 1, from)
+                         : (float)get_number(values, channel % element_count(values));
+}
+
+static void scale_row(const tk_quant_update_scatter_args *args, const cache *c, float *u,
+                      int64_t channels, const int64_t *from, int64_t place)
+{
+    if (c->scale_cache) {
+        const float q = reference_q(c->var->dtype),
+                    top = reference_top(u, channels, args->top_floor, args->top_ceiling);
+        set_number(c->scale_cache, place, args->reciprocal_scale ? q / top : top / q);
+        for (int64_t i = 0; i < channels; i++)
+            u[i] = isnan(top) ? 0 : u[i] * (q / top);
+        return;
+    }
+    for (int64_t i = 0; i < channels; i++) {
+        const float scale = factor(args, c, c->scales, from, i);
+        u[i] = args->reciprocal_scale ? u[i] * scale : u[i] / scale;
+        if (c->zero_points)
+            u[i] += factor(args, c, c->zero_points, from, i);
+    }
+}
+
+static void scatter(const tk_quant_update_scatter_args *args, cache c)
+{
+    tk_tensor rows = *c.updates;
+    const int64_t channels = rows.shape[--rows.rank];
+    float *u = calloc((size_t)channels + 1, sizeof *u);
+    for (int64_t row = 0; u && row < element_count(&rows); row++) {
+        int64_t from[TK_MAX_RANK] = {0};
+        index_of_element(from, &rows, row);
+        const int64_t place = place_of(args, &c, from);
+        if (place < 0)
+            continue;
+        for (int64_t i = 0; i < channels; i++)
+            u[i] = (float)get_number(c.updates, row * channels + i);
+        scale_row(args, &c, u, channels, from, place);
+        for (int64_t i = 0; i < channels; i++)
+            set_bits(c.var, place * channels + i,
+                     args->round_mode == TK_ROUND_HYBRID ? encode_hifloat8(u[i], true)
+                                                         : encode(c.var->dtype, u[i]));
+    }
+    free(u);
 }
 
 void reference_quant_update_scatter(const void *arguments)
 {
-    const tk_quant_update_scatter_args *args = arguments;
-    const tk_tensor *var = args->var, *updates = args->updates;
-    const int rank = var->rank;
-    const int64_t axis = ((args->axis.kind ? args->axis.as.integer : -2) + rank) % rank;
-
-    for (int64_t i = 0; i < element_count(updates); i++) {
-        int64_t index[TK_MAX_RANK] = {0}, rest = i, place = 0;
-        for (int d = rank - 1; d >= 0; rest /= updates->shape[d--])
-            index[d] = rest % updates->shape[d];
-        const int64_t update = index[0], channel = i % var->shape[rank - 1];
-        if (args->indices->rank == 2)
-            index[0] = get_integer(args->indices, 2 * update);
-        index[axis] +=
-            get_integer(args->indices, args->indices->rank == 2 ? 2 * update + 1 : update);
-        for (int d = 0; d < rank; d++)
-            place = place * var->shape[d] + index[d];
-
-        const float u = (float)get_number(updates, i),
-                    scale = channel_value(args->quant_scales, channel);
-        float v = args->reciprocal_scale ? u * scale : u / scale;
-        if (args->quant_zero_points)
-            v += channel_value(args->quant_zero_points, channel);
-        set_bits(var, place,
-                 args->round_mode == TK_ROUND_HYBRID ? encode_hifloat8(v, true)
-                                                     : encode(var->dtype, v));
-    }
+    const tk_quant_update_scatter_args *a = arguments;
+    scatter(a, (cache){a->var, a->updates, a->quant_scales, a->quant_zero_points, a->scale_cache,
+                       a->axis});
+    if (a->value_var)
+        scatter(a, (cache){a->value_var, a->value_updates, a->value_quant_scales,
+                           a->value_quant_zero_points, a->value_scale_cache,
+                           a->value_axis.kind ? a->value_axis : a->axis});
 }

@@ -9,10 +9,21 @@
 #define DECLARE_REFERENCE(name) void reference_##name(const void *arguments);
 TK_OPERATORS(DECLARE_REFERENCE)
 
-/* The gate's written sequence of operations. */
-float reference_gate(float a);
+/* tk_quantize on values that a function gives, and not on args->x. */
+typedef float value_source(const void *context, int64_t row, int64_t column, int64_t columns);
+void reference_quantiser(const tk_quantize_args *args, value_source *value, const void *context);
 
-/* Whether a value is within the gate's bound of the formula in float64. */
-bool gate_is_close(float a, float value);
+/* The largest magnitude, within its bounds; NaN if any value is not finite. */
+float reference_top(const float *values, int64_t count, tk_scalar floor, tk_scalar ceiling);
+float reference_q(tk_dtype dtype);
+
+/* The gates' written sequences of operations. The first is TK_SILU's. */
+float reference_gate(float a);
+float reference_gate_of(tk_gate gate, float a, float alpha, float limit);
+
+/* A gate's formula in float64, with the default alpha and limit; and whether a value is within that
+ * gate's bound of it. */
+double exact_gate(tk_gate gate, double a);
+bool gate_is_close(tk_gate gate, float a, float value);
 
 #endif

@@ -2,78 +2,78 @@
 
 #include "tests/reference/reference.h"
 
-float reference_gate(float a)
+static float over_one_plus_exp(float a, float z)
 {
     static const uint32_t eighths[8] = {0x3EFFFF67, 0x3EFB956E, 0x3EF83795, 0x3EF5FE73,
                                         0x3EF50487, 0x3EF566B4, 0x3EF7447C, 0x3EFAC03B};
-    const float clamped = fminf(fmaxf(a, -89), 32);
+    const float clamped = fminf(fmaxf(z, -89), 32);
     const float n = fmaf(clamped, -1.44269502f, 1124864.0f);
     const float u = fmaf(n, -0.693147182f, 779697.3125f) - clamped;
     const float power = float_of_bits(eighths[bits_of_float(n) % 8] + (bits_of_float(n) << 20));
     return a / fmaf(fmaf(u, u, 0.999530017f), power, 1);
 }
 
-bool gate_is_close(float a, float value)
+float reference_gate(float a)
 {
-    const double exact = a / (1 + exp(-(double)a));
+    return over_one_plus_exp(a, a);
+}
+
+/* A NaN goes through. */
+static float at_most(float value, float bound)
+{
+    return value > bound ? bound : value;
+}
+
+float reference_gate_of(tk_gate gate, float a, float alpha, float limit)
+{
+    if (gate == TK_GELU_TANH)
+        return over_one_plus_exp(a, a * fmaf(a * a, 0.0713548139f, 1.59576917f));
+    return gate == TK_SILU ? reference_gate(a)
+                           : over_one_plus_exp(at_most(a, limit), at_most(a, limit) * alpha);
+}
+
+double exact_gate(tk_gate gate, double a)
+{
+    if (gate == TK_CLAMPED && a > 7)
+        a = 7;
+    const double z = gate == TK_SILU      ? a
+                     : gate == TK_CLAMPED ? 1.702 * a
+                                          : 2 * sqrt(2 / M_PI) * (a + 0.044715 * a * a * a);
+    return a / (1 + exp(-z));
+}
+
+bool gate_is_close(tk_gate gate, float a, float value)
+{
+    const double exact = exact_gate(gate, a), size = fabs(exact);
     if (!isfinite(exact))
         return isnan(exact) ? isnan(value) : value == exact;
-    return fabs(value - exact) <= (fabs(exact) >= 1e-30 ? 1e-5 * fabs(exact) : 1e-30);
+    const double bound = gate == TK_SILU || size >= 1e-6 || fabsf(a) < 1 ? 1e-5 : 2e-5;
+    return fabs(value - exact) <= (size >= 1e-30 ? bound * size : 1e-30);
 }
 
-/* -1 for a row past the last group. */
-static int64_t group_of(const tk_swiglu_quant_args *args, int64_t row)
+static float gated(const void *arguments, int64_t row, int64_t column, int64_t n)
 {
-    if (!args->group_index)
-        return 0;
-    int64_t end = 0;
-    for (int64_t g = 0; g < args->group_index->shape[0]; g++) {
-        end = get_integer(args->group_index, g) + (args->group_list_type == TK_COUNT ? end : 0);
-        if (row < end)
-            return g;
-    }
-    return -1;
-}
-
-static float factor(const tk_swiglu_quant_args *args, const tk_tensor *factors, int64_t group,
-                    int64_t column)
-{
-    const int64_t each =
-        element_count(factors) / (args->group_index ? args->group_index->shape[0] : 1);
-    return (float)get_number(factors, group * each + column % each);
-}
-
-static float t_at(const tk_swiglu_quant_args *args, int64_t row, int64_t column, int64_t n)
-{
-    const float left = (float)get_number(args->x, 2 * n * row + column);
-    const float right = (float)get_number(args->x, 2 * n * row + n + column);
-    float t = args->activate_right ? reference_gate(right) * left : reference_gate(left) * right;
-    const int64_t group = group_of(args, row);
-    if (args->smooth_scales && group >= 0)
-        t *= factor(args, args->smooth_scales, group, column);
-    if (args->offsets && group >= 0)
-        t += factor(args, args->offsets, group, column);
-    return t;
+    const tk_swiglu_quant_args *args = arguments;
+    const int64_t first =
+        args->up ? n * row + column : 2 * n * row + (args->interleaved ? 2 * column : column);
+    const float left = (float)get_number(args->x, first);
+    const float right =
+        (float)(args->up ? get_number(args->up, first)
+                         : get_number(args->x, first + (args->interleaved ? 1 : n)));
+    const float a = args->activate_right ? right : left, limit = scalar_or(args->limit, 7);
+    float b = args->activate_right ? left : right;
+    if (args->gate == TK_CLAMPED)
+        b = -at_most(-at_most(b, limit), limit) + 1;
+    return reference_gate_of((tk_gate)args->gate, a, scalar_or(args->alpha, 1.702f), limit) * b;
 }
 
 void reference_swiglu_quant(const void *arguments)
 {
-    const tk_swiglu_quant_args *args = arguments;
-    const int64_t n = args->y->shape[args->y->rank - 1];
-    if (args->quant_mode == TK_STATIC) {
-        for (int64_t i = 0; i < element_count(args->y); i++)
-            set_number(args->y, i, t_at(args, i / n, i % n, n));
-        return;
-    }
-    const float q = args->y->dtype == TK_INT8 ? 127 : 7;
-    for (int64_t row = 0; row < element_count(args->scale); row++) {
-        float top = 1e-8f;
-        for (int64_t column = 0; column < n; column++) {
-            const float t = t_at(args, row, column, n);
-            top = isfinite(t) && !isnan(top) ? fmaxf(top, fabsf(t)) : NAN;
-        }
-        for (int64_t column = 0; column < n; column++)
-            set_number(args->y, row * n + column, t_at(args, row, column, n) * (q / top));
-        set_number(args->scale, row, args->scale_is_multiplier ? q / top : top / q);
-    }
+    const tk_swiglu_quant_args *a = arguments;
+    reference_quantiser(&(const tk_quantize_args){0, NULL, a->smooth_scales, a->offsets,
+                                                  a->group_index, a->y, a->scale, a->zero_point,
+                                                  a->quant_mode, a->group_list_type,
+                                                  a->scale_is_multiplier, a->block_size,
+                                                  a->top_floor, a->top_ceiling},
+                        gated, a);
 }
