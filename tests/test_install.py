@@ -10,22 +10,76 @@ def output_of(*command, **env):
     return subprocess.check_output(command, env=os.environ | env, text=True)
 
 
-@pytest.mark.parametrize("static", [False, True])
-def test_a_c_program_links_with_what_pkg_config_gives(root, build, tmp_path, static):
+CPLUSPLUS = """
+#include <tilekey/tilekey.h>
+int main() { return tk_operator_named("quantize") == nullptr; }
+"""
+
+
+@pytest.fixture(params=["shared", "static"])
+def libraries(request, build, tmp_path):
     output_of("meson", "install", "-C", build, "--no-rebuild", "--destdir", tmp_path)
     (description,) = tmp_path.rglob("tilekey.pc")
-    (header,) = tmp_path.rglob("tilekey.h")
-    libraries = description.parent.parent
-    if static:
-        for shared in libraries.glob("libtilekey.so*"):
+    if request.param == "static":
+        for shared in description.parent.parent.glob("libtilekey.so*"):
             shared.unlink()
+    (tmp_path / "second.cc").write_text(CPLUSPLUS)
+    return description.parent.parent
+
+
+def prefix_in(directory):
+    (header,) = directory.rglob("tilekey.h")
+    return header.parents[2]
+
+
+def test_programs_link_with_what_pkg_config_gives(root, libraries, tmp_path):
+    static = not (libraries / "libtilekey.so").exists()
     flags = output_of(
         *("pkg-config", "--cflags", "--libs", *["--static"] * static, "tilekey"),
-        f"--define-variable=prefix={header.parents[2]}",
-        PKG_CONFIG_PATH=f"{description.parent}:{os.environ.get('PKG_CONFIG_PATH', '')}",
-    )
-    output_of("cc", root / "examples" / "first.c", "-o", tmp_path / "first", *flags.split())
+        f"--define-variable=prefix={prefix_in(tmp_path)}",
+        PKG_CONFIG_PATH=f"{libraries / 'pkgconfig'}:{os.environ.get('PKG_CONFIG_PATH', '')}",
+    ).split()
+    output_of("cc", root / "examples" / "first.c", "-o", tmp_path / "first", *flags)
+    output_of("c++", "-pedantic-errors", tmp_path / "second.cc", "-o", tmp_path / "second", *flags)
     assert "127 times" in output_of(tmp_path / "first", LD_LIBRARY_PATH=str(libraries))
+    output_of(tmp_path / "second", LD_LIBRARY_PATH=str(libraries))
+
+
+@pytest.mark.usefixtures("libraries")
+def test_programs_link_with_what_cmake_finds(root, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.16)
+        project(user C CXX)
+        find_package(tilekey 99 QUIET)
+        if(tilekey_FOUND)
+          message(FATAL_ERROR "a later version was found")
+        endif()
+        find_package(tilekey 0.1 REQUIRED)
+        link_libraries(tilekey::tilekey)
+        add_executable(first {root}/examples/first.c)
+        add_executable(second second.cc)
+    """)
+    made = tmp_path / "made"
+    output_of(
+        "cmake", "-GNinja", "-S", tmp_path, "-B", made, f"-DCMAKE_PREFIX_PATH={prefix_in(tmp_path)}"
+    )
+    output_of("ninja", "-C", made)
+    assert "127 times" in output_of(made / "first")
+    output_of(made / "second")
+
+
+def test_it_builds_as_a_meson_subproject(root, tmp_path):
+    (tmp_path / "subprojects").mkdir()
+    (tmp_path / "subprojects" / "tilekey").symlink_to(root)
+    (tmp_path / "first.c").write_text((root / "examples" / "first.c").read_text())
+    (tmp_path / "meson.build").write_text("""
+        project('user', 'c', default_options: ['debug=false'])
+        executable('first', 'first.c', dependencies: dependency('tilekey'))
+    """)
+    made = tmp_path / "made"
+    output_of("meson", "setup", "--wrap-mode=forcefallback", "-Dtilekey:targets=[]", made, tmp_path)
+    output_of("ninja", "-C", made, "first")
+    assert "127 times" in output_of(made / "first")
 
 
 def test_only_the_headers_functions_are_exported(root, build):

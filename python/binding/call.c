@@ -99,16 +99,32 @@ static bool reinterpret(tk_tensor *t, tk_dtype dtype, const tk_operator *op, con
     const tk_dtype_info *type = tk_dtype_about(dtype);
     if (t->dtype == dtype)
         return true;
-    if (t->dtype != (type->bytes == 1 ? TK_UINT8 : TK_UINT16) || type->bytes > 2) {
+    const bool as_bytes = type->bytes == 1 || type->elements > 1;
+    if (as_bytes ? t->dtype != TK_UINT8 : t->dtype != TK_UINT16 || type->bytes != 2) {
         PyErr_Format(PyExc_TypeError,
                      "%s: %s is %s, but dtype says %s, which needs an array of that or of uint8",
                      op->name, name, tk_dtype_about(t->dtype)->name, type->name);
         return false;
     }
     t->dtype = dtype;
-    if (t->rank > 0)
-        t->shape[t->rank - 1] *= type->elements;
-    return true;
+    if (type->elements == 1 || t->rank == 0)
+        return true;
+
+    const int last = t->rank - 1;
+    bool whole = t->shape[last] % type->bytes == 0 &&
+                 (type->bytes == 1 || !t->strided || t->shape[last] == 0 || t->strides[last] == 1);
+    t->shape[last] = t->shape[last] / type->bytes * type->elements;
+    for (int d = 0; d < last; d++) {
+        whole &= !t->strided || t->shape[d] <= 1 || t->shape[last] == 0 ||
+                 t->strides[d] % type->bytes == 0;
+        t->strides[d] /= type->bytes;
+    }
+    if (!whole)
+        PyErr_Format(
+            PyExc_ValueError,
+            "%s: the rows of %s, and the steps between them, must be whole %s blocks of %d bytes",
+            op->name, name, type->name, type->bytes);
+    return whole;
 }
 
 static bool take_array(pending *p, int i, PyObject *array, tk_dtype dtype)
@@ -129,9 +145,10 @@ static bool make_output(pending *p, int i, const tk_tensor *wanted, PyObject *al
     const tk_dtype_info *type = tk_dtype_about(wanted->dtype);
     PyObject *shape = PyTuple_New(wanted->rank);
     for (int d = 0; shape && d < wanted->rank; d++)
-        PyTuple_SET_ITEM(
-            shape, d,
-            PyLong_FromLongLong(wanted->shape[d] / (d == wanted->rank - 1 ? type->elements : 1)));
+        PyTuple_SET_ITEM(shape, d,
+                         PyLong_FromLongLong(d == wanted->rank - 1 && type->elements > 1
+                                                 ? wanted->shape[d] / type->elements * type->bytes
+                                                 : wanted->shape[d]));
     PyObject *like = PyTuple_GET_ITEM(p->arrays, 0) == Py_None ? PyTuple_GET_ITEM(p->arrays, 1)
                                                                : PyTuple_GET_ITEM(p->arrays, 0);
     PyObject *array =
@@ -151,13 +168,11 @@ static bool make_outputs(pending *p, uint32_t missing, const tk_dtype *dtypes, P
     uint32_t required;
     tk_error error;
     link_arguments(args, &p->s);
-    if (tk_infer_outputs(p->s.op, args, wanted, &required, &error) != TK_OK)
+    if (tk_infer_outputs_as(p->s.op, args, dtypes, wanted, &required, &error) != TK_OK)
         return raise_error(&error);
     for (int i = 0; i < p->s.tensor_count; i++) {
         if (!(missing >> i & 1) || !wanted[i].dtype)
             continue;
-        if (dtypes[i])
-            wanted[i].dtype = dtypes[i];
         if (!make_output(p, i, &wanted[i], allocate))
             return false;
     }

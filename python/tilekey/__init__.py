@@ -8,6 +8,7 @@ from tilekey._operators import (
     dequantize,
     matrix_diag,
     quant_update_scatter,
+    quantize,
     swiglu_quant,
     unique,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "matrix_diag",
     "options",
     "quant_update_scatter",
+    "quantize",
     "splits",
     "swiglu_quant",
     "unique",

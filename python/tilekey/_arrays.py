@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 # No array library has these, so they are held as uint8.
-_AS_BYTES = {"int4": "uint8", "hifloat8": "uint8"}
+_AS_BYTES = {"int4": "uint8", "hifloat8": "uint8", "q8_0": "uint8", "q8_k": "uint8"}
 
 
 def is_tensor(array: Any) -> bool:
@@ -73,7 +73,7 @@ def export(array: Any, operator: str, name: str) -> Any:
 
 def typed(array: Any, dtype: Any) -> Any:
     """Tell the binding an array's dtype, given as a name or as NumPy's or PyTorch's own."""
-    if dtype is None:
+    if dtype is None or array is None:
         return array
     if not isinstance(dtype, str):
         dtype = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")

@@ -12,6 +12,54 @@ DType: TypeAlias = Any
 """A name such as "int8" or "float8_e4m3fn", or a dtype of NumPy or PyTorch."""
 
 
+QuantMode: TypeAlias = Literal["dynamic", "static", "asymmetric"]
+Outputs: TypeAlias = Array | tuple[Array | None, ...] | None
+
+
+def _outputs(out: Outputs, dtype: DType, quant_mode: str) -> tuple[Any, ...]:
+    """Return y, scale and perhaps zero_point for the binding, which makes each one that is `...`."""
+    y, scale, zero_point = (*out, None, None)[:3] if isinstance(out, tuple) else (out, None, None)
+    if y is None or dtype != "int8":
+        y = typed(... if y is None else y, dtype)
+    if zero_point is None and quant_mode == "asymmetric":
+        zero_point = ...
+    return y, ... if scale is None else scale, zero_point
+
+
+def quantize(
+    x: Array,
+    smooth_scales: Array | None = None,
+    offsets: Array | None = None,
+    group_index: Array | None = None,
+    *,
+    quant_mode: QuantMode = "dynamic",
+    group_list_type: Literal["cumsum", "count"] = "cumsum",
+    scale_is_multiplier: bool = False,
+    dtype: DType = "int8",
+    out: Outputs = None,
+    block_size: int | None = None,
+    top_floor: float | None = None,
+    top_ceiling: float | None = None,
+) -> Any:
+    """Smooth and quantise each row. Returns (y, scale), and in asymmetric mode a zero point too.
+
+    `dtype` is int8, uint8, int4, float8_e4m3fn, float8_e5m2, q8_0 or q8_K; the packed ones come as
+    their bytes, in uint8. `scale` is None in static mode and for ggml's blocks, and has a value for
+    each `block_size` columns if that is given. `out` is y, or a tuple like the result.
+
+    >>> y, scale = quantize(np.float32([[2, -254]]))
+    >>> y.tolist(), scale.tolist()
+    ([[1, -127]], [2.0])
+    """
+    blocks = None if block_size is None else str(block_size)
+    arrays = apply(
+        "quantize",
+        (x, smooth_scales, offsets, group_index, *_outputs(out, dtype, quant_mode)),
+        (quant_mode, group_list_type, scale_is_multiplier, blocks, top_floor, top_ceiling),
+    )
+    return arrays[4:7] if quant_mode == "asymmetric" else arrays[4:6]
+
+
 def swiglu_quant(
     x: Array,
     smooth_scales: Array | None = None,
@@ -19,57 +67,114 @@ def swiglu_quant(
     group_index: Array | None = None,
     *,
     activate_left: bool = True,
-    quant_mode: Literal["dynamic", "static"] = "dynamic",
+    quant_mode: QuantMode = "dynamic",
     group_list_type: Literal["cumsum", "count"] = "cumsum",
     scale_is_multiplier: bool = False,
     dtype: DType = "int8",
-    out: Array | tuple[Array, Array | None] | None = None,
-) -> tuple[Array, Array | None]:
-    """Gate one half of each row, multiply by the other, smooth and quantise. Returns (y, scale).
+    out: Outputs = None,
+    up: Array | None = None,
+    block_size: int | None = None,
+    top_floor: float | None = None,
+    top_ceiling: float | None = None,
+    interleaved: bool = False,
+    gate: Literal["silu", "gelu_tanh", "clamped"] = "silu",
+    alpha: float | None = None,
+    limit: float | None = None,
+) -> Any:
+    """Gate one half of each row and multiply by the other; then go on as `quantize` does.
 
-    `scale` is None in static mode. int4 comes as uint8, half as wide. `out` is y, or (y, scale).
+    With `up`, all of x is gated, and multiplied by that. With `interleaved`, the two alternate in
+    x. `alpha` and `limit` are the clamped gate's.
 
     >>> y, scale = swiglu_quant(np.float32([[32, 32, 1, -2]]))
     >>> y.tolist(), round(float(scale[0]) * 127)
     ([[64, -127]], 64)
     """
-    y, scale = out if isinstance(out, tuple) else (out, None)
-    if y is None or dtype != "int8":
-        y = typed(... if y is None else y, dtype)
+    blocks = None if block_size is None else str(block_size)
     arrays = apply(
         "swiglu_quant",
-        (x, smooth_scales, offsets, group_index, y, ... if scale is None else scale),
-        (quant_mode, group_list_type, not activate_left, scale_is_multiplier),
+        (x, smooth_scales, offsets, group_index, *_outputs(out, dtype, quant_mode), up),
+        (
+            quant_mode,
+            group_list_type,
+            not activate_left,
+            scale_is_multiplier,
+            blocks,
+            top_floor,
+            top_ceiling,
+            interleaved,
+            gate,
+            alpha,
+            limit,
+        ),
     )
-    return arrays[4], arrays[5]
+    return arrays[4:7] if quant_mode == "asymmetric" else arrays[4:6]
 
 
 def quant_update_scatter(
     var: Array,
     indices: Array,
     updates: Array,
-    quant_scales: Array,
+    quant_scales: Array | None = None,
     quant_zero_points: Array | None = None,
     *,
     axis: int = -2,
     reciprocal_scale: bool = False,
     round_mode: Literal["rint", "round", "hybrid"] | None = None,
     dtype: DType | None = None,
+    paged: bool = False,
+    skip_slot: int | None = None,
+    per_row: bool = False,
+    scale_cache: Array | None = None,
+    top_floor: float | None = None,
+    top_ceiling: float | None = None,
+    value_var: Array | None = None,
+    value_updates: Array | None = None,
+    value_quant_scales: Array | None = None,
+    value_quant_zero_points: Array | None = None,
+    value_scale_cache: Array | None = None,
+    value_axis: int | None = None,
 ) -> Array:
     """Quantise `updates` into the cache `var`, in place, and return it.
 
-    `indices` is [B] offsets along `axis`, or [B, 2] of (batch, offset). `dtype` says what a uint8
-    `var` holds, such as "hifloat8".
+    `indices` is [B] offsets along `axis`, or [B, 2] of (batch, offset); if `paged`, it is a slot for
+    each token, and `updates` has no axis. Scales are for channels, or with `per_row` for heads; or
+    each row finds its own, and writes it to `scale_cache`. The `value_` arguments are a second
+    cache. `dtype` says what a uint8 cache holds, such as "hifloat8".
 
     >>> cache, new = np.zeros((1, 3, 2), np.int8), np.float32([[[1, -2]]])
     >>> quant_update_scatter(cache, np.array([1]), new, np.float32([0.5])).tolist()
     [[[0, 0], [2, -4], [0, 0]]]
     """
-    cache = var if dtype is None else typed(var, dtype)
+    keys, values = (
+        (var, value_var) if dtype is None else (typed(var, dtype), typed(value_var, dtype))
+    )
     apply(
         "quant_update_scatter",
-        (cache, indices, updates, quant_scales, quant_zero_points),
-        (axis, reciprocal_scale, round_mode),
+        (
+            keys,
+            indices,
+            updates,
+            quant_scales,
+            quant_zero_points,
+            scale_cache,
+            values,
+            value_updates,
+            value_quant_scales,
+            value_quant_zero_points,
+            value_scale_cache,
+        ),
+        (
+            axis,
+            reciprocal_scale,
+            round_mode,
+            paged,
+            per_row,
+            skip_slot,
+            value_axis,
+            top_floor,
+            top_ceiling,
+        ),
     )
     return var
 
@@ -82,16 +187,22 @@ def dequantize(
     dtype: DType | None = None,
     source: DType | None = None,
     out: Array | None = None,
+    per_row: bool = False,
+    block_size: int | None = None,
 ) -> Array:
     """Return (q - zero_points) * scales as `dtype`: that of `out`, or else float32.
 
+    Scales are for channels; or they broadcast to the rows of q (`per_row`), or to its blocks.
     `source` says what a uint8 `q` holds.
 
     >>> dequantize(np.int8([2, -4]), np.float32([0.5])).tolist()
     [1.0, -2.0]
     """
     result = typed(... if out is None else out, dtype)
-    return apply("dequantize", (typed(q, source), scales, zero_points, result), ())[3]
+    blocks = None if block_size is None else str(block_size)
+    return apply("dequantize", (typed(q, source), scales, zero_points, result), (per_row, blocks))[
+        3
+    ]
 
 
 def _first(array: Array, count: int) -> Array:

@@ -1,10 +1,12 @@
 """Importing this module registers the operators as `torch.ops.tilekey.*`, for `torch.compile`.
 
 An operator's outputs cannot be absent, so one that a call does not have comes back empty: `scale`
-in static mode, and `inverse` or `counts` unless they are asked for. None has a gradient.
+in static mode, and `inverse` or `counts` unless they are asked for. Asymmetric mode has
+a third, and so operators of its own. None has a gradient.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,37 +24,96 @@ def _register(schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -
     torch.library.register_fake(f"tilekey::{name}", fake, lib=_library)
 
 
-def _swiglu_quant(x: Tensor, *factors: Tensor | None, **options: Any) -> tuple[Tensor, Tensor]:
-    y, scale = eager.swiglu_quant(x, *factors, **options)
-    return y, x.new_empty(0, dtype=torch.float32) if scale is None else scale
+# For each dtype of y: what holds it, and how many of those hold how many values.
+_HELD_AS = {
+    "int4": (torch.uint8, 1, 2),
+    "q8_0": (torch.uint8, 34, 32),
+    "q8_K": (torch.uint8, 292, 256),
+    "q8_k": (torch.uint8, 292, 256),
+    "e4m3fn": (torch.float8_e4m3fn, 1, 1),
+    "e5m2": (torch.float8_e5m2, 1, 1),
+}
 
 
-def _fake_swiglu_quant(
-    x: Tensor, *_: Any, quant_mode: str = "dynamic", dtype: str = "int8", **__: Any
-) -> tuple[Tensor, Tensor]:
-    divisor, held_as = (4, torch.uint8) if dtype == "int4" else (2, torch.int8)
-    y = x.new_empty((*x.shape[:-1], x.shape[-1] // divisor), dtype=held_as)
-    return y, x.new_empty(x.shape[:-1] if quant_mode == "dynamic" else 0, dtype=torch.float32)
+def _fake_quantize(
+    x: Tensor, *_: Any, quant_mode: str = "dynamic", dtype: str = "int8", **options: Any
+) -> tuple[Tensor, ...]:
+    *rows, n = x.shape
+    held_as, size, values = _HELD_AS.get(dtype) or (getattr(torch, dtype), 1, 1)
+    y = x.new_empty((*rows, n // values * size), dtype=held_as)
+    block = options.get("block_size")
+    spans = (
+        [0] if quant_mode == "static" or size > 1 else [*rows, -(-n // block)] if block else rows
+    )
+    scale = x.new_empty(spans, dtype=torch.float32)
+    return (
+        (y, scale, x.new_empty(rows, dtype=torch.int32))
+        if quant_mode == "asymmetric"
+        else (y, scale)
+    )
 
 
-_register(
-    "swiglu_quant(Tensor x, Tensor? smooth_scales=None, Tensor? offsets=None,"
-    " Tensor? group_index=None, *, bool activate_left=True, str quant_mode='dynamic',"
-    " str group_list_type='cumsum', bool scale_is_multiplier=False, str dtype='int8')"
-    " -> (Tensor, Tensor)",
-    _swiglu_quant,
+def _fake_swiglu_quant(x: Tensor, *tensors: Tensor | None, **options: Any) -> tuple[Tensor, ...]:
+    has_up = any(up is not None for up in tensors[3:])
+    return _fake_quantize(x if has_up else x[..., : x.shape[-1] // 2], **options)
+
+
+def _register_quantiser(name: str, arguments: str, fake: Callable[..., Any]) -> None:
+    def real(x: Tensor, *tensors: Tensor | None, **options: Any) -> tuple[Tensor, ...]:
+        options.update(zip(["up"], tensors[3:], strict=False))
+        y, scale, *rest = getattr(eager, name)(x, *tensors[:3], **options)
+        return y, x.new_empty(0, dtype=torch.float32) if scale is None else scale, *rest
+
+    def symmetric(*tensors: Any, **options: Any) -> tuple[Tensor, ...]:
+        if options.get("quant_mode") == "asymmetric":
+            raise ValueError(f"{name}: for quant_mode asymmetric, call {name}_asymmetric")
+        return real(*tensors, **options)
+
+    _register(f"{name}({arguments}) -> (Tensor, Tensor)", symmetric, fake)
+    without_mode = arguments.replace(" str quant_mode='dynamic',", "")
+    _register(
+        f"{name}_asymmetric({without_mode}) -> (Tensor, Tensor, Tensor)",
+        partial(real, quant_mode="asymmetric"),
+        partial(fake, quant_mode="asymmetric"),
+    )
+
+
+_TENSORS = "Tensor x, Tensor? smooth_scales=None, Tensor? offsets=None, Tensor? group_index=None"
+_BOUNDS = "float? top_floor=None, float? top_ceiling=None"
+_MODES = (
+    " str quant_mode='dynamic', str group_list_type='cumsum', bool scale_is_multiplier=False,"
+    f" str dtype='int8', int? block_size=None, {_BOUNDS}"
+)
+_register_quantiser("quantize", f"{_TENSORS}, *,{_MODES}", _fake_quantize)
+_register_quantiser(
+    "swiglu_quant",
+    f"{_TENSORS}, Tensor? up=None, *, bool activate_left=True,{_MODES}, bool interleaved=False,"
+    " str gate='silu', float? alpha=None, float? limit=None",
     _fake_swiglu_quant,
 )
 
+_BY_KEYWORD = [
+    "scale_cache",
+    "value_var",
+    "value_updates",
+    "value_quant_scales",
+    "value_quant_zero_points",
+    "value_scale_cache",
+]
 
-def _quant_update_scatter(*tensors: Tensor | None, **options: Any) -> None:
-    eager.quant_update_scatter(*tensors, **options)
+
+def _quant_update_scatter(*tensors: Any, **options: Any) -> None:
+    options.update(zip(_BY_KEYWORD, tensors[5:], strict=False))
+    eager.quant_update_scatter(*tensors[:5], **options)
 
 
 _register(
-    "quant_update_scatter(Tensor(a!) var, Tensor indices, Tensor updates, Tensor quant_scales,"
-    " Tensor? quant_zero_points=None, *, int axis=-2, bool reciprocal_scale=False,"
-    " str? round_mode=None, str? dtype=None) -> ()",
+    "quant_update_scatter(Tensor(a!) var, Tensor indices, Tensor updates, Tensor? quant_scales=None,"
+    " Tensor? quant_zero_points=None, Tensor(b!)? scale_cache=None, Tensor(c!)? value_var=None,"
+    " Tensor? value_updates=None, Tensor? value_quant_scales=None,"
+    " Tensor? value_quant_zero_points=None, Tensor(d!)? value_scale_cache=None, *, int axis=-2,"
+    " bool reciprocal_scale=False, str? round_mode=None, str? dtype=None, bool paged=False,"
+    f" int? skip_slot=None, bool per_row=False, int? value_axis=None, {_BOUNDS}) -> ()",
     _quant_update_scatter,
     lambda *_, **__: None,
 )
@@ -64,7 +125,7 @@ def _fake_dequantize(q: Tensor, *_: Any, dtype: torch.dtype | None = None, **__:
 
 _register(
     "dequantize(Tensor q, Tensor scales, Tensor? zero_points=None, *, ScalarType? dtype=None,"
-    " str? source=None) -> Tensor",
+    " str? source=None, bool per_row=False, int? block_size=None) -> Tensor",
     eager.dequantize,
     _fake_dequantize,
 )

@@ -16,6 +16,13 @@ ops = torch.ops.tilekey
 torch.manual_seed(0)
 X = torch.randn(5, 16)
 CACHE = torch.zeros(1, 9, 16, dtype=torch.int8)
+PAGED = {
+    "paged": True,
+    "scale_cache": torch.zeros(1, 9),
+    "value_var": CACHE.clone(),
+    "value_updates": -X,
+    "value_scale_cache": torch.zeros(1, 9),
+}
 
 
 @pytest.mark.parametrize(
@@ -23,7 +30,13 @@ CACHE = torch.zeros(1, 9, 16, dtype=torch.int8)
     [
         (ops.swiglu_quant, (X.bfloat16(), torch.ones(1, 8)), {}),
         (ops.swiglu_quant, (X.t()[:, :4],), {"quant_mode": "static", "dtype": "int4"}),
+        (ops.swiglu_quant, (X.repeat(1, 2),), {"up": X.repeat(1, 2), "dtype": "q8_0"}),
+        (ops.swiglu_quant_asymmetric, (X,), {"gate": "clamped", "interleaved": True, "limit": 1}),
+        (ops.quantize, (X.repeat(1, 3),), {"block_size": 32, "dtype": "uint8"}),
+        (ops.quantize_asymmetric, (X,), {}),
         (ops.quant_update_scatter, (CACHE, torch.tensor([2]), X[None], X[0]), {}),
+        (ops.quant_update_scatter, (CACHE, torch.tensor([2, -1]), X), PAGED),
+        (ops.dequantize, (CACHE, X[0, :9]), {"per_row": True}),
         (ops.dequantize, (CACHE, X[0]), {"dtype": torch.bfloat16}),
         (ops.unique, (X.round(),), {"return_counts": True}),
         (ops.unique, (X.long(),), {"return_inverse": True, "sorted": False}),
