@@ -7,7 +7,7 @@ typedef struct addresses {
 
 static addresses addresses_of(const call *c, int tensor)
 {
-    const extent *e = &c->plan->extents[tensor];
+    const extent *e = &c->plan->footprint.extents[tensor];
     const uintptr_t base = (uintptr_t)c->buffers[tensor];
     return (addresses){base + (uintptr_t)e->low, base + (uintptr_t)e->high};
 }
@@ -22,17 +22,13 @@ static const char *name_of(const call *c, int tensor)
     return c->plan->op->tensors[tensor].name;
 }
 
-#define EACH_TENSOR(i, set)                                                             \
-    for (int i##_left = (int)(set), i; i##_left && (i = __builtin_ctz(i##_left), true); \
-         i##_left &= i##_left - 1)
-
 static tk_status take_buffers(call *c, void *const *buffers, tk_error *error)
 {
     for (int i = 0; i < TK_MAX_TENSORS; i++)
         c->buffers[i] = (char *)c; /* never read, but offsets may be added to it */
-    EACH_TENSOR (i, c->plan->used) {
+    EACH_TENSOR (i, c->plan->footprint.used) {
         c->buffers[i] = buffers[i];
-        const int alignment = c->plan->extents[i].alignment;
+        const int alignment = c->plan->footprint.extents[i].alignment;
         if (!buffers[i])
             return FAIL(error, TK_ERROR_ARGUMENT, "%s has a NULL pointer, but it is not empty",
                         name_of(c, i));
@@ -55,16 +51,19 @@ static bool may_meet(const call *c, int output, int other)
 {
     const plan *p = c->plan;
     const bool same_start = c->buffers[output] == c->buffers[other];
-    if (p->written >> other & 1)
-        return !same_start && !(p->extents[output].dense && p->extents[other].dense);
-    return same_start && p->in_place >> other & 1;
+    if (p->footprint.written >> other & 1)
+        return !same_start &&
+               !(p->footprint.extents[output].dense && p->footprint.extents[other].dense);
+    return same_start && p->footprint.in_place >> other & 1;
 }
 
 static tk_status check_overlap(const call *c, tk_error *error)
 {
-    EACH_TENSOR (output, c->plan->written) {
+    EACH_TENSOR (output, c->plan->footprint.written) {
         const addresses written = addresses_of(c, output);
-        EACH_TENSOR (other, c->plan->used & ~(1U << output)) {
+        /* Two outputs are compared once. */
+        EACH_TENSOR (other, c->plan->footprint.used &
+                                ~(c->plan->footprint.written & ((2U << output) - 1))) {
             if (meet(written, addresses_of(c, other)) && !may_meet(c, output, other))
                 return FAIL(error, TK_ERROR_OVERLAP,
                             "%s is written, but its address range meets that of %s; give it "
@@ -86,7 +85,7 @@ static tk_status take_workspace(call *c, void *workspace, size_t bytes, tk_error
                     "the workspace has %zu bytes, but the plan needs %zu", workspace ? bytes : 0,
                     needed);
     const addresses scratch = {(uintptr_t)workspace, (uintptr_t)workspace + needed};
-    EACH_TENSOR (i, c->plan->used) {
+    EACH_TENSOR (i, c->plan->footprint.used) {
         if (meet(scratch, addresses_of(c, i)))
             return FAIL(error, TK_ERROR_OVERLAP,
                         "the workspace meets the address range of %s; give it memory of its own",

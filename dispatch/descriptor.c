@@ -61,8 +61,8 @@ tk_status tk_infer_outputs_as(const tk_operator *op, const void *args, const tk_
                     "op, dtypes, outputs or required is NULL, but all are needed");
     const operator_def *def = (const operator_def *)op;
     arguments a;
-    extent extents[TK_MAX_TENSORS];
-    const tk_status status = tk_check_inputs(&a, extents, def, args, dtypes, error);
+    footprint touched;
+    const tk_status status = tk_check_inputs(&a, &touched, def, args, dtypes, error);
     if (status != TK_OK) {
         tk_blame(error, op->name);
         return status;

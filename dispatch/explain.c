@@ -30,12 +30,12 @@ const char *tk_plan_split(const tk_plan *shell)
 
 int64_t tk_plan_bytes_read(const tk_plan *shell)
 {
-    return inside(shell)->bytes_read;
+    return inside(shell)->footprint.bytes_read;
 }
 
 int64_t tk_plan_bytes_written(const tk_plan *shell)
 {
-    return inside(shell)->bytes_written;
+    return inside(shell)->footprint.bytes_written;
 }
 
 const char *tk_plan_tiling(const tk_plan *shell, int32_t index, int64_t *value)

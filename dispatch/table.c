@@ -15,16 +15,18 @@ const operator_def *const tk_operators[OPERATOR_COUNT] = {TK_OPERATORS(OPERATOR_
 
 const kernel_table *tk_kernel_table(const target *t, const operator_def *op)
 {
-    for (int i = 0; i < OPERATOR_COUNT; i++)
-        if (tk_operators[i] == op)
-            return t->tables[i];
-    return NULL;
+    int i = 0;
+    while (tk_operators[i] != op)
+        i++;
+    return t->tables[i];
 }
 
 const kernel *tk_find_kernel(const kernel_table *table, uint64_t key)
 {
-    for (int i = 0; i < table->count; i++)
-        if (table->kernels[i].key == (key & table->mask))
-            return &table->kernels[i];
+    const uint64_t wanted = key & table->mask;
+#pragma GCC unroll 4
+    for (const kernel *k = table->kernels, *end = k + table->count; k != end; k++)
+        if (k->key == wanted)
+            return k;
     return NULL;
 }

@@ -94,7 +94,8 @@ class Tilekey(Plain):
     """The same with tilekey."""
 
     def quantise(self, gate_and_up: Tensor) -> tuple[Tensor, Any]:
-        return tk.swiglu_quant(gate_and_up, self.smooth)
+        y, scale = tk.swiglu_quant(gate_and_up, self.smooth)
+        return y, scale
 
     def remember(self, which: int, new: Tensor, position: int) -> Tensor:
         cache, scales = self.cache[which], self.scales[which]

@@ -12,7 +12,7 @@ static char *operand_at(const call *c, int which, int64_t row, int64_t column)
 
 static bool is_read(const call *c, int which)
 {
-    return c->plan->used >> which & 1;
+    return c->plan->footprint.used >> which & 1;
 }
 
 /* ---- rows and columns: the operands are used where they are, unless they are strided ---- */

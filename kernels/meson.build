@@ -4,6 +4,8 @@ driver_sources = files(
   'places.c',
   'repeat.c',
   'staging.c',
+  'unique/bucket.c',
+  'unique/buckets.c',
   'unique/hash.c',
   'unique/job.c',
   'unique/merge.c',

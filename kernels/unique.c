@@ -1,14 +1,15 @@
 /* unique's driver: makes the keys, and then lets the data choose among three ways.
  *
- *     phase   table                 hash                    sort
- *       0     make the keys, and find the least and the most
- *       1     count                 fill a dictionary
- *       2     add up the tables     merge the dictionaries  sort (also if a dictionary gave up)
- *       3     tally                 invert                  start merging
- *       4     write the values                              finish merging, and find the heads
- *       5     invert                                        tally, for first_seen
- *       6                                                   write everything
+ *     phase  table             hash               sort, by buckets      sort, by merging
+ *       0    make the keys, and find the least and the most
+ *       1    count             fill a dictionary
+ *       2    add up            merge them         count for each        sort slices
+ *       3    tally             invert             deal the keys         start merging
+ *       4    write the values                     sort each bucket      finish; find the heads
+ *       5    invert                               write the values      tally, for first_seen
+ *       6                                         invert                write everything
  *
+ * A dictionary that gives up leaves the call to a sort, and buckets that do to merging.
  * Every block works the choice out for itself, from the summaries, so all of them agree. */
 #include "kernels/staging.h"
 #include "kernels/unique/job.h"

@@ -30,7 +30,9 @@ static inline key_code key_code_of(tk_dtype dtype)
                               : dtype == TK_BF16 ? 7
                                                  : 0;
     const uint64_t infinity = fraction_bits ? ones >> 1 >> fraction_bits << fraction_bits : 0;
-    return (key_code){ones, dtype == TK_UINT8 || dtype == TK_BOOL ? 0 : ones ^ ones >> 1, infinity,
+    const bool has_sign =
+        !((DTYPE(BOOL) | DTYPE(UINT8) | DTYPE(UINT32) | DTYPE(UINT64)) >> dtype & 1);
+    return (key_code){ones, !has_sign ? 0 : ones ^ ones >> 1, infinity,
                       (infinity | infinity >> 1) & ~(ones ^ ones >> 1)};
 }
 
@@ -52,6 +54,11 @@ typedef struct unique_stages {
     /* Lists the places at which a word differs from the one before it, above its index; the first
      * place is one. Returns how many there are. It may write up to `count` entries. */
     int64_t (*find_heads)(int64_t *heads, const uint64_t *words, int64_t count, int index_bits);
+
+    /* Makes words of 32 bits for a bucket: the top `digit_bits` of (key - least), above the index.
+     * Returns the least key. */
+    uint64_t (*abridge)(uint32_t *words, const void *keys, int64_t count, int index_bits,
+                        int digit_bits);
 } unique_stages;
 
 extern const driver tk_unique_driver;

@@ -56,7 +56,7 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
                         dtype_name(tensors[i].dtype), dtype_name(dtype));
     }
     const int64_t shape[2] = {tensors[ADDR_VEC1].elements, tensors[ADDR_VEC2].elements};
-    outputs[ADDR_OUT] = demand_like(dtype, 2, shape);
+    require(&outputs[ADDR_OUT], dtype, 2, shape);
     outputs[ADDR_OUT].only_dtype = true;
     TRY(check_input(&tensors[ADDR_INPUT], shape, args->beta, error));
     TRY(check_coefficient(args->beta, "beta", dtype, error));
@@ -91,9 +91,9 @@ static int64_t broadcast_step(const view *v, int from_end)
 
 static void drop(plan *p, const view *tensors, int unread)
 {
-    if (p->used >> unread & 1)
-        p->bytes_read -= view_bytes(&tensors[unread]);
-    p->used &= ~(1U << unread);
+    if (p->footprint.used >> unread & 1)
+        p->footprint.bytes_read -= tensors[unread].bytes;
+    p->footprint.used &= ~(1U << unread);
     ((addr_tiling *)p->tiling)->operands[unread] = (spread){0};
 }
 
@@ -128,7 +128,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     };
     const spread *from = &t->operands[ADDR_INPUT], *to = &t->operands[ADDR_OUT];
     if (from->row_step == to->row_step && from->column_step == to->column_step)
-        p->in_place = 1U << ADDR_INPUT;
+        p->footprint.in_place = 1U << ADDR_INPUT;
     if (is_zero(args->beta))
         drop(p, tensors, ADDR_INPUT);
     if (is_zero(args->alpha)) {
@@ -145,7 +145,8 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
         const bool along_rows = i == ADDR_OUT || i == (t->transposed ? ADDR_VEC1 : ADDR_VEC2);
         if (t->columns == 1 && along_rows)
             *step = t->element_bytes;
-        t->staged |= p->used >> i & 1 && *step != t->element_bytes && (along_rows || *step != 0);
+        t->staged |=
+            p->footprint.used >> i & 1 && *step != t->element_bytes && (along_rows || *step != 0);
     }
     t->streaming = !t->staged && streaming_pays(p);
     p->key = ADDR_KEY(out->dtype, is_zero(args->beta), is_zero(args->alpha));

@@ -5,8 +5,8 @@
 /* A size above this is an uninitialised field, not a struct from a later release. */
 enum { MAX_STRUCT_BYTES = 4096 };
 
-tk_status tk_read_sized(void *ours, size_t our_size, const void *theirs, const char *name,
-                        tk_error *error)
+tk_status tk_read_other_size(void *ours, size_t our_size, const void *theirs, const char *name,
+                             tk_error *error)
 {
     if (!theirs)
         return FAIL(error, TK_ERROR_ARGUMENT, "%s is NULL, but it is required", name);
@@ -38,40 +38,76 @@ static tk_status check_choice(const tk_attribute_info *info, int32_t value, tk_e
                 allowed.text);
 }
 
-static tk_status check_attribute(const tk_attribute_info *info, const void *value, tk_error *error)
+/* Zero is always the default, and a flag may be anything. */
+static inline tk_status check_attribute(const tk_attribute_info *info, const void *value,
+                                        tk_error *error)
 {
-    if (info->kind == TK_CHOICE)
-        return check_choice(info, *(const int32_t *)value, error);
     const tk_scalar *number = value;
-    if (info->kind == TK_NUMBER && (number->kind < TK_UNSET || number->kind > TK_REAL))
+    if (info->kind == TK_NUMBER && (uint64_t)number->kind > TK_REAL)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "%s has kind %" PRId64 ", but it must be unset, tk_integer() or tk_real()",
                     info->name, number->kind);
+    return info->kind == TK_CHOICE && *(const int32_t *)value != 0
+               ? check_choice(info, *(const int32_t *)value, error)
+               : TK_OK;
+}
+
+/* Makes the view, and notes the tensor in the sets and the traffic. */
+static inline __attribute__((always_inline)) tk_status take_tensor(arguments *a, footprint *f,
+                                                                   int i, const tk_tensor *tensor,
+                                                                   const tk_tensor_info *info,
+                                                                   tk_error *error)
+{
+    view *v = &a->tensors[i];
+    if (!tensor) {
+        v->dtype = TK_NO_DTYPE; /* in parts, or compilers call on a slow string instruction */
+        v->rank = 0;
+        v->elements = v->bytes = 0;
+        memset(v->step, 0, sizeof v->step);
+        return TK_OK;
+    }
+    if (!view_plain_tensor(v, &f->extents[i], tensor, info->dtypes))
+        TRY(tk_view_any_tensor(v, &f->extents[i], tensor, info, error));
+    if (v->bytes == 0)
+        return TK_OK;
+    f->used |= 1U << i;
+    if (info->role == TK_INPUT) {
+        f->bytes_read += v->bytes;
+    } else {
+        f->written |= 1U << i;
+        f->bytes_written += v->bytes;
+    }
     return TK_OK;
 }
 
-tk_status tk_check_inputs(arguments *a, extent *extents, const operator_def *op, const void *args,
+tk_status tk_check_inputs(arguments *a, footprint *f, const operator_def *op, const void *args,
                           const tk_dtype *dtypes, tk_error *error)
 {
     TRY(tk_read_sized(a->args, op->about.args_bytes, args, "args", error));
-    for (int i = 0; i < op->attribute_count; i++)
-        TRY(check_attribute(&op->attributes[i], a->args + op->attributes[i].offset, error));
-    for (int i = 0; i < op->tensor_count; i++) {
+    int left = op->attribute_count;
+    for (const tk_attribute_info *info = op->attributes; left-- > 0; info++)
+        TRY(check_attribute(info, a->args + info->offset, error));
+
+    f->used = f->written = f->in_place = 0;
+    f->bytes_read = f->bytes_written = 0;
+    a->output_set = 0;
+    for (int i = 0, count = op->tensor_count; i < count; i++) {
         const tk_tensor_info *info = &op->tensors[i];
         const tk_tensor *tensor = tensor_in(a->args, info);
         if (info->role == TK_OUTPUT) {
+            a->output_set |= 1U << i;
             a->tensors[i].dtype = dtypes ? dtypes[i] : tensor ? tensor->dtype : TK_NO_DTYPE;
             continue;
         }
         if (!tensor && !info->optional)
             return FAIL(error, TK_ERROR_ARGUMENT, "%s is missing, but it is required", info->name);
-        TRY(tk_view_tensor(&a->tensors[i], &extents[i], tensor, info, error));
+        TRY(take_tensor(a, f, i, tensor, info, error));
     }
     return op->infer(a->tensors, a->args, a->outputs, error);
 }
 
-static tk_status check_demand(const view *v, const demand *d, const tk_tensor_info *info,
-                              tk_error *error)
+static inline __attribute__((always_inline)) tk_status
+check_demand(const view *v, const demand *d, const tk_tensor_info *info, tk_error *error)
 {
     if (!present(v) && d->presence == DEMAND_REQUIRED)
         return FAIL(error, TK_ERROR_ARGUMENT, "%s is missing, but this call writes it (%s)",
@@ -92,13 +128,11 @@ static tk_status check_demand(const view *v, const demand *d, const tk_tensor_in
     return TK_OK;
 }
 
-tk_status tk_check_outputs(arguments *a, extent *extents, const operator_def *op, tk_error *error)
+tk_status tk_check_outputs(arguments *a, footprint *f, const operator_def *op, tk_error *error)
 {
-    for (int i = 0; i < op->tensor_count; i++) {
+    EACH_TENSOR (i, a->output_set) {
         const tk_tensor_info *info = &op->tensors[i];
-        if (info->role != TK_OUTPUT)
-            continue;
-        TRY(tk_view_tensor(&a->tensors[i], &extents[i], tensor_in(a->args, info), info, error));
+        TRY(take_tensor(a, f, i, tensor_in(a->args, info), info, error));
         TRY(check_demand(&a->tensors[i], &a->outputs[i], info, error));
     }
     return TK_OK;

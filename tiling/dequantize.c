@@ -9,7 +9,8 @@ static tk_status check_factors(const view *values, const char *name, const view 
         return tk_check_row_values(values, name, q->rank - 1, q->shape, "rows of q", error);
     if (!args->block_size)
         return tk_check_channel_values(values, name, last_length(q), error);
-    demand blocks = demand_like(TK_F32, q->rank, q->shape);
+    demand blocks;
+    require(&blocks, TK_F32, q->rank, q->shape);
     blocks.shape[q->rank - 1] = ceil_div(last_length(q), args->block_size);
     return tk_check_row_values(values, name, q->rank, blocks.shape, "blocks of q", error);
 }
@@ -24,7 +25,7 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
     if (args->per_row && args->block_size)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "per_row and block_size are both set, but scales are for rows or for blocks");
-    outputs[DEQUANTIZE_OUT] = demand_like(TK_F32, q->rank, q->shape);
+    require(&outputs[DEQUANTIZE_OUT], TK_F32, q->rank, q->shape);
     TRY(check_factors(&tensors[DEQUANTIZE_SCALES], "scales", q, args, error));
     return check_factors(&tensors[DEQUANTIZE_ZERO_POINTS], "zero_points", q, args, error);
 }

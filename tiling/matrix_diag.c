@@ -13,11 +13,11 @@ static tk_status infer(const view *tensors, const void *args, demand *outputs, t
         return FAIL(error, TK_ERROR_SHAPE, "x has shape %s, but its rank must be from 1 to %d",
                     SHAPE_OF(x), TK_MAX_RANK - 1);
     int64_t bytes;
-    if (__builtin_mul_overflow(view_bytes(x), last_length(x), &bytes) || bytes > MAX_TENSOR_BYTES)
+    if (__builtin_mul_overflow(x->bytes, last_length(x), &bytes) || bytes > MAX_TENSOR_BYTES)
         return FAIL(error, TK_ERROR_SIZE, "x has shape %s, so y would be more than 2^56 bytes",
                     SHAPE_OF(x));
     demand *y = &outputs[DIAG_Y];
-    *y = demand_like(x->dtype, x->rank, x->shape);
+    require(y, x->dtype, x->rank, x->shape);
     y->shape[y->rank++] = last_length(x);
     y->only_dtype = true;
     return TK_OK;
@@ -95,7 +95,7 @@ static estimate estimate_copy(const plan *p)
     if (t->n != 1)
         return (estimate){"it takes only N = 1", .refused = true};
     return (estimate){"each matrix is its one element", .phases = 1, .units = t->matrices.count,
-                      .nanoseconds = (double)p->bytes_written * BYTE_NS};
+                      .nanoseconds = (double)p->footprint.bytes_written * BYTE_NS};
 }
 
 static estimate estimate_elements(const plan *p)
@@ -122,7 +122,8 @@ static estimate estimate_packed(const plan *p)
     return (estimate){"rows are so short that several are built in one register", .phases = 1,
                       .units = t->matrices.count,
                       .nanoseconds =
-                          (double)p->bytes_written / p->budget.vector_bytes * SHUFFLED_VECTOR_NS +
+                          (double)p->footprint.bytes_written / p->budget.vector_bytes *
+                              SHUFFLED_VECTOR_NS +
                           (x_adjacent ? stretches(t) : (double)t->matrices.count) * 4 * CALL_NS +
                           REPEAT_SETUP_NS * (double)(t->n * p->budget.vector_bytes)};
 }
@@ -134,7 +135,7 @@ static void fill_packed(plan *p)
 
 static double clear_and_store_nanoseconds(const plan *p, double tiles)
 {
-    return (double)p->bytes_written * BYTE_NS + (double)all_rows(tiling(p)) * ELEMENT_NS +
+    return (double)p->footprint.bytes_written * BYTE_NS + (double)all_rows(tiling(p)) * ELEMENT_NS +
            (tiles + stretches(tiling(p))) * CALL_NS;
 }
 

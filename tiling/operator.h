@@ -44,11 +44,28 @@ typedef struct estimate {
     double nanoseconds; /* for all of them on one core */
 } estimate;
 
+/* The memory that a call touches. At first every tensor is taken to be touched once, whole, and an
+ * operator corrects that where it is wrong. */
+typedef struct footprint {
+    int64_t bytes_read, bytes_written;
+
+    /* Sets of tensors, a bit for each. */
+    uint32_t used;                  /* have bytes that the kernel touches */
+    uint32_t written;               /* outputs */
+    uint32_t in_place;              /* inputs that may be the output itself, being laid out alike */
+    extent extents[TK_MAX_TENSORS]; /* of those that are used */
+} footprint;
+
+#define EACH_TENSOR(i, set)                                                             \
+    for (int i##_left = (int)(set), i; i##_left && (i = __builtin_ctz(i##_left), true); \
+         i##_left &= i##_left - 1)
+
 typedef struct plan {
     const struct operator_def *op;
     const struct kernel *kernel;
     uint64_t key;
-    shape_class shape;
+    int rank; /* with `shape`, of the tensor that a tuning entry is for */
+    int64_t shape[TK_MAX_RANK];
     budget budget;
 
     int split;
@@ -57,13 +74,7 @@ typedef struct plan {
     int64_t units;
     int64_t rows; /* set only where the driver has run_rows */
     int64_t workspace_bytes;
-    int64_t bytes_read, bytes_written;
-
-    /* Sets of tensors, a bit for each. */
-    uint32_t used;     /* have bytes that the kernel touches */
-    uint32_t written;  /* outputs */
-    uint32_t in_place; /* inputs that may be the output itself, being laid out alike */
-    extent extents[TK_MAX_TENSORS];
+    footprint footprint;
 
     _Alignas(8) unsigned char tiling[MAX_TILING_BYTES]; /* the operator's tiling struct */
 } plan;
@@ -126,12 +137,14 @@ enum { KEY_FIELDS_SHIFT = TK_KEY_SPLIT_SHIFT + 4 };
 
 #define KEY_FIELD(shift, value) ((uint64_t)(value) << (shift))
 
-static inline demand demand_like(tk_dtype dtype, int rank, const int64_t *shape)
+static inline void require(demand *d, tk_dtype dtype, int rank, const int64_t *shape)
 {
-    demand d = {.presence = DEMAND_REQUIRED, .dtype = dtype, .rank = rank};
+    d->presence = DEMAND_REQUIRED;
+    d->dtype = dtype;
+    d->only_dtype = d->may_be_longer = false;
+    d->rank = rank;
     for (int i = 0; i < rank; i++)
-        d.shape[i] = shape[i];
-    return d;
+        d->shape[i] = shape[i];
 }
 
 /* Streaming stores save reading the output's lines, but leave it out of the cache for whoever
@@ -142,7 +155,8 @@ static inline bool streaming_pays(const plan *p)
     if (p->budget.streaming != TK_STREAM_AUTO)
         return p->budget.streaming == TK_STREAM_ALWAYS;
     const int64_t cache = p->budget.l3_bytes;
-    return p->bytes_read + p->bytes_written > cache + cache / 2 || p->bytes_written >= cache;
+    return p->footprint.bytes_read + p->footprint.bytes_written > cache + cache / 2 ||
+           p->footprint.bytes_written >= cache;
 }
 
 /* Sets aside `count` pieces of workspace, each starting on a cache line, and returns where the

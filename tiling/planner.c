@@ -1,5 +1,6 @@
 #include "tiling/planner.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "tiling/arguments.h"
@@ -17,27 +18,32 @@ static double team_nanoseconds(const estimate *e)
 
 /* Each block gets at least as much work as the team costs. A second block then starts to pay just
  * where it is first taken, so a slower split cannot win by being the first to get one. */
-static int choose_blocks(const estimate *e, const budget *b)
+static inline int choose_blocks(const estimate *e, const budget *b)
 {
     if (b->blocks > 0)
         return (int)max64(1, min64(b->blocks, e->units));
+    if (b->threads == 1 || e->nanoseconds < 2 * LAUNCH_NS)
+        return 1;
     const double worthwhile = e->nanoseconds / team_nanoseconds(e);
     const int blocks = worthwhile < b->threads ? (int)worthwhile : b->threads;
     return (int)max64(1, min64(blocks, e->units));
 }
 
+static inline double time_on(const estimate *e, int blocks, const budget *b)
+{
+    const int workers = (int)min64(blocks, b->threads);
+    if (workers == 1)
+        return e->nanoseconds;
+    const double largest_share = (double)ceil_div(e->units, workers) / (double)e->units;
+    return e->nanoseconds * largest_share + team_nanoseconds(e);
+}
+
 verdict tk_weigh_split(const plan *p, int index)
 {
     verdict v = {.estimate = p->op->splits[index].estimate(p)};
-    const estimate *e = &v.estimate;
-    if (e->refused)
-        return v;
-    v.blocks = choose_blocks(e, &p->budget);
-    v.nanoseconds = e->nanoseconds;
-    const int workers = (int)min64(v.blocks, p->budget.threads);
-    if (workers > 1) {
-        const double largest_share = (double)ceil_div(e->units, workers) / (double)e->units;
-        v.nanoseconds = e->nanoseconds * largest_share + team_nanoseconds(e);
+    if (!v.estimate.refused) {
+        v.blocks = choose_blocks(&v.estimate, &p->budget);
+        v.nanoseconds = time_on(&v.estimate, v.blocks, &p->budget);
     }
     return v;
 }
@@ -45,11 +51,15 @@ verdict tk_weigh_split(const plan *p, int index)
 /* The earlier split wins a tie. Every operator has one that always applies. */
 static verdict choose_split(plan *p)
 {
-    verdict best = {.estimate.refused = true};
-    for (int i = 0; i < p->op->split_count; i++) {
-        const verdict v = tk_weigh_split(p, i);
-        if (!v.estimate.refused && (best.estimate.refused || v.nanoseconds < best.nanoseconds)) {
-            best = v;
+    verdict best = {.nanoseconds = INFINITY};
+    for (int i = 0, count = p->op->split_count; i < count; i++) {
+        const estimate e = p->op->splits[i].estimate(p);
+        if (e.refused)
+            continue;
+        const int blocks = choose_blocks(&e, &p->budget);
+        const double nanoseconds = time_on(&e, blocks, &p->budget);
+        if (nanoseconds < best.nanoseconds) {
+            best = (verdict){.estimate = e, .blocks = blocks, .nanoseconds = nanoseconds};
             p->split = i;
         }
     }
@@ -92,39 +102,23 @@ static tk_status force_split(plan *p, verdict *v, const char *name, tk_error *er
                 names.text);
 }
 
-/* Assumes that every tensor is touched once, whole. An operator corrects that where it is wrong. */
-static void count_traffic(plan *p, const view *tensors)
-{
-    p->used = p->written = p->in_place = 0;
-    p->bytes_read = p->bytes_written = 0;
-    for (int i = 0; i < p->op->tensor_count; i++) {
-        if (tensors[i].elements == 0)
-            continue;
-        const bool written = p->op->tensors[i].role != TK_INPUT;
-        p->used |= 1U << i;
-        p->written |= (uint32_t)written << i;
-        *(written ? &p->bytes_written : &p->bytes_read) += view_bytes(&tensors[i]);
-    }
-}
-
 tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budget *b,
                   const char *split_name, tk_error *error)
 {
     arguments a;
-    TRY(tk_check_inputs(&a, p->extents, op, args, NULL, error));
-    TRY(tk_check_outputs(&a, p->extents, op, error));
+    TRY(tk_check_inputs(&a, &p->footprint, op, args, NULL, error));
+    TRY(tk_check_outputs(&a, &p->footprint, op, error));
 
     p->op = op;
     p->budget = *b;
     p->workspace_bytes = 0;
-    count_traffic(p, a.tensors);
+
     TRY(op->describe(p, a.tensors, a.args, error));
 
     p->key |= KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number);
     const view *sized = &a.tensors[op->shape_tensor];
-    p->shape = (shape_class){{1}};
-    for (int d = 0; d < sized->rank; d++)
-        p->shape.bits[d] = class_of_length(sized->shape[d]);
+    p->rank = sized->rank;
+    memcpy(p->shape, sized->shape, sizeof p->shape);
 
     verdict v;
     p->forced = split_name != NULL;

@@ -135,18 +135,21 @@ static const split splits[] = {EACH_SPLIT(SPLIT_RECORD)};
 /* ---- The key, and what every split shares ---- */
 
 /* The steps along a dimension of the updates, and along one of var. Either may be -1, for none. */
-static inline loop steps_along(const view *const of[NEST_TENSORS], affine_form form, int in_updates,
-                               int in_var)
+static inline __attribute__((always_inline)) loop
+steps_along(const view *const of[NEST_TENSORS], affine_form form, int in_updates, int in_var)
 {
-    loop l = {in_updates < 0 ? 1 : of[AT_SOURCE]->shape[in_updates]};
-    if (in_updates >= 0)
-        l.step[AT_SOURCE] = of[AT_SOURCE]->step[in_updates];
-    if (in_var >= 0)
-        l.step[AT_TARGET] = of[AT_TARGET]->step[in_var];
+    const view *updates = of[AT_SOURCE];
+    loop l = {1, {[AT_TARGET] = in_var < 0 ? 0 : of[AT_TARGET]->step[in_var]}};
     if (in_var >= 0 && form == MEASURED)
         l.step[AT_SCALES] = of[AT_SCALES]->step[in_var];
-    for (int t = AT_SCALES; in_updates >= 0 && form == PER_ROW && t <= AT_ZERO_POINTS; t++)
-        l.step[t] = broadcast_step(of[t], of[AT_SOURCE]->rank - 1, in_updates);
+    if (in_updates < 0)
+        return l;
+    l.count = updates->shape[in_updates];
+    l.step[AT_SOURCE] = updates->step[in_updates];
+    if (form == PER_ROW) {
+        l.step[AT_SCALES] = broadcast_step(of[AT_SCALES], updates->rank - 1, in_updates);
+        l.step[AT_ZERO_POINTS] = broadcast_step(of[AT_ZERO_POINTS], updates->rank - 1, in_updates);
+    }
     return l;
 }
 
@@ -171,7 +174,10 @@ static void describe_part(plan *p, const view *tensors, const tk_quant_update_sc
     for (int d = 1; d < var->rank - 1; d++) {
         if (d == axis && t->paged)
             continue;
-        nest_add(&part->rows, steps_along(of, form, d - (t->paged && d > axis), d));
+        const int in_updates = d - (t->paged && d > axis);
+        if (of[AT_SOURCE]->shape[in_updates] == 1)
+            continue;
+        nest_add(&part->rows, steps_along(of, form, in_updates, d));
         if (d != axis)
             *(d < axis && !t->paged ? &part->slabs : &part->position_rows) *= var->shape[d];
     }
@@ -184,12 +190,12 @@ static void describe_part(plan *p, const view *tensors, const tk_quant_update_sc
 static void count_traffic(plan *p, const view *tensors, affine_form form)
 {
     const scatter_tiling *t = (const scatter_tiling *)p->tiling;
-    p->bytes_written = 0;
+    p->footprint.bytes_written = 0;
     for (const scatter_part *part = t->parts; part < t->parts + t->part_count; part++) {
         const view *updates = &tensors[part->tensors[AT_SOURCE]];
         const int64_t rows = t->updates * part->rows.count, elements = rows * last_length(updates);
-        p->bytes_read -= (updates->elements - elements) * dtype_bytes(updates->dtype);
-        p->bytes_written += elements + (form == MEASURED ? 4 * rows : 0);
+        p->footprint.bytes_read -= (updates->elements - elements) * dtype_bytes(updates->dtype);
+        p->footprint.bytes_written += elements + (form == MEASURED ? 4 * rows : 0);
     }
 }
 

@@ -90,16 +90,16 @@ tk_status tk_infer_quantiser(const view *tensors, const quantiser_call *call, de
     TRY(check_mode(tensors[QUANT_Y].dtype, call, error));
 
     const int last = x->rank - 1;
-    outputs[QUANT_Y] = demand_like(TK_INT8, x->rank, x->shape);
+    require(&outputs[QUANT_Y], TK_INT8, x->rank, x->shape);
     outputs[QUANT_Y].shape[last] = call->columns;
-    outputs[QUANT_SCALE] = demand_like(TK_F32, last, x->shape);
+    require(&outputs[QUANT_SCALE], TK_F32, last, x->shape);
     if (call->block_size)
         outputs[QUANT_SCALE].shape[outputs[QUANT_SCALE].rank++] =
             ceil_div(call->columns, call->block_size);
     if (call->quant_mode == TK_STATIC || holds_own_scales(tensors[QUANT_Y].dtype))
         outputs[QUANT_SCALE].presence = DEMAND_ABSENT;
     if (call->quant_mode == TK_ASYMMETRIC)
-        outputs[QUANT_ZERO_POINT] = demand_like(TK_INT32, last, x->shape);
+        require(&outputs[QUANT_ZERO_POINT], TK_INT32, last, x->shape);
     else
         outputs[QUANT_ZERO_POINT].presence = DEMAND_ABSENT;
     return TK_OK;
@@ -207,7 +207,7 @@ static estimate estimate_rows(const plan *p)
 static void fill_rows(plan *p)
 {
     const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
-    reserve(p, p->workers, t->t_row_bytes);
+    reserve(p, p->rows > 0 ? p->workers : 0, t->t_row_bytes);
 }
 
 /* Under a scale for the whole row, no block can quantise until all have seen it. The workspace

@@ -53,7 +53,8 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
 }
 
 /* Halves, a tensor of its own and every other element are all just views. `second` is b's side. */
-static operand_layout operand_at(const view *tensors, const tk_swiglu_quant_args *args, bool second)
+static inline operand_layout operand_at(const view *tensors, const tk_swiglu_quant_args *args,
+                                        bool second)
 {
     const view *x = &tensors[QUANT_X], *up = &tensors[QUANT_UP];
     const int64_t step = last_step(x), size = dtype_bytes(x->dtype);

@@ -30,8 +30,10 @@ typedef struct tuning {
 
 static inline situation situation_of(const plan *p)
 {
-    situation s = {p->key & ~KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15), p->shape,
-                   .threads = p->budget.threads};
+    situation s = {
+        p->key & ~KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15), {{1}}, .threads = p->budget.threads};
+    for (int d = 0; d < p->rank; d++)
+        s.shape.bits[d] = class_of_length(p->shape[d]);
     strncpy(s.isa, p->budget.isa, sizeof s.isa - 1);
     return s;
 }

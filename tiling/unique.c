@@ -13,10 +13,10 @@ static tk_status infer(const view *tensors, const void *args, demand *outputs, t
 {
     (void)args, (void)error;
     const view *input = &tensors[UNIQUE_INPUT];
-    outputs[UNIQUE_OUTPUT] = demand_like(input->dtype, 1, &input->elements);
-    outputs[UNIQUE_COUNT] = demand_like(TK_INT64, 0, NULL);
-    outputs[UNIQUE_INVERSE] = demand_like(TK_INT64, input->rank, input->shape);
-    outputs[UNIQUE_COUNTS] = demand_like(TK_INT64, 1, &input->elements);
+    require(&outputs[UNIQUE_OUTPUT], input->dtype, 1, &input->elements);
+    require(&outputs[UNIQUE_COUNT], TK_INT64, 0, NULL);
+    require(&outputs[UNIQUE_INVERSE], TK_INT64, input->rank, input->shape);
+    require(&outputs[UNIQUE_COUNTS], TK_INT64, 1, &input->elements);
     outputs[UNIQUE_OUTPUT].only_dtype = true;
     outputs[UNIQUE_OUTPUT].may_be_longer = outputs[UNIQUE_COUNTS].may_be_longer = true;
     outputs[UNIQUE_INVERSE].presence = outputs[UNIQUE_COUNTS].presence = DEMAND_OPTIONAL;
@@ -64,7 +64,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->output_step = tensors[UNIQUE_OUTPUT].step[0];
     t->counts_step = counts->step[0];
 
-    p->bytes_written = view_bytes(inverse); /* the rest depends on the data */
+    p->footprint.bytes_written = inverse->bytes; /* the rest depends on the data */
     p->key = bases[input->dtype] | KEY_FIELD(ORDER_SHIFT, args->order) |
              KEY_FIELD(NANS_SHIFT, args->distinct_nans != 0) |
              KEY_FIELD(INVERSE_SHIFT, inverse->dtype) | KEY_FIELD(COUNTS_SHIFT, counts->dtype);
@@ -112,6 +112,26 @@ static estimate estimate_hash(const plan *p)
 /* A dictionary of this size still fits in L2 while its values are as few as they should be. */
 enum { MAX_HASH_ENTRIES = 16384, MAX_AREA_BYTES = MAX_HASH_ENTRIES * UNIQUE_ENTRY_BYTES };
 
+/* A bucket and its two arrays of words should fit in L1. A bin has about a quarter of a bucket if
+ * the keys are even, but floats crowd into a few exponents. Returns the bytes of a block's area. */
+static int64_t plan_buckets(unique_tiling *t, const budget *b)
+{
+    enum { LEAST_KEYS = 128, MOST_BUCKETS = 2048, MOST_BIN_BITS = 16 };
+    const int64_t n = t->total_length;
+    t->buckets = t->bin_bits = t->bucket_capacity = 0;
+    if (!t->sorted || n < LEAST_KEYS || n > MOST_BUCKETS * BUCKET_CAPACITY / 2)
+        return 0;
+    t->buckets =
+        min64(MOST_BUCKETS,
+              ceil_div(n, max64(LEAST_KEYS, min64(b->tile_bytes / 6, BUCKET_CAPACITY / 4))));
+    const int crowding = t->dtype == TK_F64 ? 7 : t->dtype == TK_F32 ? 4 : 0;
+    t->bin_bits =
+        t->buckets == 1 ? 1 : min64(MOST_BIN_BITS, class_of_length(t->buckets) + 2 + crowding);
+    t->bucket_capacity = min64(min64(n, BUCKET_CAPACITY), 12 * (n / t->buckets));
+    return (2 << t->bin_bits) + 8 * (t->buckets + 2) + BUCKET_SCRATCH_BYTES * t->bucket_capacity +
+           16 * CACHE_LINE;
+}
+
 static void fill(plan *p)
 {
     unique_tiling *t = (unique_tiling *)p->tiling;
@@ -127,7 +147,8 @@ static void fill(plan *p)
         p->split == UNIQUE_HASH ? share / 2 : max64(share / 16, min64(share / 4, 256));
     t->hash_entries =
         p->split == UNIQUE_AUTO || p->split == UNIQUE_HASH ? min64(MAX_HASH_ENTRIES, stake) : 0;
-    t->area_bytes = max64(t->hash_entries * UNIQUE_ENTRY_BYTES, 8 * (blocks + 1));
+    t->area_bytes = max64(max64(t->hash_entries * UNIQUE_ENTRY_BYTES, 8 * (blocks + 1)),
+                          plan_buckets(t, &p->budget));
 
     /* Tables are cleared and scanned whole, and eight slots take about as long as sorting one
      * element. Their counts have 32 bits. There is one for each block, and one for the ranks. */
@@ -158,7 +179,7 @@ static const split splits[] = {
                      "tiles",
                      estimate_auto,
                      fill},
-    [UNIQUE_SORT] = {{"sort", "blocks sort with VQSort, then merge in parallel"},
+    [UNIQUE_SORT] = {{"sort", "blocks sort buckets of keys, or use VQSort and merge"},
                      "tiles",
                      estimate_sort,
                      fill},
@@ -215,7 +236,7 @@ static const tiling_field tiling_fields[] = {
     TILING_FIELD(unique_tiling, short_blocks), TILING_FIELD(unique_tiling, short_block_tiles),
     TILING_FIELD(unique_tiling, sorted),       TILING_FIELD(unique_tiling, with_inverse),
     TILING_FIELD(unique_tiling, with_counts),  TILING_FIELD(unique_tiling, table_slots),
-    TILING_FIELD(unique_tiling, hash_entries),
+    TILING_FIELD(unique_tiling, hash_entries), TILING_FIELD(unique_tiling, buckets),
 };
 
 const operator_def tk_unique_def = {

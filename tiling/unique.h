@@ -25,6 +25,10 @@ enum { UNIQUE_SUMMARY_BYTES = 2 * CACHE_LINE, UNIQUE_PADDING = 32 };
  */
 enum { UNIQUE_ENTRY_BYTES = 48 };
 
+/* Sorting by buckets: the most keys in one, the keys that are sampled for each, and a block's
+ * scratch memory for each key of the largest. */
+enum { BUCKET_CAPACITY = 32768, SAMPLES_PER_BUCKET = 32, BUCKET_SCRATCH_BYTES = 20 };
+
 typedef struct unique_tiling {
     int64_t total_length, tile_length, tail_length;
     int64_t block_count, short_blocks, short_block_tiles; /* a long block has one tile more */
@@ -38,6 +42,9 @@ typedef struct unique_tiling {
 
     int64_t table_slots;  /* the widest range of keys that is counted directly */
     int64_t hash_entries; /* the most distinct values that a block's dictionary takes */
+    int64_t buckets;      /* that a sort tries to deal the keys into; or 0 */
+    int64_t bin_bits;     /* the top bits of a key that choose its bucket */
+    int64_t bucket_capacity;
 
     /* The workspace, after the blocks' summaries. */
     int64_t keys_offset; /* a key for each element */

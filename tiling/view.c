@@ -72,19 +72,31 @@ static tk_status apply_strides(view *v, extent *e, const int64_t *packs, const t
     return TK_OK;
 }
 
-tk_status tk_view_tensor(view *v, extent *e, const tk_tensor *tensor, const tk_tensor_info *info,
-                         tk_error *error)
+/* Works out the steps of a contiguous tensor, and returns its bytes, or -1 if that is too many. An
+ * empty dimension counts as 1, so that no product of the others can overflow. */
+static int64_t lay_out(view *v, int64_t *packs, const tk_dtype_info *type)
 {
-    if (!tensor) {
-        *v = (view){.dtype = TK_NO_DTYPE};
-        *e = (extent){.alignment = 1};
-        return TK_OK;
+    int64_t bytes = type->bytes;
+    v->elements = 1;
+    for (int d = v->rank - 1; d >= 0; d--) {
+        packs[d] = d == v->rank - 1 ? v->shape[d] / type->elements : v->shape[d];
+        v->step[d] = bytes;
+        if (!scale_within_limit(&bytes, packs[d] ? packs[d] : 1))
+            return -1;
+        v->elements *= v->shape[d];
     }
+    return bytes;
+}
+
+tk_status tk_view_any_tensor(view *v, extent *e, const tk_tensor *tensor,
+                             const tk_tensor_info *info, tk_error *error)
+{
     if ((unsigned)tensor->dtype >= DTYPE_END || !(info->dtypes >> tensor->dtype & 1))
         return refuse_dtype(tensor, info, error);
     if (tensor->rank < 0 || tensor->rank > TK_MAX_RANK)
         return FAIL(error, TK_ERROR_SHAPE, "%s has rank %d, but a rank is from 0 to %d", info->name,
                     tensor->rank, TK_MAX_RANK);
+
     const tk_dtype_info *type = &dtype_table[tensor->dtype];
     v->dtype = tensor->dtype;
     v->rank = tensor->rank;
@@ -93,23 +105,17 @@ tk_status tk_view_tensor(view *v, extent *e, const tk_tensor *tensor, const tk_t
         return FAIL(error, TK_ERROR_SHAPE,
                     "%s has shape %s, but %s needs a last dimension that is a multiple of %d",
                     info->name, SHAPE_OF(v), type->name, type->elements);
-
-    int64_t packs[TK_MAX_RANK], bytes = type->bytes, elements = 1;
-    for (int d = v->rank - 1; d >= 0; d--) {
-        packs[d] = v->shape[d];
-        if (packs[d] < 0)
+    for (int d = 0; d < v->rank; d++)
+        if (v->shape[d] < 0)
             return FAIL(error, TK_ERROR_SHAPE, "%s has shape %s, but no length may be negative",
                         info->name, SHAPE_OF(v));
-        if (type->elements > 1 && d == v->rank - 1)
-            packs[d] /= type->elements;
-        v->step[d] = bytes;
-        /* An empty dimension counts as 1 here, so that no product of the others can overflow. */
-        if (!scale_within_limit(&bytes, packs[d] ? packs[d] : 1))
-            return FAIL(error, TK_ERROR_SIZE, "%s has shape %s, which is more than 2^56 bytes",
-                        info->name, SHAPE_OF(v));
-        elements *= v->shape[d];
-    }
-    v->elements = elements;
-    *e = (extent){.high = elements ? bytes : 0, .alignment = type->alignment, .dense = true};
-    return tensor->strided && elements ? apply_strides(v, e, packs, tensor, info, error) : TK_OK;
+
+    int64_t packs[TK_MAX_RANK];
+    const int64_t bytes = lay_out(v, packs, type);
+    if (bytes < 0)
+        return FAIL(error, TK_ERROR_SIZE, "%s has shape %s, which is more than 2^56 bytes",
+                    info->name, SHAPE_OF(v));
+    v->bytes = v->elements ? bytes : 0;
+    *e = (extent){.high = v->bytes, .alignment = type->alignment, .dense = true};
+    return tensor->strided && v->elements ? apply_strides(v, e, packs, tensor, info, error) : TK_OK;
 }

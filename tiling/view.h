@@ -23,14 +23,41 @@ typedef struct extent {
 typedef struct view {
     tk_dtype dtype; /* TK_NO_DTYPE if the tensor is absent */
     int rank;
-    int64_t elements;
-    const int64_t *shape;
+    int64_t elements, bytes;
+    const int64_t *shape; /* the tk_tensor's own */
     int64_t step[TK_MAX_RANK];
 } view;
 
-/* Checks what can be checked of one tensor alone. `tensor` may be NULL. */
-tk_status tk_view_tensor(view *v, extent *e, const tk_tensor *tensor, const tk_tensor_info *info,
-                         tk_error *error);
+/* Checks what can be checked of one tensor alone. */
+tk_status tk_view_any_tensor(view *v, extent *e, const tk_tensor *tensor,
+                             const tk_tensor_info *info, tk_error *error);
+
+/* Planning runs on every decode step, so the usual tensor has a short way: one that is valid,
+ * contiguous, unpacked and not empty. Returns false for any other. */
+static inline bool view_plain_tensor(view *v, extent *e, const tk_tensor *tensor, uint64_t dtypes)
+{
+    const unsigned dtype = tensor->dtype;
+    if (dtype >= DTYPE_END || !((dtypes & UNPACKED_DTYPES) >> dtype & 1) ||
+        (unsigned)tensor->rank > TK_MAX_RANK)
+        return false;
+    const int64_t size = dtype_table[dtype].bytes;
+    int64_t bytes = size, elements = 1;
+    for (int64_t d = tensor->rank - 1; d >= 0; d--) {
+        const int64_t length = tensor->shape[d];
+        v->step[d] = bytes;
+        if (length <= 0 || __builtin_mul_overflow(bytes, length, &bytes) ||
+            (tensor->strided && tensor->strides[d] != elements && length > 1))
+            return false;
+        elements *= length;
+    }
+    v->dtype = tensor->dtype;
+    v->rank = tensor->rank;
+    v->shape = tensor->shape;
+    v->elements = elements;
+    v->bytes = bytes;
+    *e = (extent){0, bytes, dtype_table[dtype].alignment, true};
+    return bytes <= MAX_TENSOR_BYTES;
+}
 
 static inline bool present(const view *v)
 {
@@ -45,11 +72,6 @@ static inline int64_t last_length(const view *v)
 static inline int64_t last_step(const view *v)
 {
     return v->step[v->rank - 1];
-}
-
-static inline int64_t view_bytes(const view *v)
-{
-    return bytes_of(v->dtype, v->elements);
 }
 
 static inline bool has_shape(const view *v, int rank, const int64_t *shape)

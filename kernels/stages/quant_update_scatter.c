@@ -42,7 +42,7 @@ MEASURE(BF16)
     X(INT8, EVEN, __VA_ARGS__) X(E4M3FN, EVEN, __VA_ARGS__) X(E5M2, EVEN, __VA_ARGS__) \
     X(HIFLOAT8, AWAY, __VA_ARGS__) X(HIFLOAT8, HYBRID, __VA_ARGS__)
 #define EACH_SCALING(X, updates) EACH_ENCODER(X, updates, DIVIDE) EACH_ENCODER(X, updates, MULTIPLY)
-#define EACH_KERNEL(X) EACH_SCALING(X, F32) EACH_SCALING(X, F16) EACH_SCALING(X, BF16)
+#define EACH_KERNEL(X) EACH_SCALING(X, BF16) EACH_SCALING(X, F16) EACH_SCALING(X, F32)
 // clang-format on
 
 #define STAGE(var, mode, updates, scaling)                                           \

@@ -8,7 +8,8 @@ enum { PREFETCH_BYTES = 2048 };
 /* ---- Keys ---- */
 
 /* The same text serves lanes of 32 bits and of 64. The running bounds are kept with their top bit
- * flipped, because every target can compare with a sign. */
+ * flipped, because every target can compare with a sign. uint32 and uint64 are keys already, and
+ * only their bounds are found. */
 #define DEFINE_KEYS(name, lanes, signed_lanes, scalar, signed_scalar, load)                 \
     INLINE void name(tk_dtype dtype, void *keys, const void *values, int64_t count,         \
                      bool descending, key_range *seen)                                      \
@@ -32,7 +33,8 @@ enum { PREFETCH_BYTES = 2048 };
                 key = (((lanes)magnitude | sign) ^ (negative & ones) ^ flip) |              \
                       ((lanes)(magnitude > (signed_scalar)code.infinity) & ones);           \
             }                                                                               \
-            step_write(keys, (const vu8[]){(vu8)key}, sizeof(scalar), s, false);            \
+            if (dtype != TK_UINT32 && dtype != TK_UINT64)                                   \
+                step_write(keys, (const vu8[]){(vu8)key}, sizeof(scalar), s, false);        \
             for (int64_t i = s.count; i < LENGTH; i++)                                      \
                 key[i] = key[0]; /* padding must not widen the bounds */                    \
             const signed_lanes ordered = (signed_lanes)(key ^ top);                         \
@@ -95,6 +97,53 @@ static void pack_64(uint64_t *words, const void *keys, int64_t count, int64_t fi
     pack(8, words, keys, count, first_index, how);
 }
 
+/* ---- A bucket's words ---- */
+
+/* Two vectors of 64-bit lanes as one of their low halves. */
+INLINE vu32 low_halves(vu64 a, vu64 b)
+{
+    return (vu32)vi16_in_order((vi16)vu32_evens((vu32)a, (vu32)b));
+}
+
+INLINE uint64_t abridge(int64_t key_bytes, uint32_t *words, const void *keys, int64_t count,
+                        int index_bits, int digit_bits)
+{
+    key_range seen = {UINT64_MAX, 0};
+    if (key_bytes == 8)
+        keys_of_64(TK_UINT64, NULL, keys, count, false, &seen);
+    else
+        keys_of_32(TK_UINT32, NULL, keys, count, false, &seen);
+    const int dropped =
+        (int)max64(0, 64 - __builtin_clzll((seen.most - seen.least) | 1) - digit_bits);
+
+    vu32 lane;
+    for (int i = 0; i < LANES; i++)
+        lane[i] = (uint32_t)i;
+    spare room;
+    EACH_STEP(s, count, LANES, {
+        const void *from = step_source(&room, keys, key_bytes, s);
+        const vu32 digits = key_bytes == 8
+                                ? low_halves(((vu64)vu8_load(from, 0) - seen.least) >> dropped,
+                                             ((vu64)vu8_load(from, 1) - seen.least) >> dropped)
+                                : ((vu32)vu8_load(from, 0) - (uint32_t)seen.least) >> dropped;
+        const vu8 word = (vu8)(digits << index_bits | (lane + (uint32_t)s.at));
+        step_write(words, &word, 4, s, false);
+    });
+    return seen.least;
+}
+
+static uint64_t abridge_32(uint32_t *words, const void *keys, int64_t count, int index_bits,
+                           int digit_bits)
+{
+    return abridge(4, words, keys, count, index_bits, digit_bits);
+}
+
+static uint64_t abridge_64(uint32_t *words, const void *keys, int64_t count, int index_bits,
+                           int digit_bits)
+{
+    return abridge(8, words, keys, count, index_bits, digit_bits);
+}
+
 /* ---- Heads ---- */
 
 /* A bit for each of eight words that differs from the one before it, above its index. */
@@ -152,11 +201,12 @@ static int64_t find_heads(int64_t *heads, const uint64_t *words, int64_t count, 
     }
 UNIQUE_DTYPES(STAGE)
 
-#define ROW(dtype, name, base)                                                                  \
-    {base, &tk_unique_driver,                                                                   \
-     &(const unique_stages){keys_of_##dtype,                                                    \
-                            TK_##dtype == TK_INT64 || TK_##dtype == TK_F64 ? pack_64 : pack_32, \
-                            find_heads}},
+#define BY_WIDTH(dtype, stage) \
+    (TK_##dtype == TK_INT64 || TK_##dtype == TK_F64 ? stage##_64 : stage##_32)
+#define ROW(dtype, name, base)                                                  \
+    {base, &tk_unique_driver,                                                   \
+     &(const unique_stages){keys_of_##dtype, BY_WIDTH(dtype, pack), find_heads, \
+                            BY_WIDTH(dtype, abridge)}},
 static const kernel kernels[] = {UNIQUE_DTYPES(ROW)};
 
 const kernel_table FOR_TARGET(unique) = {0xFFFF, kernels, COUNT_OF(kernels)};

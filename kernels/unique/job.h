@@ -8,7 +8,8 @@
 typedef struct summary {
     key_range seen;
     int64_t entries; /* in its dictionary; -1 if that gave up */
-    range merged;    /* its share of the sorted words */
+    bool crowded;    /* some bucket is too full, so the sort goes by merging */
+    range merged;    /* its share of the sorted words, or of the dealt keys */
     int64_t values;  /* distinct ones in its share of the keys' range */
     int64_t firsts;  /* distinct ones that first occur among its elements */
 } summary;
@@ -40,6 +41,9 @@ void tk_unique_by_table(const job *j, int phase);
 void tk_unique_by_hash(const job *j, int phase);
 void tk_unique_by_sort(const job *j, int phase);
 
+/* Returns false, from the second of its phases on, if the keys do not spread over the buckets. */
+bool tk_unique_by_buckets(const job *j, int phase);
+
 #define HOT static inline __attribute__((always_inline))
 
 HOT summary *summary_of(const job *j, int block)
@@ -66,6 +70,14 @@ HOT range elements_of(const job *j, int block)
 HOT uint64_t key_at(const void *keys, bool wide, int64_t i)
 {
     return wide ? ((const uint64_t *)keys)[i] : ((const uint32_t *)keys)[i];
+}
+
+HOT void put_key(void *keys, bool wide, int64_t i, uint64_t key)
+{
+    if (wide)
+        ((uint64_t *)keys)[i] = key;
+    else
+        ((uint32_t *)keys)[i] = (uint32_t)key;
 }
 
 HOT int bits_in(uint64_t value)

@@ -254,19 +254,25 @@ static void write_groups(const job *j, packing how)
     }
 }
 
+/* The sorted orders have no marks to tally, which leaves them a phase for trying buckets first. */
 void tk_unique_by_sort(const job *j, int phase)
 {
+    enum { SORT = 2, START_MERGING, FINISH_MERGING, TALLY, WRITE };
+    const bool tries_buckets = j->tiling->buckets > 0 && !has_distinct_nans(j);
+    if (phase < SORT || (tries_buckets && tk_unique_by_buckets(j, phase)))
+        return;
     const packing how = packing_of(j);
-    if (phase == 2) {
+    const int task = tries_buckets && phase < WRITE ? phase - 1 : phase;
+    if (task == SORT) {
         sort_slice(j, how);
-    } else if (phase == 3) {
+    } else if (task == START_MERGING) {
         tk_start_merging(j, how.index_bits);
-    } else if (phase == 4) {
+    } else if (task == FINISH_MERGING) {
         tk_finish_merging(j);
         find_groups(j, how);
-    } else if (phase == 5 && !j->tiling->sorted) {
+    } else if (task == TALLY && !j->tiling->sorted) {
         tally_marks(j);
-    } else if (phase == 6) {
+    } else if (task == WRITE) {
         write_groups(j, how);
     }
 }

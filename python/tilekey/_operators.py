@@ -17,7 +17,7 @@ Outputs: TypeAlias = Array | tuple[Array | None, ...] | None
 
 
 def _outputs(out: Outputs, dtype: DType, quant_mode: str) -> tuple[Any, ...]:
-    """Return y, scale and perhaps zero_point for the binding, which makes each one that is `...`."""
+    """Return y, scale and zero_point for the binding, which makes each one that is `...`."""
     y, scale, zero_point = (*out, None, None)[:3] if isinstance(out, tuple) else (out, None, None)
     if y is None or dtype != "int8":
         y = typed(... if y is None else y, dtype)
@@ -40,7 +40,7 @@ def quantize(
     block_size: int | None = None,
     top_floor: float | None = None,
     top_ceiling: float | None = None,
-) -> Any:
+) -> tuple[Array, ...]:
     """Smooth and quantise each row. Returns (y, scale), and in asymmetric mode a zero point too.
 
     `dtype` is int8, uint8, int4, float8_e4m3fn, float8_e5m2, q8_0 or q8_K; the packed ones come as
@@ -80,7 +80,7 @@ def swiglu_quant(
     gate: Literal["silu", "gelu_tanh", "clamped"] = "silu",
     alpha: float | None = None,
     limit: float | None = None,
-) -> Any:
+) -> tuple[Array, ...]:
     """Gate one half of each row and multiply by the other; then go on as `quantize` does.
 
     With `up`, all of x is gated, and multiplied by that. With `interleaved`, the two alternate in
@@ -137,10 +137,10 @@ def quant_update_scatter(
 ) -> Array:
     """Quantise `updates` into the cache `var`, in place, and return it.
 
-    `indices` is [B] offsets along `axis`, or [B, 2] of (batch, offset); if `paged`, it is a slot for
-    each token, and `updates` has no axis. Scales are for channels, or with `per_row` for heads; or
-    each row finds its own, and writes it to `scale_cache`. The `value_` arguments are a second
-    cache. `dtype` says what a uint8 cache holds, such as "hifloat8".
+    `indices` is [B] offsets along `axis`, or [B, 2] of (batch, offset); if `paged`, it has a slot
+    for each token, and `updates` has no axis. Scales are for channels, or with `per_row` for
+    heads; or each row finds its own, and writes it to `scale_cache`. The `value_` arguments are a
+    second cache. `dtype` says what a uint8 cache holds, such as "hifloat8".
 
     >>> cache, new = np.zeros((1, 3, 2), np.int8), np.float32([[[1, -2]]])
     >>> quant_update_scatter(cache, np.array([1]), new, np.float32([0.5])).tolist()

@@ -108,9 +108,9 @@ def _quant_update_scatter(*tensors: Any, **options: Any) -> None:
 
 
 _register(
-    "quant_update_scatter(Tensor(a!) var, Tensor indices, Tensor updates, Tensor? quant_scales=None,"
-    " Tensor? quant_zero_points=None, Tensor(b!)? scale_cache=None, Tensor(c!)? value_var=None,"
-    " Tensor? value_updates=None, Tensor? value_quant_scales=None,"
+    "quant_update_scatter(Tensor(a!) var, Tensor indices, Tensor updates,"
+    " Tensor? quant_scales=None, Tensor? quant_zero_points=None, Tensor(b!)? scale_cache=None,"
+    " Tensor(c!)? value_var=None, Tensor? value_updates=None, Tensor? value_quant_scales=None,"
     " Tensor? value_quant_zero_points=None, Tensor(d!)? value_scale_cache=None, *, int axis=-2,"
     " bool reciprocal_scale=False, str? round_mode=None, str? dtype=None, bool paged=False,"
     f" int? skip_slot=None, bool per_row=False, int? value_axis=None, {_BOUNDS}) -> ()",

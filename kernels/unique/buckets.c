@@ -1,0 +1,206 @@
+/* unique by dealing the keys into buckets of neighbouring values, and sorting each in the cache.
+ *
+ * Each key leaves behind the place that it was dealt to, and sorting puts its rank beside that
+ * place. So no index is carried along, and the inverse is a gather that is written in order. */
+#include <string.h>
+
+#include "kernels/unique/bucket.h"
+
+/* A block's area. Only `counts` is read by others. */
+typedef struct dealer {
+    uint32_t *counts; /* of its own keys in each bucket */
+    uint32_t *starts; /* of each bucket among all the dealt keys, and their end */
+    uint16_t *bucket_of_bin;
+    char *scratch;
+    int shift; /* from a key, less the least, to its bin */
+} dealer;
+
+static dealer dealer_of(const job *j, int block)
+{
+    const unique_tiling *t = j->tiling;
+    uint32_t *counts = area_of(j, block), *starts = counts + round_up(t->buckets, 16);
+    uint16_t *bins = (uint16_t *)(starts + round_up(t->buckets + 1, 16));
+    return (dealer){counts, starts, bins, (char *)bins + round_up(2 << t->bin_bits, CACHE_LINE),
+                    (int)max64(0, bits_in(j->seen.most - j->seen.least) - t->bin_bits)};
+}
+
+static void *dealt_keys(const job *j)
+{
+    return buffer(j, 0);
+}
+
+static uint32_t *dealt_ranks(const job *j)
+{
+    return buffer(j, 1);
+}
+
+/* Every block draws the same sample, and so gives the buckets the same bins. */
+static void share_out_bins(const job *j, dealer d)
+{
+    const unique_tiling *t = j->tiling;
+    const int64_t bins = INT64_C(1) << t->bin_bits, samples = t->buckets * SAMPLES_PER_BUCKET;
+    const int64_t stride = t->total_length / samples;
+    uint16_t *of_bin = memset(d.bucket_of_bin, 0, (size_t)bins * sizeof *of_bin);
+    for (int64_t i = 0; t->buckets > 1 && i < samples; i++) {
+        const int64_t element = i * stride + (int64_t)hash_to_slot((uint64_t)i, (uint64_t)stride);
+        of_bin[(key_at(j->keys, j->wide, element) - j->seen.least) >> d.shift]++;
+    }
+    for (int64_t bin = 0, below = 0, last = t->buckets - 1; bin < bins; bin++) {
+        const int64_t sampled = of_bin[bin];
+        of_bin[bin] = (uint16_t)min64(below / SAMPLES_PER_BUCKET, last);
+        below += sampled;
+    }
+}
+
+HOT void count_keys(job j, dealer d, bool wide)
+{
+    memset(d.counts, 0, (size_t)j.tiling->buckets * sizeof *d.counts);
+    if (j.tiling->buckets == 1) {
+        d.counts[0] = (uint32_t)range_length(j.elements);
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = j.elements.first; i < j.elements.end; i++)
+        d.counts[d.bucket_of_bin[(key_at(j.keys, wide, i) - j.seen.least) >> d.shift]]++;
+}
+
+/* Finds where each bucket starts, and where in it this block's keys go. False if one is too full.
+ */
+static bool lay_out(const job *j, dealer d, uint32_t *places)
+{
+    const int64_t buckets = j->tiling->buckets;
+    uint32_t *totals = memset(d.starts + 1, 0, (size_t)buckets * sizeof *totals);
+    for (int other = 0; other < j->blocks; other++) {
+        const uint32_t *counts = dealer_of(j, other).counts;
+        if (other == j->block)
+            memcpy(places, totals, (size_t)buckets * sizeof *totals);
+        for (int64_t b = 0; b < buckets; b++)
+            totals[b] += counts[b];
+    }
+    d.starts[0] = 0;
+    for (int64_t b = 0; b < buckets; b++) {
+        if (totals[b] > j->tiling->bucket_capacity)
+            return false;
+        places[b] += d.starts[b];
+        totals[b] += d.starts[b];
+    }
+    return true;
+}
+
+HOT void deal_keys(job j, dealer d, uint32_t *places, bool wide, bool leaves_place)
+{
+    char *dealt = dealt_keys(&j);
+#pragma GCC unroll 2
+    for (int64_t i = j.elements.first; i < j.elements.end; i++) {
+        const uint64_t key = key_at(j.keys, wide, i);
+        const int64_t place = places[d.bucket_of_bin[(key - j.seen.least) >> d.shift]]++;
+        put_key(dealt, wide, place, key);
+        __builtin_prefetch(dealt + place * (wide ? 8 : 4) + CACHE_LINE, 1); /* too many streams */
+        if (leaves_place)
+            put_key(j.keys, wide, i, (uint64_t)place);
+    }
+}
+
+static bool deal(const job *j, dealer d)
+{
+    uint32_t *places = (uint32_t *)d.scratch;
+    if (!lay_out(j, d, places))
+        return false;
+    if (j->wide && j->inverse)
+        deal_keys(*j, d, places, true, true);
+    else if (j->wide)
+        deal_keys(*j, d, places, true, false);
+    else if (j->inverse)
+        deal_keys(*j, d, places, false, true);
+    else
+        deal_keys(*j, d, places, false, false);
+    return true;
+}
+
+/* A block takes the buckets that start among its own elements' numbers. */
+static void sort_buckets(const job *j, dealer d)
+{
+    int64_t b = 0, rank = 0;
+    while (d.starts[b] < j->elements.first)
+        b++;
+    const int64_t first = d.starts[b];
+    for (; d.starts[b] < j->elements.end; b++)
+        if (d.starts[b + 1] > d.starts[b])
+            rank =
+                tk_sort_bucket(j, (char *)dealt_keys(j) + d.starts[b] * j->tiling->key_bytes,
+                               d.starts[b + 1] - d.starts[b],
+                               j->inverse ? dealt_ranks(j) + d.starts[b] : NULL, rank, d.scratch);
+    summary_of(j, j->block)->merged = (range){first, d.starts[b]};
+    summary_of(j, j->block)->values = rank;
+}
+
+/* A repeated key writes over its own entry, which spares a branch. */
+HOT void write_values(job j, range own, int64_t rank, int64_t output_bytes, bool floats)
+{
+    const void *keys = dealt_keys(&j);
+    const bool wide = output_bytes == 8;
+    uint64_t before = key_at(keys, wide, own.first);
+    j.output_bytes = output_bytes;
+    if (!floats)
+        j.code.nan = 0;
+    for (int64_t i = own.first, head = i; i < own.end; i++) {
+        const uint64_t key = key_at(keys, wide, i);
+        rank += key != before;
+        head = key != before ? i : head;
+        before = key;
+        put_value(&j, rank, key, i + 1 - head);
+    }
+}
+
+static void add_to_ranks(uint32_t *ranks, int64_t count, uint32_t first_rank)
+{
+    int64_t i = 0;
+    for (; i + 16 <= count; i += 16) /* a fixed length, which the compiler turns into vector code */
+        for (int k = 0; k < 16; k++)
+            ranks[i + k] += first_rank;
+    for (; i < count; i++)
+        ranks[i] += first_rank;
+}
+
+static void write_buckets(const job *j)
+{
+    const range own = summary_of(j, j->block)->merged;
+    const int64_t first_rank = tk_unique_first_rank(j);
+    if (range_length(own) == 0)
+        return;
+    if (j->inverse && first_rank > 0)
+        add_to_ranks(dealt_ranks(j) + own.first, range_length(own), (uint32_t)first_rank);
+    if (j->output_bytes == 8)
+        write_values(*j, own, first_rank, 8, true);
+    else if (j->output_bytes == 4 && j->code.nan)
+        write_values(*j, own, first_rank, 4, true);
+    else if (j->output_bytes == 4)
+        write_values(*j, own, first_rank, 4, false);
+    else
+        write_values(*j, own, first_rank, j->output_bytes, true);
+}
+
+bool tk_unique_by_buckets(const job *j, int phase)
+{
+    const dealer d = dealer_of(j, j->block);
+    summary *own = summary_of(j, j->block);
+    if (phase == 2) {
+        share_out_bins(j, d);
+        if (j->wide)
+            count_keys(*j, d, true);
+        else
+            count_keys(*j, d, false);
+        return true;
+    }
+    if (phase == 3)
+        own->crowded = !deal(j, d);
+    if (own->crowded)
+        return false;
+    if (phase == 4)
+        sort_buckets(j, d);
+    else if (phase == 5)
+        write_buckets(j);
+    else if (phase == 6 && j->inverse)
+        tk_unique_invert(j, j->keys, j->wide, 0, dealt_ranks(j));
+    return true;
+}
