@@ -82,6 +82,39 @@ static bool view_numpy(tk_tensor *t, PyArrayObject *array, subject s)
     return true;
 }
 
+bool is_numpy(PyObject *array)
+{
+    return PyArray_Check(array);
+}
+
+PyObject *new_numpy(tk_dtype dtype, int rank, const int64_t *shape)
+{
+    static const int types[64] = {
+        [TK_F32] = NPY_FLOAT32,   [TK_F16] = NPY_FLOAT16, [TK_F64] = NPY_FLOAT64,
+        [TK_INT8] = NPY_INT8,     [TK_UINT8] = NPY_UINT8, [TK_INT16] = NPY_INT16,
+        [TK_UINT16] = NPY_UINT16, [TK_INT32] = NPY_INT32, [TK_INT64] = NPY_INT64,
+        [TK_BOOL] = NPY_BOOL,
+    };
+    npy_intp lengths[TK_MAX_RANK];
+    for (int d = 0; d < rank; d++)
+        lengths[d] = shape[d];
+    return types[dtype] || dtype == TK_BOOL ? PyArray_EMPTY(rank, lengths, types[dtype], 0) : NULL;
+}
+
+/* A view would keep room for every element alive, so a much shorter result is copied. */
+PyObject *numpy_prefix(PyObject *array, int64_t count)
+{
+    PyArrayObject *all = (PyArrayObject *)array;
+    if (2 * count >= PyArray_DIM(all, 0))
+        return PySequence_GetSlice(array, 0, count);
+    Py_INCREF(PyArray_DESCR(all));
+    PyObject *copy = PyArray_Empty(1, &(npy_intp){count}, PyArray_DESCR(all), 0);
+    if (copy)
+        memcpy(PyArray_DATA((PyArrayObject *)copy), PyArray_DATA(all),
+               (size_t)(count * PyArray_ITEMSIZE(all)));
+    return copy;
+}
+
 /* ---- DLPack ---- */
 
 static tk_dtype dlpack_dtype(const dl_tensor *dl)

@@ -14,4 +14,12 @@ bool arrays_start(void);
 bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operator *op,
                 const tk_tensor_info *info);
 
+bool is_numpy(PyObject *array);
+
+/* A new NumPy array; or NULL, without an exception, if NumPy alone has no such dtype. */
+PyObject *new_numpy(tk_dtype dtype, int rank, const int64_t *shape);
+
+/* The first `count` elements of a contiguous NumPy array of rank 1. */
+PyObject *numpy_prefix(PyObject *array, int64_t count);
+
 #endif

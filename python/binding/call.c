@@ -140,21 +140,36 @@ static bool take_array(pending *p, int i, PyObject *array, tk_dtype dtype)
     return PyTuple_SetItem(p->arrays, i, array) == 0;
 }
 
-static bool make_output(pending *p, int i, const tk_tensor *wanted, PyObject *allocate)
+/* With None for `allocate` it is a NumPy array whatever the inputs are, and holds bf16 as bits. */
+static PyObject *new_array(const pending *p, const tk_tensor *wanted, PyObject *allocate)
 {
     const tk_dtype_info *type = tk_dtype_about(wanted->dtype);
+    PyObject *like = PyTuple_GET_ITEM(p->arrays, PyTuple_GET_ITEM(p->arrays, 0) == Py_None);
+    const bool as_bits = allocate == Py_None && wanted->dtype == TK_BF16;
+    PyObject *array =
+        allocate == Py_None || is_numpy(like)
+            ? new_numpy(as_bits ? TK_UINT16 : wanted->dtype, wanted->rank, wanted->shape)
+            : NULL;
+    if (array || PyErr_Occurred())
+        return array;
+
     PyObject *shape = PyTuple_New(wanted->rank);
-    for (int d = 0; shape && d < wanted->rank; d++)
+    for (int d = 0; shape && d < wanted->rank; d++) {
+        const bool packed = d == wanted->rank - 1 && type->elements > 1;
         PyTuple_SET_ITEM(shape, d,
-                         PyLong_FromLongLong(d == wanted->rank - 1 && type->elements > 1
+                         PyLong_FromLongLong(packed
                                                  ? wanted->shape[d] / type->elements * type->bytes
                                                  : wanted->shape[d]));
-    PyObject *like = PyTuple_GET_ITEM(p->arrays, 0) == Py_None ? PyTuple_GET_ITEM(p->arrays, 1)
-                                                               : PyTuple_GET_ITEM(p->arrays, 0);
-    PyObject *array =
-        shape ? PyObject_CallFunction(allocate, "OOs", like, shape, type->long_name) : NULL;
-    const bool made = array && take_array(p, i, array, wanted->dtype);
+    }
+    array = shape ? PyObject_CallFunction(allocate, "OOs", like, shape, type->long_name) : NULL;
     Py_XDECREF(shape);
+    return array;
+}
+
+static bool make_output(pending *p, int i, const tk_tensor *wanted, PyObject *allocate)
+{
+    PyObject *array = new_array(p, wanted, allocate);
+    const bool made = array && take_array(p, i, array, wanted->dtype);
     Py_XDECREF(array);
     if (made && wanted->rank > 0) /* planning refuses a length that is not whole packs */
         p->s.tensors[i].shape[wanted->rank - 1] = wanted->shape[wanted->rank - 1];
@@ -230,6 +245,24 @@ static bool run(const pending *p)
     return status == TK_OK || raise_error(&error);
 }
 
+/* Cuts each output that has a length in another to that. All such outputs are made as NumPy's. */
+static bool trim_outputs(const pending *p)
+{
+    for (int i = 0; i < p->s.tensor_count; i++) {
+        const char *length = tk_operator_tensor(p->s.op, i)->trimmed_by;
+        if (!length || !is_numpy(PyTuple_GET_ITEM(p->arrays, i)))
+            continue;
+        int by = 0;
+        while (strcmp(tk_operator_tensor(p->s.op, by)->name, length) != 0)
+            by++;
+        PyObject *prefix =
+            numpy_prefix(PyTuple_GET_ITEM(p->arrays, i), *(const int64_t *)p->buffers[by]);
+        if (!prefix || PyTuple_SetItem(p->arrays, i, prefix) != 0)
+            return false;
+    }
+    return true;
+}
+
 PyObject *call_operator(const tk_operator *op, PyObject *arrays, PyObject *attributes,
                         PyObject *options, PyObject *allocate)
 {
@@ -249,7 +282,7 @@ PyObject *call_operator(const tk_operator *op, PyObject *arrays, PyObject *attri
         PyTuple_SET_ITEM(p.arrays, i, Py_None);
     }
     if (!(read_attributes(&p.s, attributes) && read_options(&p.s, options) &&
-          read_arrays(&p, arrays, allocate) && run(&p)))
+          read_arrays(&p, arrays, allocate) && run(&p) && trim_outputs(&p)))
         Py_CLEAR(p.arrays);
     for (int i = 0; i < count; i++)
         Py_XDECREF(p.keep[i]);

@@ -35,23 +35,6 @@ def allocate(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
     return np.empty(shape, _numpy_dtype(dtype))
 
 
-def allocate_for_tensor(_: Any, shape: tuple[int, ...], dtype: str) -> Any:
-    """Make a NumPy array that `to_tensors` will wrap.
-
-    For outputs that are cut to length afterwards, NumPy's small operations are several times
-    quicker than PyTorch's, and its large arrays get huge pages.
-    """
-    return np.empty(shape, "uint16" if dtype == "bfloat16" else dtype)
-
-
-def to_tensors(arrays: list[Any], first_dtype: Any) -> list[Any]:
-    """Wrap arrays without a copy. The first may hold the bits of a dtype that NumPy lacks."""
-    tensors = list(map(sys.modules["torch"].from_numpy, arrays))
-    if tensors[0].dtype != first_dtype:
-        tensors[0] = tensors[0].view(first_dtype)
-    return tensors
-
-
 def export(array: Any, operator: str, name: str) -> Any:
     """Return a DLPack capsule for the array's own memory."""
     if is_tensor(array):

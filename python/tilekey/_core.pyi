@@ -12,7 +12,8 @@ def apply(
 
     Both tuples are in the order of the operator's descriptor. An array is None if it is absent, and
     `...` if it is an output to be made. `[..., array, name]` also gives it a dtype. Outputs are
-    made by `allocate`, which is `_arrays.allocate` by default.
+    made by `allocate`, which is `_arrays.allocate` by default; with None they are NumPy arrays.
+    Those whose length is in another output are cut to it.
     """
 
 def isas() -> list[str]: ...

@@ -1,8 +1,9 @@
 """The operators. docs/operators.md has the formulas."""
 
+import sys
 from typing import Any, Literal, TypeAlias
 
-from tilekey._arrays import allocate, allocate_for_tensor, is_tensor, to_tensors, typed
+from tilekey._arrays import allocate, is_tensor, typed
 from tilekey._core import apply
 
 Array: TypeAlias = Any
@@ -205,11 +206,6 @@ def dequantize(
     ]
 
 
-def _first(array: Array, count: int) -> Array:
-    # A view would keep room for every element alive, so a much shorter result is copied.
-    return array[:count].copy() if 2 * count < len(array) else array[:count]
-
-
 def unique(
     x: Array,
     *,
@@ -229,22 +225,22 @@ def unique(
     if descending and not sorted:
         raise ValueError("unique: descending is set, but it needs sorted=True")
     order = "descending" if descending else "ascending" if sorted else "first_seen"
+    # NumPy cuts an array to length quicker than PyTorch does, and its large ones get huge pages.
     as_tensors = is_tensor(x)
-    _, values, count, inverse, counts = apply(
+    _, values, _, inverse, counts = apply(
         "unique",
         (x, ..., ..., ... if return_inverse else None, ... if return_counts else None),
         (order, not equal_nan),
-        allocate_for_tensor if as_tensors else allocate,
+        None if as_tensors else allocate,
     )
-    count = count.item()
-    results = [_first(values, count)]
-    if return_inverse:
-        results.append(inverse)
-    if return_counts:
-        results.append(_first(counts, count))
     if as_tensors:
-        results = to_tensors(results, x.dtype)
-    return tuple(results) if len(results) > 1 else results[0]
+        wrap = sys.modules["torch"].from_numpy
+        values = wrap(values).view(x.dtype) if values.dtype.char == "H" else wrap(values)
+        inverse = wrap(inverse) if return_inverse else None
+        counts = wrap(counts) if return_counts else None
+    if return_inverse:
+        return (values, inverse, counts) if return_counts else (values, inverse)
+    return (values, counts) if return_counts else values
 
 
 def addr(
