@@ -73,13 +73,8 @@ static void time_job(result *out, rotation *turns, const invocation *v, double s
     tk_error error;
     rotation_make(turns, &r, out->job->cold);
     must(contender_plan(&out->ours, turns, &r.options, &error), &error);
-    out->limit = (limit){
-        .bytes_read = tk_plan_bytes_read(&out->ours.plan),
-        .bytes_written = tk_plan_bytes_written(&out->ours.plan),
-        .in_place = r.in_place,
-        .copies = turns->count,
-        .threads = out->threads,
-    };
+    out->limit = limit_of(&out->ours.plan, r.in_place, turns->count, out->threads);
+    out->limit.only_libc = own_value(v, "libc");
     limit_prepare(&out->limit, !out->job->cold);
     out->timings[0] = (subject){contender_call, &out->ours};
     out->timings[1] = (subject){limit_call, &out->limit};
@@ -137,6 +132,7 @@ const command bench_command = {
     .options =
         (const own_option[]){
             JOB_OPTIONS,
+            {"libc", "", "take memcpy and memset as the limit, and no faster loop"},
             {"list", "", "name the cases, and time nothing"},
             {"milliseconds", "N", "how long to time each case (400)"},
             {0},

@@ -87,6 +87,12 @@ static void trial_call(void *context)
     limit_call(t->limit);
 }
 
+limit limit_of(const tk_plan *plan, bool in_place, int copies, int threads)
+{
+    return (limit){tk_plan_bytes_read(plan), tk_plan_bytes_written(plan), in_place, copies,
+                   threads};
+}
+
 void limit_prepare(limit *l, bool warm)
 {
     l->memory = allocate(l->copies * copy_bytes(l));
@@ -100,7 +106,7 @@ void limit_prepare(limit *l, bool warm)
     const bool small = l->bytes_read + l->bytes_written < tk_cache_bytes(3);
     int count = 0;
     for (int m = 0; m < COUNT_OF(methods); m++) {
-        if (methods[m].libc && l->in_place)
+        if (methods[m].libc ? l->in_place : l->only_libc && !l->in_place)
             continue;
         trials[count++] = (trial){l, m, l->threads};
         if (small && l->threads > 1)

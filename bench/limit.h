@@ -6,16 +6,20 @@
 
 typedef struct limit {
     int64_t bytes_read, bytes_written;
-    bool in_place; /* what is written was just read */
-    int copies;    /* of the buffers, which are used in turn */
-    int threads;   /* at most */
+    bool in_place;  /* what is written was just read */
+    int copies;     /* of the buffers, which are used in turn */
+    int threads;    /* at most */
+    bool only_libc; /* memcpy and memset, even where a loop is faster */
 
     char *memory;
     int64_t next_copy;
     int method, team; /* the winners */
 } limit;
 
-/* Given the first five fields, allocates the buffers and tries every method for the fastest. */
+/* For a call of this plan. */
+limit limit_of(const tk_plan *plan, bool in_place, int copies, int threads);
+
+/* Allocates the buffers and tries every method for the fastest. */
 void limit_prepare(limit *l, bool warm);
 void limit_call(void *l);
 const char *limit_method(const limit *l);

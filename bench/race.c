@@ -111,9 +111,7 @@ static int faster_first(const void *a, const void *b)
 
 static void time_all(race *r, bool in_place, double seconds)
 {
-    const tk_plan *plan = &r->entrants->contender.plan;
-    limit l = {tk_plan_bytes_read(plan), tk_plan_bytes_written(plan), in_place, r->turns.count,
-               r->threads};
+    limit l = limit_of(&r->entrants->contender.plan, in_place, r->turns.count, r->threads);
     limit_prepare(&l, !r->job->cold);
     static subject subjects[MAX_ENTRANTS + 1];
     for (int i = 0; i < r->count; i++)

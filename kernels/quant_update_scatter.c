@@ -12,11 +12,27 @@ typedef struct job {
     feeder feeder;
 } job;
 
+/* Factors for channels stay where they are. */
 static inline pointers pointers_at(const job *j, int64_t update, place p)
 {
     const scatter_part *part = j->part;
-    return moved(moved(moved(j->start, part->update.step, update), part->batch.step, p.batch),
-                 part->position.step, p.offset);
+    pointers at = j->start;
+#pragma GCC unroll 4
+    for (int t = 0; t < NEST_TENSORS; t++)
+        if (t < AT_SCALES || part->affine.form != PER_CHANNEL)
+            at.at[t] += update * part->update.step[t] + p.batch * part->batch.step[t] +
+                        p.offset * part->position.step[t];
+    return at;
+}
+
+/* An update whose rows are one loop, as in a decode step, needs no cursor. */
+static inline void write_update(job *j, const pointers *first, cursor *at, int64_t rows)
+{
+    const nest *n = &j->part->rows;
+    if (n->depth == 1 && rows == n->count)
+        tk_feed(&j->feeder, first, n->loops, j->channels);
+    else
+        feed_nest(&j->feeder, *first, n, at, rows, j->channels);
 }
 
 /* No hardware prefetcher can guess where a run of rows starts in var; it takes over from there. */
@@ -66,9 +82,10 @@ static void write_rows(job *j, range tile)
     position p;
     seek(&p, rows, tile.first);
     for (int64_t left = range_length(tile); left > 0;
-         left -= p.left, p.left = rows->count, p.update++)
-        feed_nest(&j->feeder, pointers_at(j, p.update, place_of(j->call, p.update)), rows, &p.at,
-                  min64(left, p.left), j->channels);
+         left -= p.left, p.left = rows->count, p.update++) {
+        const pointers first = pointers_at(j, p.update, place_of(j->call, p.update));
+        write_update(j, &first, &p.at, min64(left, p.left));
+    }
 }
 
 static void write_tiles(job *j, range rows)
@@ -96,9 +113,9 @@ static void write_slabs(job *j, range slabs, range positions)
 
 /* ---- Slots ---- */
 
-/* Tokens in consecutive slots of one page. They go in the order of the source, but for transposed
- * keys, where a head's tokens are neighbours in the cache. */
-static void write_run(job *j, pointers first, int64_t count)
+/* Tokens in consecutive slots of one page. Each head takes them all at once if that is the
+ * longer loop, or if they are neighbours in a cache of transposed keys. */
+static void write_run(job *j, pointers first, int64_t count, cursor *at)
 {
     const scatter_part *part = j->part;
     const nest *rows = &part->rows;
@@ -106,28 +123,26 @@ static void write_run(job *j, pointers first, int64_t count)
     for (int t = 0; t < NEST_TENSORS; t++)
         tokens.step[t] = part->update.step[t] + part->position.step[t];
 
-    cursor at;
-    cursor_seek(&at, rows, 0);
     if (rows->depth == 1 && loop_continues(&tokens, rows->loops)) {
         loop all = rows->loops[0];
         all.count *= count;
         tk_feed(&j->feeder, &first, &all, j->channels);
-    } else if (count > 1 && (rows->depth == 0 || tokens.step[AT_TARGET] == 1) &&
-               part->affine.joined == 1) {
-        for (int64_t row = 0; row < rows->count; row++, cursor_advance(&at, rows, 1)) {
-            const pointers head = moved(first, at.offset, 1);
+    } else if ((tokens.step[AT_TARGET] == 1 || count > rows->count) && part->affine.joined == 1) {
+        for (int64_t row = 0; row < rows->count; row++, cursor_advance(at, rows, 1)) {
+            const pointers head = moved(first, at->offset, 1);
             tk_feed(&j->feeder, &head, &tokens, j->channels);
         }
     } else {
-        for (int64_t token = 0; token < count; token++)
-            feed_nest(&j->feeder, moved(first, tokens.step, token), rows, &at, rows->count,
-                      j->channels);
+        for (; count > 0; count--, first = moved(first, tokens.step, 1))
+            write_update(j, &first, at, rows->count);
     }
 }
 
 static void write_tokens(job *j, range tokens)
 {
     const int64_t page = j->tiling->axis_length;
+    cursor at; /* each token leaves it at the start again */
+    cursor_seek(&at, &j->part->rows, 0);
     for (int64_t token = tokens.first, count; token < tokens.end; token += count) {
         const int64_t slot = slot_of(j->call, token);
         count = 1;
@@ -137,7 +152,11 @@ static void write_tokens(job *j, range tokens)
         const int64_t most = min64(tokens.end - token, page - p.offset);
         while (count < most && slot_of(j->call, token + count) == slot + count)
             count++;
-        write_run(j, pointers_at(j, token, p), count);
+        const pointers first = pointers_at(j, token, p);
+        if (count == 1)
+            write_update(j, &first, &at, j->part->rows.count);
+        else
+            write_run(j, first, count, &at);
     }
 }
 

@@ -58,10 +58,13 @@ static channel_values values_of(const view *v, affine_form form)
 #define GATHERED_ELEMENT_NS 1.0
 #define GATHERED_ROW_NS 10.0
 
+/* From here on, repeating the factors costs less than starting each row. */
+enum { MANY_ROWS = 64 };
+
 /* Enough rows to make a whole number of steps, if their factors can be held. */
 static int64_t rows_to_join(int64_t channels, int64_t rows)
 {
-    enum { LEAST_JOINED_CHANNELS = 256 }; /* so that the loop over rows is rarely felt */
+    enum { LEAST_JOINED_CHANNELS = 512 }; /* so that the loop over rows is rarely felt */
     const int64_t for_whole_steps = CHANNEL_GRAIN / min64(channels & -channels, CHANNEL_GRAIN);
     const int64_t wanted = round_up(ceil_div(LEAST_JOINED_CHANNELS, channels), for_whole_steps);
     return max64(1, min64(rows, min64(wanted, HELD_CHANNELS / channels)));
@@ -87,8 +90,8 @@ void tk_describe_affine(affine_tiling *a, const plan *p, const view *const tenso
     const bool strided = a->source_step != a->source_bytes || a->target_step != a->target_bytes;
     const bool adjacent = rows->step[AT_SOURCE] == a->channels * a->source_bytes &&
                           rows->step[AT_TARGET] == a->channels * a->target_bytes;
-    const bool joins =
-        form == PER_CHANNEL && !strided && adjacent && (a->channels & (step - 1)) != 0;
+    const bool joins = form == PER_CHANNEL && !strided && adjacent && a->channels > 0 &&
+                       ((a->channels & (step - 1)) != 0 || rows->count >= MANY_ROWS);
     a->joined = joins ? rows_to_join(a->channels, rows->count) : 1;
     a->gathered = form == PER_CHANNEL && a->channels * a->joined < step;
     a->staged = strided && !a->gathered;

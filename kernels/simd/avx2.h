@@ -163,6 +163,12 @@ INLINE vi32 vf32_round_any(vf32 v)
     return vf32_round(vf32_min(v, vf32_splat(32767))) & (vi32)_mm256_cmp_ps(v, v, _CMP_ORD_Q);
 }
 
+#define HAVE_UNORDERED
+INLINE vi32 vf32_unordered(vf32 a, vf32 b)
+{
+    return (vi32)_mm256_cmp_ps(a, b, _CMP_UNORD_Q);
+}
+
 INLINE vf32 vf32_load_f16(const void *from)
 {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));

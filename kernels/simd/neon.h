@@ -40,6 +40,16 @@ INLINE vu32 vu32_odds(vu32 a, vu32 b)
     return (vu32)simde_vuzp2q_s32(I32(a), I32(b));
 }
 
+INLINE vu16 vu16_lows(vu32 a, vu32 b)
+{
+    return (vu16)simde_vuzp1q_s16(I16(a), I16(b));
+}
+
+INLINE vu16 vu16_highs(vu32 a, vu32 b)
+{
+    return (vu16)simde_vuzp2q_s16(I16(a), I16(b));
+}
+
 INLINE vu8 vu8_zip_low(vu8 a, vu8 b)
 {
     return (vu8)simde_vzip1q_u8(U8(a), U8(b));
@@ -128,7 +138,7 @@ INLINE vu8 vu8_in_order(vu8 v)
 
 INLINE vi32 vi32_add_halves(vu32 v, uint16_t multiple)
 {
-    return (vi32)((v >> 16) + (v & 0xFFFF) * multiple);
+    return ((vi32)v >> 16) + ((vi32)(v << 16) >> 16) * multiple;
 }
 
 INLINE bool vu8_any(vu8 mask)

@@ -95,6 +95,16 @@ INLINE vu8 vu8_pack(vi16 a, vi16 b)
 {
     return (vu8)simde_mm_packus_epi16(BITS(a), BITS(b));
 }
+INLINE vu16 vu16_highs(vu32 a, vu32 b)
+{
+    return (vu16)vi16_pack((vi32)a >> 16, (vi32)b >> 16);
+}
+
+INLINE vu16 vu16_lows(vu32 a, vu32 b)
+{
+    return vu16_highs(a << 16, b << 16);
+}
+
 INLINE vi16 vi16_in_order(vi16 v)
 {
     return v;

@@ -7,6 +7,7 @@
  *   vi32_max, vi16_min, vi16_max, vu8_min, vi8_abs, vu8_sub_saturating
  *   vu32_evens, vu32_odds   every other lane of two vectors, in the order of one pack
  *   vu8_zip_low, vu8_zip_high          bytes of two vectors in turn, from half of each group of 16
+ *   vu16_lows, vu16_highs   the halves of the lanes of two vectors, in the same order
  *   vu8_sums                of each eight bytes
  *   vu32_lookup8            a table of eight, by the low three bits of each lane
  *   vu8_shuffle             bytes within each group of 16, by an index below 16; 0x80 gives zero
@@ -16,7 +17,7 @@
  *   vu32_load_high, vi32_load_i8       16 bits into the top of each lane; a signed byte
  *   vi16_pack, vi8_pack, vu8_pack      two vectors into one, saturating, in "pack order"
  *   vi16_in_order, vu8_in_order        undo the pack order of one pack, or of two in a row
- *   vi32_add_halves         a lane's high half plus a multiple of its low half, both below 2^15
+ *   vi32_add_halves         a lane's high half plus a multiple of its low half, both signed
  *   vu8_signs, vu8_any      the top bit of each byte, as a mask; whether a comparison has any
  *
  * and then the operations that SIMDe cannot be trusted to emulate: the raw intrinsic in a native
@@ -104,6 +105,25 @@ INLINE vu8 vu8_gather(vu8 v, vu32 lanes, vu8 bytes)
     return vu8_shuffle(v, bytes);
 }
 
+#if VECTOR_BYTES > 16
+/* The shuffles are common to the two. */
+INLINE vu32 halves_parted(vu32 v)
+{
+    static const uint8_t order[16] = {0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15};
+    return (vu32)vu8_shuffle((vu8)v, vu8_load_groups(order));
+}
+
+INLINE vu16 vu16_lows(vu32 a, vu32 b)
+{
+    return (vu16)vu32_evens(halves_parted(a), halves_parted(b));
+}
+
+INLINE vu16 vu16_highs(vu32 a, vu32 b)
+{
+    return (vu16)vu32_odds(halves_parted(a), halves_parted(b));
+}
+#endif
+
 /* Each group of 16 bytes from its own place, `step` bytes after the last. */
 INLINE vu8 vu8_load_each_group(const char *from, int64_t step)
 {
@@ -157,7 +177,7 @@ INLINE int32_t vi32_max_across(vi32 v)
 /* Stores past the caches if `streaming`. The address must then be aligned. */
 INLINE void vu8_put(void *to, int64_t index, vu8 v, bool streaming)
 {
-    if (streaming)
+    if (__builtin_expect(streaming, 0))
         vu8_stream((vu8 *)to + index, v);
     else
         vu8_store(to, index, v);

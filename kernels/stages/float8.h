@@ -19,27 +19,28 @@ INLINE fp8_format fp8_format_of(tk_dtype dtype)
     return dtype == TK_E4M3FN ? (fp8_format){3, -6, 0x7E} : (fp8_format){2, -14, 0x7B};
 }
 
-/* Adding a power of two whose last place is the format's last place for this value has the adder
- * round it, subnormals and ties included. The sum's low half then counts those places, and its high
- * half holds the exponent. Returns the code plus a constant, shifted up by 7 - fraction_bits. */
+/* Adding a number whose last place is the format's last place for this value has the adder round
+ * it, subnormals and ties included. The sum's low half then counts those places, from a start that
+ * cancels the bias of the exponent in its high half. Returns the code, shifted up by
+ * 7 - fraction_bits. */
 INLINE vi32 fp8_rounded(fp8_format f, vf32 v)
 {
-    const vi32 binade = vi32_max((vi32)v & F32_INFINITY,
-                                 (vi32)vu32_splat((uint32_t)(127 + f.least_exponent) << 23));
+    const int least = 127 + f.least_exponent, places = 23 - f.fraction_bits;
+    const uint16_t start = (uint16_t) - ((least + places) << f.fraction_bits);
+    const vi32 binade = vi32_max((vi32)v & F32_INFINITY, (vi32)vu32_splat((uint32_t)least << 23));
     const vf32 sum = vf32_exact_product_add(
-        (vf32)binade, vf32_splat((float)(1 << (23 - f.fraction_bits))), (vf32)magnitude_bits(v));
+        (vf32)binade, (vf32)vu32_splat((uint32_t)(127 + places) << 23 | start),
+        (vf32)magnitude_bits(v));
     return vi32_add_halves((vu32)sum, 128 >> f.fraction_bits);
 }
 
 INLINE vu8 encode_fp8(tk_dtype dtype, const vf32 v[4], bool finite)
 {
     const fp8_format f = fp8_format_of(dtype);
-    const int16_t excess = (int16_t)((127 + f.least_exponent + 23 - f.fraction_bits) << 7);
     vi16 codes[2];
     UNROLLED
     for (int k = 0; k < 2; k++)
-        codes[k] = (vi16)((vu16)vi16_pack(fp8_rounded(f, v[2 * k]), fp8_rounded(f, v[2 * k + 1])) -
-                          (uint16_t)excess) >>
+        codes[k] = vi16_pack(fp8_rounded(f, v[2 * k]), fp8_rounded(f, v[2 * k + 1])) >>
                    (7 - f.fraction_bits);
     vu8 bytes = vu8_min(vu8_pack(codes[0], codes[1]), vu8_splat(f.largest)) | (signs_of(v) & 0x80);
     if (!finite && __builtin_expect(may_have_nan(v), 0))
@@ -83,8 +84,8 @@ INLINE vu8 hybrid_rounds_up(const vf32 v[4], vi8 e, bool extremes)
     UNROLLED
     for (int k = 0; k < 2; k++) {
         const vu32 a = (vu32)v[2 * k], b = (vu32)v[2 * k + 1];
-        const vu16 top = (vu16)vi16_pack((vi32)(a << 9) >> 16, (vi32)(b << 9) >> 16);
-        const vi16 low = vi16_pack((vi32)a & 0x3FFF, (vi32)b & 0x3FFF);
+        const vu16 top = vu16_highs(a << 9, b << 9);
+        const vi16 low = (vi16)vu16_lows(a, b) & 0x3FFF;
         down[0][k] = low > (vi16)(top & 0x3FFF);
         down[1][k] = low > (vi16)(top >> 1 & 0x3FFF);
         down[2][k] = low > (vi16)(top >> 2);
@@ -137,19 +138,35 @@ INLINE vu8 hifloat8_magnitudes(tk_round_mode mode, const vf32 v[4], vi8 e, vu8 f
                   SELECT(vu8, e > 14, vu8_splat(0x6E), code));
 }
 
+typedef struct top_bytes {
+    vu8 first, second;
+} top_bytes;
+
+/* The two top bytes of each value of a step, in pack order. */
+INLINE top_bytes top_bytes_of(const vf32 v[4])
+{
+    static const uint8_t to_left[16] = {3,   7,   11,  15,  2,   6,   10,  14,
+                                        128, 128, 128, 128, 128, 128, 128, 128};
+    static const uint8_t to_right[16] = {128, 128, 128, 128, 128, 128, 128, 128,
+                                         3,   7,   11,  15,  2,   6,   10,  14};
+    const vu8 left = vu8_load_groups(to_left), right = vu8_load_groups(to_right);
+    const vu32 a = (vu32)(vu8_shuffle((vu8)v[0], left) | vu8_shuffle((vu8)v[1], right));
+    const vu32 b = (vu32)(vu8_shuffle((vu8)v[2], left) | vu8_shuffle((vu8)v[3], right));
+    return (top_bytes){(vu8)vu32_evens(a, b), (vu8)vu32_odds(a, b)};
+}
+
 /* Zero, the tiny codes, overflow and NaN double the work, so only a step that has one pays for it.
  */
 INLINE vu8 encode_hifloat8(tk_round_mode mode, const vf32 v[4])
 {
-    const vi16 low = vi16_pack((vi32)v[0] >> 16, (vi32)v[1] >> 16),
-               high = vi16_pack((vi32)v[2] >> 16, (vi32)v[3] >> 16);
-    const vu8 biased = vu8_pack(low >> 7 & 0xFF, high >> 7 & 0xFF);
-    const vu8 fraction = vu8_pack(low & 0x7F, high & 0x7F);
-    const vu8 sign = (vu8)vi8_pack(low, high) & 0x80;
-    const vi8 e = (vi8)(vu8_min(biased, vu8_splat(127 + 15)) - 127);
-    if (__builtin_expect(!vu8_any((vu8)((vi8)vi8_abs(e) > 14)), 1))
-        return vu8_in_order(hifloat8_magnitudes(mode, v, e, fraction, false) | sign);
+    const top_bytes top = top_bytes_of(v);
+    const vu8 biased = top.first + top.first - (vu8)((vi8)top.second < 0);
+    const vu8 fraction = top.second & 0x7F, sign = top.first & 0x80;
+    const vi8 usual = (vi8)(biased - 127);
+    if (__builtin_expect(vu8_signs(vi8_abs(usual) + (127 - 14)) == 0, 1))
+        return vu8_in_order(hifloat8_magnitudes(mode, v, usual, fraction, false) | sign);
 
+    const vi8 e = (vi8)(vu8_min(biased, vu8_splat(127 + 15)) - 127);
     const vu8 code = hifloat8_magnitudes(mode, v, e, fraction, true);
     return vu8_in_order(
         SELECT(vu8, nans_of(v), vu8_splat(0x80), code | (sign & ~(vu8)(code == 0))));

@@ -19,10 +19,14 @@ INLINE vi32 is_nan(vf32 v)
 }
 
 /* NaNs are rare, so a step tests for them once and mends them on a side path. Infinities of both
- * signs take that path too, to no effect. */
+ * signs may take that path too, to no effect. */
 INLINE bool may_have_nan(const vf32 v[4])
 {
+#ifdef HAVE_UNORDERED
+    return vu8_any((vu8)(vf32_unordered(v[0], v[1]) | vf32_unordered(v[2], v[3])));
+#else
     return vu8_any((vu8)is_nan((v[0] + v[1]) + (v[2] + v[3])));
+#endif
 }
 
 /* A step of integers as bytes, saturating, in pack order. */
@@ -53,10 +57,13 @@ INLINE vf32 widen(tk_dtype dtype, const void *run, int64_t index)
                               : (vf32)vu8_load(run, index);
 }
 
-/* Adds just under half the last place, or just half if that place is odd. */
-INLINE vi32 bf16_bits(vf32 v)
+/* Two vectors as bf16, in order. A value goes up if its low half is over a half of the last place,
+ * or just that with the last place odd. */
+INLINE vu16 to_bf16(vf32 a, vf32 b)
 {
-    return (vi32)((vu32)v + 0x7FFF + ((vu32)v >> 16 & 1)) >> 16;
+    const vu16 high = vu16_highs((vu32)a, (vu32)b), low = vu16_lows((vu32)a, (vu32)b);
+    const vi16 up = (vi16)((low ^ 0x8000) | (high & 1)) > 0;
+    return (vu16)vi16_in_order((vi16)(high - (vu16)up));
 }
 
 /* A step as f32, f16 or bf16, in as many vectors as an element has bytes. Any NaN becomes the
@@ -71,10 +78,9 @@ INLINE void narrow(tk_dtype dtype, const vf32 step_values[4], vu8 out[4])
     }
     UNROLLED
     for (int k = 0; k < dtype_bytes(dtype); k++)
-        out[k] = dtype == TK_F16 ? (vu8)vf32_to_f16(v[2 * k], v[2 * k + 1])
-                 : dtype == TK_BF16
-                     ? (vu8)vi16_in_order(vi16_pack(bf16_bits(v[2 * k]), bf16_bits(v[2 * k + 1])))
-                     : (vu8)v[k];
+        out[k] = dtype == TK_F16    ? (vu8)vf32_to_f16(v[2 * k], v[2 * k + 1])
+                 : dtype == TK_BF16 ? (vu8)to_bf16(v[2 * k], v[2 * k + 1])
+                                    : (vu8)v[k];
 }
 
 /* ---- int8 and int4 ---- */

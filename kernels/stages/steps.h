@@ -32,18 +32,22 @@ typedef struct step {
 
 /* The same for a body that may be repeated on an element. The last step moves back over the one
  * before it, so that only a run shorter than a step is ever partial. */
-#define EACH_STEP(s, total, length, ...)                                   \
-    do {                                                                   \
-        const int64_t last_ = (total) - (length);                          \
-        if (last_ >= 0) {                                                  \
-            for (int64_t at_ = 0; at_ < (total); at_ += (length)) {        \
-                const step s = {min64(at_, last_), length, length, false}; \
-                __VA_ARGS__                                                \
-            }                                                              \
-        } else if ((total) > 0) {                                          \
-            const step s = {0, total, length, true};                       \
-            __VA_ARGS__                                                    \
-        }                                                                  \
+#define EACH_STEP(s, total, length, ...)                         \
+    do {                                                         \
+        const int64_t last_ = (total) - (length);                \
+        if (last_ >= 0) {                                        \
+            for (int64_t at_ = 0;; at_ = last_) {                \
+                do {                                             \
+                    const step s = {at_, length, length, false}; \
+                    __VA_ARGS__                                  \
+                } while ((at_ += (length)) <= last_);            \
+                if (at_ >= (total))                              \
+                    break;                                       \
+            }                                                    \
+        } else if ((total) > 0) {                                \
+            const step s = {0, total, length, true};             \
+            __VA_ARGS__                                          \
+        }                                                        \
     } while (0)
 
 /* Room for one operand of a partial step, of up to a pair of f32 for each element. */

@@ -18,16 +18,24 @@ typedef struct bucket {
     int index_bits;
 } bucket;
 
-static void distribute(uint32_t *restrict to, const uint32_t *restrict from, int64_t count,
-                       int shift, uint32_t mask, uint32_t *restrict places)
+/* It leaves the memory system idle, and so also asks for an array that is soon wanted: a line for
+ * every `per_line` words. */
+HOT void distribute(uint32_t *restrict to, const uint32_t *restrict from, int64_t count, int shift,
+                    uint32_t mask, uint32_t *restrict places, const char *soon, int per_line)
 {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++)
+    int64_t i = 0;
+    for (; i + per_line <= count; i += per_line, soon += CACHE_LINE) {
+        __builtin_prefetch(soon, 0, 2);
+#pragma GCC unroll 16
+        for (int k = 0; k < per_line; k++)
+            to[places[from[i + k] >> shift & mask]++] = from[i + k];
+    }
+    for (; i < count; i++)
         to[places[from[i] >> shift & mask]++] = from[i];
 }
 
 static void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64_t count,
-                       int index_bits, int digit_bits)
+                       int index_bits, int digit_bits, const void *next_keys, const void *ranks)
 {
     const int high_bits = (digit_bits + 1) / 2, high_shift = index_bits + digit_bits - high_bits;
     const uint32_t low_mask = (1U << (digit_bits - high_bits)) - 1,
@@ -47,8 +55,8 @@ static void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64
         low_start += lows;
         high_start += highs;
     }
-    distribute(spare, words, count, index_bits, low_mask, low);
-    distribute(words, spare, count, high_shift, UINT32_MAX, high);
+    distribute(spare, words, count, index_bits, low_mask, low, ranks, 16);
+    distribute(words, spare, count, high_shift, UINT32_MAX, high, next_keys, 8);
 }
 
 /* Sorts the words that agree with the one at `at` by the rest of their keys, and returns where they
@@ -110,7 +118,8 @@ int64_t tk_sort_bucket(const job *j, void *keys, int64_t count, uint32_t *ranks,
     /* More digits would cost more in counters than they save in settling. */
     const int digit_bits = (int)min64(32 - b.index_bits, 2 * max64(4, b.index_bits - 1));
     b.least = j->stages->abridge(words, keys, count, b.index_bits, digit_bits);
-    sort_words(words, spare, count, b.index_bits, digit_bits);
+    sort_words(words, spare, count, b.index_bits, digit_bits, (char *)keys + count * key_bytes,
+               ranks ? ranks : keys);
 
     const int64_t rank = j->wide ? (ranks ? gather_keys(&b, true, true, spare, ranks, first_rank)
                                           : gather_keys(&b, true, false, spare, NULL, first_rank))
