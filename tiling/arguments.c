@@ -12,7 +12,7 @@ tk_status tk_read_sized(void *ours, size_t our_size, const void *theirs, const c
         return FAIL(error, TK_ERROR_ARGUMENT, "%s is NULL, but it is required", name);
     size_t size;
     memcpy(&size, theirs, sizeof size);
-    if (size < sizeof size || size > MAX_STRUCT_BYTES || size % sizeof(int32_t) != 0)
+    if (size < sizeof size || size > MAX_STRUCT_BYTES || size % sizeof size != 0)
         return FAIL(error, TK_ERROR_ARGUMENT, "%s.size is %zu, but it must be sizeof(%s), %zu",
                     name, size, name, our_size);
     for (size_t i = our_size; i < size; i++)
