@@ -172,7 +172,7 @@ static void run(const call *c, int phase, int block, int worker)
     const range slabs = t->deals_positions ? (range){0, t->slabs} : share;
     const range positions = t->deals_positions ? share : (range){0, t->positions};
     const int64_t slab_rows = t->positions * t->position_rows;
-    if (slab_rows == 0)
+    if (slab_rows == 0 || t->slabs == 0)
         return;
 
     feeder f;

@@ -128,8 +128,9 @@ static inline estimate weigh(const plan *p, bool deals_positions, tile_shape sha
 {
     const scatter_tiling *t = (const scatter_tiling *)p->tiling;
     const double rows = (double)(t->updates * t->rows.count), slabs = (double)t->slabs;
-    const double passes =
-        shape == TILE_CHANNELS ? (double)ceil_div(t->affine.channels, t->budget_channels) : 1;
+    const double passes = shape == TILE_CHANNELS
+                              ? (double)max64(1, ceil_div(t->affine.channels, t->budget_channels))
+                              : 1;
     const int64_t tile_rows = shape == TILE_SLABS ? max64(t->budget_rows, slab_rows(t))
                                                   : min64(t->budget_rows, slab_rows(t));
 
