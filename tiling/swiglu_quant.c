@@ -164,7 +164,7 @@ static estimate estimate_rows(const plan *p)
 static void fill_rows(plan *p)
 {
     const swiglu_tiling *t = (const swiglu_tiling *)p->tiling;
-    reserve(p, p->workers, t->t_row_bytes);
+    reserve(p, min64(p->workers, t->rows.count), t->t_row_bytes);
 }
 
 /* No block can quantise until all have seen the row. The workspace allows a row of t for each
