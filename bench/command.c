@@ -122,6 +122,7 @@ void parse_invocation(invocation *v, const command *c, int argc, char **argv)
         argv++;
     }
     static option_list list;
+    list.count = 0;
     list_options(&list, c, v->op);
     read_options(v, c, &list, argc, argv);
     if (own_value(v, "help")) {
