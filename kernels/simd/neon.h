@@ -67,6 +67,13 @@ INLINE vu32 vu32_load_high(const void *from)
     return (vu32)simde_vmovl_u16(load_halves(from)) << 16;
 }
 
+/* GCC would widen the lanes one by one. */
+#define HAVE_LOAD_U32
+INLINE vu64 vu64_load_u32(const void *from)
+{
+    return (vu64)simde_vmovl_u32(simde_vreinterpret_u32_u16(load_halves(from)));
+}
+
 INLINE vi32 vi32_load_i8(const void *from)
 {
     uint32_t four;
@@ -106,13 +113,14 @@ INLINE bool vu8_any(vu8 mask)
     return simde_vmaxvq_u32((simde_uint32x4_t)mask) != 0;
 }
 
-/* The multiplier sums the eight bytes of each half into its top one. */
+/* Three rounds of adding neighbours sum the eight bytes of each half. */
 INLINE uint64_t vu8_signs(vu8 v)
 {
     const vu8 weights = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-    const vu64 bits = (vu64)((vu8)((vi8)v >> 7) & weights);
-    const uint64_t sum = 0x0101010101010101;
-    return bits[0] * sum >> 56 | bits[1] * sum >> 56 << 8;
+    simde_uint8x16_t sums = U8((vu8)((vi8)v >> 7) & weights);
+    sums = simde_vpaddq_u8(sums, sums);
+    sums = simde_vpaddq_u8(sums, sums);
+    return ((vu16)simde_vpaddq_u8(sums, sums))[0];
 }
 
 #ifdef NATIVE

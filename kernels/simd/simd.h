@@ -110,12 +110,14 @@ INLINE vf32 vf32_exact_product_add(vf32 a, vf32 b, vf32 c)
 #endif
 }
 
+#ifndef HAVE_LOAD_U32
 INLINE vu64 vu64_load_u32(const void *from)
 {
     uint32_t narrow __attribute__((vector_size(VECTOR_BYTES / 2)));
     memcpy(&narrow, from, sizeof narrow);
     return __builtin_convertvector(narrow, vu64);
 }
+#endif
 
 INLINE int32_t vi32_max_across(vi32 v)
 {
