@@ -92,12 +92,21 @@ subdir('kernels')
 subdir('dispatch')
 
 library_dependencies = [libm, threads, openmp, highway]
+
+# OpenMP's threads outlive a call, so dlclose must not unmap the runtime that they wait in.
+exports = 'dispatch/exports.map'
+library_link_args = cc.get_supported_link_arguments(
+  '-Wl,-z,nodelete',
+  '-Wl,--version-script=' + meson.current_source_dir() / exports,
+)
 libtilekey = library(
   'tilekey',
   tiling_sources + driver_sources + dispatch_sources,
   include_directories: private_include,
   objects: kernel_objects,
   link_language: 'c',
+  link_args: library_link_args,
+  link_depends: exports,
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
