@@ -31,14 +31,20 @@ tk_status tk_find_target(const target **found, unsigned features, const char *na
                 name, names.text);
 }
 
+/* A hypervisor may report anything. */
+static bool could_be_a_cache(int64_t bytes)
+{
+    return bytes >= 1024 && bytes <= MAX_CACHE_BYTES;
+}
+
 void tk_find_caches(int64_t bytes[3], const char *root, int64_t (*from_cpu)(int level))
 {
     static const int64_t typical[3] = {32 << 10, 512 << 10, 16 << 20};
     for (int level = 1; level <= 3; level++) {
         int64_t size = tk_system_cache_bytes(root, level);
-        if (size == 0)
+        if (!could_be_a_cache(size))
             size = from_cpu(level);
-        bytes[level - 1] = size > 0 ? size : typical[level - 1];
+        bytes[level - 1] = could_be_a_cache(size) ? size : typical[level - 1];
     }
 }
 

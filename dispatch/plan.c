@@ -48,7 +48,7 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk
         .l3_bytes = o->l3_bytes ? o->l3_bytes : m->cache_bytes[2],
     };
     /* The other half of L1 is for the data that streams past the tile. */
-    b->tile_bytes = o->tile_bytes ? o->tile_bytes : b->l1_bytes / 2;
+    b->tile_bytes = o->tile_bytes ? o->tile_bytes : max64(1, b->l1_bytes / 2);
     return TK_OK;
 }
 
