@@ -21,6 +21,13 @@ void must(tk_status status, const tk_error *error);
 /* Zeroed, aligned to a cache line, and in huge pages if it is large. Released with free. */
 void *allocate(int64_t bytes);
 
+/* The same but not zeroed, so that it costs nothing until it is filled. */
+void *allocate_untouched(int64_t bytes);
+
+/* What the system has available, or what this process has left of its container's limit if that is
+ * less. `root` is where Linux's files are found: "" for the real ones. */
+int64_t memory_to_spare(const char *root);
+
 /* `name` is the option's, for a message. A size may end in K, M or G, which are powers of 1024. */
 int64_t parse_integer(const char *text, int64_t least, int64_t most, const char *name);
 int64_t parse_size(const char *text, const char *name);

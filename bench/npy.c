@@ -93,7 +93,7 @@ void npy_read(npy_header *header, const char *path, bool with_data)
                              bytes, (int64_t)(about.st_size - ftell(file)))
                          .chars);
     if (with_data) {
-        t->data = allocate(bytes);
+        t->data = allocate_untouched(bytes); /* a pipe's header may claim more than follows */
         read_exactly(t->data, bytes, file, path);
         /* The halves of a complex number are swapped one by one. */
         if (header->swapped)

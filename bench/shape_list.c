@@ -13,11 +13,12 @@ enum { MAX_FILE_BYTES = 1 << 20 };
 static char *read_text(const char *path)
 {
     FILE *file = fopen(path, "rb");
-    char *chars = allocate(MAX_FILE_BYTES + 1);
+    char *chars = allocate_untouched(MAX_FILE_BYTES + 1);
     const size_t length = file ? fread(chars, 1, MAX_FILE_BYTES, file) : 0;
     if (!file || ferror(file))
         die("cannot read %s: %s", path, strerror(errno));
     fclose(file);
+    chars[length] = '\0';
     if (strlen(chars) < length)
         die("cannot read %s: it is not UTF-8 text; save it as CSV UTF-8", path);
     if (length == MAX_FILE_BYTES)
