@@ -1,10 +1,11 @@
-/* Detection of targets, caches and CPU quotas, on machines that are made up here. */
+/* Detection of targets, caches, CPU quotas and memory, on machines that are made up here. */
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "bench/cli.h"
 #include "dispatch/cpu.h"
 #include "dispatch/machine.h"
 #include "dispatch/system.h"
@@ -118,6 +119,45 @@ TEST(caches_come_from_the_system_then_the_cpu_then_a_default)
     assert_true(bytes[0] == 48 << 10 && bytes[1] == 1 << 21 && bytes[2] == 16 << 20);
 }
 
+static int64_t talks_nonsense(int level)
+{
+    return level == 1 ? 1 : level == 2 ? -64 : INT64_MAX;
+}
+
+TEST(caches_that_are_missing_or_absurd_get_typical_sizes)
+{
+    int64_t bytes[3];
+    tk_find_caches(bytes, root, talks_nonsense);
+    assert_true(bytes[0] == 32 << 10 && bytes[1] == 512 << 10 && bytes[2] == 16 << 20);
+    put(CACHE "0/level", "3\n");
+    put(CACHE "0/size", "2000000000K\n");
+    put(CACHE "1/level", "1\n");
+    put(CACHE "1/size", "unknown\n");
+    tk_find_caches(bytes, root, knows_only_l2);
+    assert_true(bytes[0] == 32 << 10 && bytes[1] == 1 << 21 && bytes[2] == 16 << 20);
+}
+
+TEST(the_cpu_tells_of_a_likely_l1_or_of_none)
+{
+    if (tk_cpu_cache_bytes(1) != 0)
+        assert_in_range(tk_cpu_cache_bytes(1), 8 << 10, 1 << 20);
+    assert_int_equal(tk_cpu_cache_bytes(7), 0);
+}
+
+TEST(the_command_asks_for_no_more_memory_than_is_left)
+{
+    assert_true(memory_to_spare(root) > 0);
+    put("proc/meminfo", "MemTotal:  9000 kB\nMemAvailable:   5000 kB\n");
+    put("proc/self/status", "Name:\ttilekey\nRssAnon:\t   100 kB\n");
+    put("sys/fs/cgroup/memory.max", "max\n");
+    put("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    assert_int_equal(memory_to_spare(root), 5000 << 10);
+    put("sys/fs/cgroup/memory.max", "1048576\n");
+    assert_int_equal(memory_to_spare(root), (1024 - 100) << 10);
+    put("sys/fs/cgroup/memory/memory.limit_in_bytes", "4096\n");
+    assert_int_equal(memory_to_spare(root), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +169,11 @@ int main(void)
                                         remove_root),
         cmocka_unit_test_setup_teardown(caches_come_from_the_system_then_the_cpu_then_a_default,
                                         make_root, remove_root),
+        cmocka_unit_test_setup_teardown(caches_that_are_missing_or_absurd_get_typical_sizes,
+                                        make_root, remove_root),
+        cmocka_unit_test(the_cpu_tells_of_a_likely_l1_or_of_none),
+        cmocka_unit_test_setup_teardown(the_command_asks_for_no_more_memory_than_is_left, make_root,
+                                        remove_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

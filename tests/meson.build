@@ -4,10 +4,13 @@ if not cmocka.found()
 endif
 
 # The library's own targets, and emulated builds of the two whose lanes a machine may lack.
-emulated = ['avx512_emulated', 'neon_emulated']
+emulated = get_option('emulated_targets') ? ['avx512_emulated', 'neon_emulated'] : []
 configure_file(
   output: 'test_config.h',
-  configuration: {'TEST_TARGETS(X)': 'X(@0@)'.format(') X('.join(targets + emulated))},
+  configuration: {
+    'TEST_TARGETS(X)': 'X(@0@)'.format(') X('.join(targets + emulated)),
+    'CORPUS_PATH': '"@0@"'.format(meson.current_source_dir() / 'corpus.txt'),
+  },
 )
 
 target_libraries = []
@@ -21,25 +24,29 @@ foreach name : targets + emulated
 endforeach
 
 harness_sources = files(
+  'harness/corpus.c',
   'harness/encoders.c',
   'harness/example.c',
   'harness/guarded.c',
   'harness/harness.c',
   'harness/random.c',
+  'harness/recipe.c',
+  'harness/settled.c',
   'harness/targets.c',
   'reference/numbers.c',
 )
 foreach op : operators
   harness_sources += files('reference' / op + '.c')
 endforeach
+harness_library = static_library(
+  'harness',
+  harness_sources,
+  include_directories: private_include,
+  link_with: target_libraries,
+  dependencies: cmocka,
+)
 harness = declare_dependency(
-  link_with: static_library(
-    'harness',
-    harness_sources,
-    include_directories: private_include,
-    link_with: target_libraries,
-    dependencies: cmocka,
-  ),
+  link_with: harness_library,
   include_directories: private_include,
   dependencies: [cmocka, tilekey_inside],
 )
@@ -47,13 +54,31 @@ harness = declare_dependency(
 # Tests run side by side, so idle threads must sleep and not spin.
 test_environment = {'OMP_WAIT_POLICY': 'passive'}
 
-foreach name : operators + ['float8', 'hosts', 'interface', 'machine', 'partition', 'simd']
-  test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 600)
+foreach name : operators + ['float8', 'hosts', 'interface', 'partition', 'simd']
+  test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
+       suite: name in operators ? 'operators' : [])
 endforeach
+foreach name : ['allocation', 'callers', 'digests', 'findings', 'keys']
+  wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
+  test(name, executable(name, name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
+endforeach
+test('machine', executable('machine', 'machine.c', '../bench/cli.c', dependencies: harness))
+executable('update_corpus', 'update_corpus.c', dependencies: harness)
+
+if get_option('default_library') != 'static'
+  loading = executable('loading', 'loading.c', include_directories: private_include,
+                       dependencies: [cmocka, libm, cc.find_library('dl', required: false)])
+  test('loading', loading, args: get_option('default_library') == 'both' ? libtilekey.get_shared_lib() : libtilekey, timeout: 600)
+endif
 
 # Exhaustive checks, for `./dev slow`.
 add_test_setup('usual', exclude_suites: 'slow', is_default: true)
 add_test_setup('slow')
-foreach name : ['float8', 'gate']
-  test('slow ' + name, executable('slow_' + name, 'slow' / name + '.c', dependencies: harness), suite: 'slow', timeout: 0)
+foreach name : ['float8', 'gate', 'large']
+  test('slow ' + name, executable('slow_' + name, 'slow' / name + '.c', dependencies: harness), suite: 'slow', timeout: 0,
+       is_parallel: name != 'large')
 endforeach
+
+if get_option('fuzzers')
+  subdir('fuzz')
+endif

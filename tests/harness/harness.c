@@ -4,7 +4,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MAX_TARGETS = 8, MAX_KERNELS = 256 };
+#include "tests/harness/recipe.h"
+
+enum { MAX_TARGETS = 8, MAX_KERNELS = 1024 };
 
 static bool kernel_reached[MAX_TARGETS][MAX_KERNELS];
 static unsigned splits_reached;
@@ -28,6 +30,22 @@ static void report_trial(const trial *t)
     print_example(t->example);
 }
 
+/* The first byte from `at` on where two snapshots differ, or else their size. */
+static size_t next_difference(const snapshot *a, const snapshot *b, size_t at)
+{
+    enum { STRIDE = 1024 };
+    while (at < a->size) {
+        if (at % STRIDE == 0 && at + STRIDE <= a->size &&
+            memcmp(a->bytes + at, b->bytes + at, STRIDE) == 0)
+            at += STRIDE;
+        else if (a->bytes[at] == b->bytes[at])
+            at++;
+        else
+            break;
+    }
+    return at;
+}
+
 /* Runs each block from the state in which its phase began, and puts their changes together. */
 static void run_blocks_alone(trial *t)
 {
@@ -39,9 +57,7 @@ static void run_blocks_alone(trial *t)
             restore_snapshot(t->example, &start);
             tk_run_block(&t->call, phase, block, (block + phase) % tk_plan_workers(&t->plan));
             take_snapshot(&t->got, t->example);
-            for (size_t i = 0; i < start.size; i++) {
-                if (t->got.bytes[i] == start.bytes[i])
-                    continue;
+            for (size_t i = 0; (i = next_difference(&t->got, &start, i)) < start.size; i++) {
                 if (merged.bytes[i] != start.bytes[i]) {
                     report_trial(t);
                     FAIL_TEST("in phase %d, block %d and a later one both wrote byte %zu", phase,
@@ -66,11 +82,9 @@ static void one_by_one(void *context, int32_t count, void (*task)(void *, int32_
 static void compare(trial *t)
 {
     take_snapshot(&t->got, t->example);
-    if (memcmp(t->got.bytes, t->expected.bytes, t->got.size) == 0)
+    const size_t i = next_difference(&t->got, &t->expected, 0);
+    if (i == t->got.size)
         return;
-    size_t i = 0;
-    while (t->got.bytes[i] == t->expected.bytes[i])
-        i++;
     report_trial(t);
     FAIL_TEST("byte %zu of the outputs' pages is %#x, but the reference has %#x; it was %#x", i,
               t->got.bytes[i] & 255, t->expected.bytes[i] & 255, t->before.bytes[i] & 255);
@@ -231,6 +245,20 @@ static void assert_all_reached(const tk_operator *op)
             FAIL_TEST("split %s never applied", tk_operator_split(op, i)->name);
 }
 
+/* For `./dev digests`, which picks calls for the corpus from the file that this names. */
+static void offer_as_candidate(const example *e)
+{
+    const char *path = getenv("TILEKEY_CANDIDATES");
+    if (!path)
+        return;
+    FILE *file = fopen(path, "a");
+    assert_non_null(file);
+    recipe r;
+    recipe_of_example(&r, e);
+    print_recipe(file, &r);
+    fclose(file);
+}
+
 void check_every_key(const char *name, example_maker *make, int rounds)
 {
     const uint64_t common =
@@ -249,6 +277,7 @@ void check_every_key(const char *name, example_maker *make, int rounds)
                 break;
             const tk_plan planned = plan_example(&e, (tk_options){0});
             assert_int_equal(tk_plan_key(&planned) & ~common, key);
+            offer_as_candidate(&e);
             check_example(&e);
         }
     }

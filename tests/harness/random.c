@@ -7,11 +7,17 @@
 
 static uint64_t state;
 
+void random_start_fixed(uint64_t stream)
+{
+    state = stream;
+    state = random_bits();
+}
+
 void random_start(uint64_t stream)
 {
     const char *seed = getenv("TILEKEY_SEED");
-    state = stream;
-    state = random_bits() + (seed ? strtoull(seed, NULL, 10) : 0);
+    random_start_fixed(stream);
+    state += seed ? strtoull(seed, NULL, 10) : 0;
 }
 
 /* SplitMix64. */

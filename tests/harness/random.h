@@ -9,6 +9,9 @@
 /* Starts the stream that belongs to this number. */
 void random_start(uint64_t stream);
 
+/* The same, whatever TILEKEY_SEED is. */
+void random_start_fixed(uint64_t stream);
+
 uint64_t random_bits(void);
 int64_t random_between(int64_t least, int64_t most); /* both included */
 bool one_in(int64_t n);

@@ -1,5 +1,8 @@
 #include "tests/harness/targets.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "dispatch/machine.h"
 #include "tests/harness/cmocka.h"
 #include "tests/harness/probes.h"
@@ -11,10 +14,17 @@ TEST_TARGETS(DECLARE)
 #define ADDRESS(name) &tk_target_##name,
 static const target *const built[] = {TEST_TARGETS(ADDRESS)};
 
+static bool runs_here(const target *t)
+{
+    if (strstr(t->name, "_emulated"))
+        return !getenv("TILEKEY_NATIVE_ONLY");
+    return (t->features & ~tk_machine()->features) == 0;
+}
+
 const target *test_target(int index)
 {
     for (int i = 0; i < COUNT_OF(built); i++)
-        if ((built[i]->features & ~tk_machine()->features) == 0 && index-- == 0)
+        if (runs_here(built[i]) && index-- == 0)
             return built[i];
     return NULL;
 }

@@ -1,4 +1,5 @@
-/* Every target that the tests can run here: the native ones that the CPU has, and the emulated. */
+/* Every target that the tests can run here: the native ones that the CPU has, and the emulated
+ * unless TILEKEY_NATIVE_ONLY is set. */
 #ifndef TESTS_HARNESS_TARGETS_H
 #define TESTS_HARNESS_TARGETS_H
 
