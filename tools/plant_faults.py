@@ -1,0 +1,189 @@
+"""Plants faults, one at a time, in a copy of the sources, and sees that a test catches each."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+
+
+class Fault(NamedTuple):
+    what: str
+    file: str
+    right: str
+    wrong: str
+    check: str  # a test's name, or "abi"
+
+
+FAULTS = [
+    Fault(
+        "a tail stores an element too many",
+        "kernels/stages/steps.h",
+        "tail_store(to, vectors, s.count * size)",
+        "tail_store(to, vectors, (s.count + 1) * size)",
+        "digests",
+    ),
+    Fault(
+        "a tail reads a whole step",
+        "kernels/stages/steps.h",
+        "first, s.count * size);",
+        "first, s.whole * size);",
+        "dequantize",
+    ),
+    Fault(
+        "the last short step is left out",
+        "kernels/stages/steps.h",
+        "if (at_ < (total)) { ",
+        "if (at_ + 1 < (total)) { ",
+        "addr",
+    ),
+    Fault(
+        "ties round away from zero",
+        "kernels/simd/substitutes.h",
+        "(vu32)(v + magic)",
+        "(vu32)((vf32)((vu32)v | 1) + magic)",
+        "quant_update_scatter",
+    ),
+    Fault(
+        "a multiply-add rounds twice",
+        "kernels/simd/substitutes.h",
+        "(wide)(((wide_bits)sum - overshot) | inexact)",
+        "sum",
+        "simd",
+    ),
+    Fault(
+        "two blocks share a unit",
+        "tiling/partition.h",
+        "block * share + min64(block, long_blocks)",
+        "block * share",
+        "digests",
+    ),
+    Fault(
+        "an offset has 32 bits",
+        "tiling/matrix_diag.c",
+        "t->row_step = y->step[",
+        "t->row_step = (int32_t)y->step[",
+        "matrix_diag",
+    ),
+    Fault(
+        "a beta of 0 reads its input",
+        "tiling/addr.c",
+        "ADDR_KEY(out->dtype, is_zero(args->beta),",
+        "ADDR_KEY(out->dtype, false,",
+        "addr",
+    ),
+    Fault(
+        "overlap is not checked",
+        "dispatch/bind.c",
+        "TRY(check_overlap(c, error));",
+        "",
+        "interface",
+    ),
+    Fault(
+        "the workspace may be a byte short",
+        "dispatch/bind.c",
+        "bytes < needed",
+        "bytes + 1 < needed",
+        "interface",
+    ),
+    Fault(
+        "a failed allocation is not reported",
+        "dispatch/apply.c",
+        "bytes > sizeof small && !large",
+        "false",
+        "allocation",
+    ),
+    Fault(
+        "AVX-512 is used without the system's support",
+        "dispatch/cpu.c",
+        "(r.xcr0 & XCR0_AVX512) != XCR0_AVX512",
+        "false",
+        "machine",
+    ),
+    Fault(
+        "blocks use the caller's rounding",
+        "kernels/simd/float_state.h",
+        "_mm_setcsr(MXCSR_DEFAULT);",
+        "_mm_setcsr(MXCSR_DEFAULT | (saved & 0x6000));",
+        "hosts",
+    ),
+    Fault(
+        "the container's quota is ignored",
+        "dispatch/machine.c",
+        "tk_team_size(m->cpu_quota)",
+        "tk_team_size(0)",
+        "hosts",
+    ),
+    Fault("phases have no barrier", "dispatch/threads.c", "#pragma omp barrier", "", "hosts"),
+    Fault("the library can be unmapped", "meson.build", "'-Wl,-z,nodelete',", "", "loading"),
+    Fault(
+        "two options change places",
+        "include/tilekey/plan.h",
+        "int64_t l2_bytes;\n    int64_t l3_bytes;",
+        "int64_t l3_bytes;\n    int64_t l2_bytes;\n    int64_t more;",
+        "abi",
+    ),
+    Fault("a plan grows", "include/tilekey/plan.h", "opaque[384]", "opaque[400]", "abi"),
+    Fault(
+        "an enum is renumbered",
+        "include/tilekey/unique.h",
+        "TK_FIRST_SEEN = 2",
+        "TK_FIRST_SEEN = 3",
+        "abi",
+    ),
+]
+
+
+def succeeds(tree: Path, *command: str) -> bool:
+    with (tree / "log.txt").open("a") as log:
+        return subprocess.run(command, cwd=tree, stdout=log, stderr=log).returncode == 0
+
+
+def passes(tree: Path, check: str) -> bool:
+    if check == "abi":
+        target, test = "tilekey:shared_library", [sys.executable, "tools/abi.py", "build"]
+    else:
+        target, test = f"tests/{check}", ["meson", "test", "-C", "build", "--no-rebuild", check]
+    if not succeeds(tree, "meson", "compile", "-C", "build", "tilekey:shared_library", target):
+        sys.exit(f"faults: the build failed; see {tree / 'log.txt'}")
+    return succeeds(tree, *test)
+
+
+def is_caught(tree: Path, fault: Fault) -> bool:
+    path = tree / fault.file
+    text = path.read_text()
+    path.write_text(text.replace(fault.right, fault.wrong))
+    caught = not passes(tree, fault.check)
+    path.write_text(text)
+    return caught
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tree", type=Path, help="where to copy the sources; it is emptied first")
+    tree = parser.parse_args().tree.resolve()
+    for fault in FAULTS:
+        if (ROOT / fault.file).read_text().count(fault.right) != 1:
+            sys.exit(f"faults: {fault.file} must have this once: {fault.right}")
+
+    shutil.rmtree(tree, ignore_errors=True)
+    shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build*", "dist", ".*"))
+    quick = ["-Dc_args=-DEMULATED", "-Doptimization=0", "-Ddebug=true", "-Demulated_targets=false"]
+    succeeds(tree, "meson", "setup", "build", "-Dtests=enabled", *quick)
+    for check in sorted({fault.check for fault in FAULTS}):
+        if not passes(tree, check):
+            sys.exit(f"faults: {check} fails without any fault; see {tree / 'log.txt'}")
+
+    missed = 0
+    for fault in FAULTS:
+        caught = is_caught(tree, fault)
+        missed += not caught
+        print(f"{'caught' if caught else 'MISSED'} by {fault.check}: {fault.what}", flush=True)
+    sys.exit(f"faults: {missed} were missed" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
