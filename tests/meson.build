@@ -68,7 +68,8 @@ executable('update_corpus', 'update_corpus.c', dependencies: harness)
 if get_option('default_library') != 'static'
   loading = executable('loading', 'loading.c', include_directories: private_include,
                        dependencies: [cmocka, libm, cc.find_library('dl', required: false)])
-  test('loading', loading, args: get_option('default_library') == 'both' ? libtilekey.get_shared_lib() : libtilekey, timeout: 600)
+  plugin = get_option('default_library') == 'both' ? libtilekey.get_shared_lib() : libtilekey
+  test('loading', loading, args: plugin.full_path(), depends: plugin, timeout: 600)
 endif
 
 # Exhaustive checks, for `./dev slow`.

@@ -8,9 +8,10 @@ export TSAN_OPTIONS=halt_on_error=1
 
 run_tests() { meson test -C "$1" --no-rebuild --print-errorlogs "${@:2}"; }
 
+# The command's tests, less those of the Python package.
 test_command() { # BUILD_DIRECTORY
     python_environment
-    TILEKEY_BUILD=$1 .venv/bin/pytest --quiet tests/command
+    TILEKEY_BUILD=$1 .venv/bin/pytest --quiet tests/command -k "not test_python_ and not test_the_report_"
 }
 
 sanitize() {
@@ -60,7 +61,8 @@ test_variant() { # VARIANT [TEST...]
     avx2-only) test_on_x86 Haswell "avx2 portable" "${@:2}" ;;
     *)
         local programs=("${@:2}")
-        build_variant "$1" "${programs[@]/#/tests/}"
+        [ ${#programs[@]} -eq 0 ] || programs=("${programs[@]/#/tests/}" tilekey:shared_library)
+        build_variant "$1" "${programs[@]}"
         run_tests "build-$1" "${@:2}"
         ;;
     esac
@@ -68,7 +70,7 @@ test_variant() { # VARIANT [TEST...]
 
 emulate() {
     local variant
-    for variant in no-avx avx2-only aarch64; do test_variant $variant digests; done
+    for variant in no-avx avx2-only aarch64; do test_variant $variant digests loading simd float8; done
 }
 
 matrix() { # [VARIANT...]
