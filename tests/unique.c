@@ -124,6 +124,21 @@ TEST(zeros_and_nans_of_any_bits_are_equal)
     assert_values(counts, VALUES(2, 2));
 }
 
+/* Most keys share their top bits, whether those choose a bucket or a place in one. */
+TEST(keys_that_crowd_together_are_still_sorted)
+{
+    static const int64_t crowds[] = {40, 3000, 34000};
+    for (int i = 0; i < 2 * COUNT_OF(crowds); i++) {
+        const int64_t crowd = crowds[i / 2];
+        random_start((uint64_t)i);
+        start(i % 2 ? TK_INT64 : TK_INT32, crowd + 500);
+        for (int64_t k = 0; k < crowd; k++)
+            set_bits(input, k + 250, (uint64_t)random_between(0, crowd / 2));
+        check_on_cores(&e, "sort", 1);
+        check_on_cores(&e, "sort", 3);
+    }
+}
+
 TEST(first_seen_is_the_input_s_order)
 {
     start(TK_F32, 6)->order = TK_FIRST_SEEN;
@@ -249,6 +264,7 @@ int main(void)
         cmocka_unit_test(every_key_matches_the_reference),
         cmocka_unit_test(nans_come_last_as_one_value_or_as_many),
         cmocka_unit_test(zeros_and_nans_of_any_bits_are_equal),
+        cmocka_unit_test(keys_that_crowd_together_are_still_sorted),
         cmocka_unit_test(first_seen_is_the_input_s_order),
         cmocka_unit_test(integers_compare_over_their_whole_range),
         cmocka_unit_test(no_threshold_makes_duplicates),

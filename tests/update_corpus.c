@@ -26,15 +26,20 @@ static int note(const void *part, int64_t value)
     return 1;
 }
 
-/* Its kernel, each field of its key, each tensor's dtype, and each attribute's choice or kind.
- * Returns how many are new. */
+/* Its kernel; each field of its key, and beyond the base each two, as those may choose a stage;
+ * each tensor's dtype; and each attribute's choice or kind. Returns how many are new. */
 static int note_traits(const example *e)
 {
     const tk_plan planned = plan_example(e, (tk_options){0});
     int news = note(((const plan *)&planned)->kernel, 0);
-    const tk_key_field *field;
-    for (int i = 0; (field = tk_operator_key_field(e->op, i)); i++)
-        news += note(field, key_field(e->op->name, field->name, tk_plan_key(&planned)));
+    const tk_key_field *field, *other;
+    for (int i = 0; (field = tk_operator_key_field(e->op, i)); i++) {
+        for (int k = i; (other = tk_operator_key_field(e->op, k)) && (k == i || field->shift > 0);
+             k++)
+            news += note(
+                field, k << 20 | key_field(e->op->name, other->name, tk_plan_key(&planned)) << 10 |
+                           key_field(e->op->name, field->name, tk_plan_key(&planned)));
+    }
     for (int i = 0; tk_operator_tensor(e->op, i); i++)
         news += note(tk_operator_tensor(e->op, i), e->tensors[i].dtype);
     const tk_attribute_info *info;

@@ -69,6 +69,9 @@ def main() -> None:
     version, compiler, heading, *lines = BASELINE.read_text().splitlines()
     if version != "tilekey instructions 1":
         sys.exit(f"{BASELINE} does not start with 'tilekey instructions 1'")
+    if "avx2" not in subprocess.check_output([command, "info", "--json"], text=True):
+        print("Not compared: this CPU has no AVX2.")
+        return
     if compiler != compiler_of(command) and not options.write:
         print(f"Not compared: the baseline is for {compiler}. --write on a clean tree makes yours.")
         return

@@ -49,8 +49,8 @@ static int64_t size_of(const tk_tensor *t)
 static bool repeat(const tk_tensor *large, const tk_tensor *small, bool compare)
 {
     int64_t outer = 1;
-    for (int d = 0; d < small->rank && size_of(large) != size_of(small) &&
-                    small->shape[d] == large->shape[d];
+    for (int d = 0;
+         d < small->rank && size_of(large) != size_of(small) && small->shape[d] == large->shape[d];
          d++)
         outer *= small->shape[d];
     const int64_t piece = size_of(small) / outer, stretch = size_of(large) / outer;
