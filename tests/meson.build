@@ -29,6 +29,7 @@ harness_sources = files(
   'harness/example.c',
   'harness/guarded.c',
   'harness/harness.c',
+  'harness/quantiser.c',
   'harness/random.c',
   'harness/recipe.c',
   'harness/settled.c',
@@ -54,9 +55,9 @@ harness = declare_dependency(
 # Tests run side by side, so idle threads must sleep and not spin.
 test_environment = {'OMP_WAIT_POLICY': 'passive'}
 
-foreach name : operators + ['float8', 'hosts', 'interface', 'partition', 'simd']
+foreach name : operators + ['float8', 'hosts', 'interface', 'paged', 'partition', 'simd']
   test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
-       suite: name in operators ? 'operators' : [])
+       suite: name in operators + ['paged'] ? 'operators' : [])
 endforeach
 foreach name : ['allocation', 'callers', 'digests', 'findings', 'keys']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
