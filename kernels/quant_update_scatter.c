@@ -151,7 +151,8 @@ static void write_part(job *j, int blocks, int block)
         t->deals_positions ? (range){0, part->slabs} : partition(part->slabs, blocks, block);
     const range positions =
         t->deals_positions ? partition(t->positions, blocks, block) : (range){0, t->positions};
-    if (part->rows.count == 0 || (part->affine.channels == 0 && part->affine.form != MEASURED))
+    if (part->slabs == 0 || part->rows.count == 0 ||
+        (part->affine.channels == 0 && part->affine.form != MEASURED))
         return;
 
     for (int i = 0; i < NEST_TENSORS; i++)

@@ -207,7 +207,7 @@ static estimate estimate_rows(const plan *p)
 static void fill_rows(plan *p)
 {
     const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
-    reserve(p, p->workers, t->t_row_bytes);
+    reserve(p, min64(p->workers, p->rows), t->t_row_bytes);
 }
 
 /* Under a scale for the whole row, no block can quantise until all have seen it. The workspace
