@@ -57,7 +57,7 @@ test_environment = {'OMP_WAIT_POLICY': 'passive'}
 
 foreach name : operators + ['float8', 'hosts', 'interface', 'paged', 'partition', 'simd']
   test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
-       suite: name in operators + ['paged'] ? 'operators' : [])
+       suite: name in operators ? 'operators' : [])
 endforeach
 foreach name : ['allocation', 'callers', 'digests', 'findings', 'keys']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []

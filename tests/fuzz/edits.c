@@ -62,15 +62,17 @@ static void mend_outputs(draft *d)
 {
     tk_tensor outputs[TK_MAX_TENSORS];
     uint32_t required;
+    tk_dtype dtypes[TK_MAX_TENSORS];
+    for (int i = 0; i < TK_MAX_TENSORS; i++)
+        dtypes[i] = d->recipe.tensors[i].dtype;
     link_tensors(d);
-    if (tk_infer_outputs(d->recipe.op, d->recipe.args, outputs, &required, NULL) != TK_OK)
+    if (tk_infer_outputs_as(d->recipe.op, d->recipe.args, dtypes, outputs, &required, NULL) !=
+        TK_OK)
         return;
     for (int i = 0; i < def_of(d)->tensor_count; i++) {
         tk_tensor *t = &d->recipe.tensors[i];
-        if (def_of(d)->tensors[i].role != TK_OUTPUT || !(t->dtype || required >> i & 1))
-            continue;
-        outputs[i].dtype = outputs[i].dtype && t->dtype ? t->dtype : outputs[i].dtype;
-        *t = outputs[i];
+        if (def_of(d)->tensors[i].role == TK_OUTPUT && (t->dtype || required >> i & 1))
+            *t = outputs[i];
     }
 }
 

@@ -19,6 +19,7 @@ static const struct {
     {"quant_update_scatter var=int8:1x7x4096 indices=int32:1:0 updates=bf16:1x7x4096 "
      "quant_scales=f32:4096",
      7},
+    {"quantize x=bf16:7x4096 y=q8_0:7x4096", 7},
     {"dequantize q=int8:7x4096 scales=f32:4096 out=bf16:7x4096", 7},
     {"dequantize q=e4m3fn:30001 scales=f32:1 out=bf16:30001", 30001},
     {"addr input=int8:4096 vec1=int8:7 vec2=int8:4096 out=int8:7x4096", 7},
@@ -37,7 +38,7 @@ static void *make_memory(int64_t bytes)
     return memory;
 }
 
-static int64_t bytes_of(const tk_tensor *t)
+static int64_t size_of(const tk_tensor *t)
 {
     return pack_count(t) * dtype_bytes(t->dtype);
 }
@@ -47,12 +48,12 @@ static int64_t bytes_of(const tk_tensor *t)
 static bool repeat(const tk_tensor *large, const tk_tensor *small, bool compare)
 {
     int64_t outer = 1;
-    for (int d = 0; d < small->rank && bytes_of(large) != bytes_of(small) &&
-                    small->shape[d] == large->shape[d];
+    for (int d = 0;
+         d < small->rank && size_of(large) != size_of(small) && small->shape[d] == large->shape[d];
          d++)
         outer *= small->shape[d];
-    const int64_t piece = bytes_of(small) / outer, stretch = bytes_of(large) / outer;
-    for (int64_t at = 0; at < bytes_of(large); at += piece) {
+    const int64_t piece = size_of(small) / outer, stretch = size_of(large) / outer;
+    for (int64_t at = 0; at < size_of(large); at += piece) {
         const char *from = (const char *)small->data + at / stretch * piece;
         if (!compare)
             memcpy((char *)large->data + at, from, (size_t)piece);
@@ -109,7 +110,7 @@ static void check_case(const char *line, int64_t repeated)
             continue;
         for (int d = 0; d < t->rank; d++)
             t->shape[d] *= t->shape[d] == repeated ? times : 1;
-        t->data = make_memory(bytes_of(t));
+        t->data = make_memory(size_of(t));
         repeat(t, &e.tensors[i], false);
         *(const tk_tensor **)(r.args + tk_operator_tensor(r.op, i)->offset) = t;
     }
@@ -118,7 +119,7 @@ static void check_case(const char *line, int64_t repeated)
         check_split(&e, &before, &after, r.args, r.tensors, tk_operator_split(r.op, k)->name);
     for (int i = 0; i < TK_MAX_TENSORS; i++)
         if (r.tensors[i].dtype)
-            sparse_free(r.tensors[i].data, bytes_of(&r.tensors[i]));
+            sparse_free(r.tensors[i].data, size_of(&r.tensors[i]));
     free(before.bytes);
     free(after.bytes);
 }
