@@ -195,14 +195,18 @@ TEST(a_call_inside_a_region_is_serial)
     assert_int_equal(wrong, 0);
 }
 
+static int team_of_a_call(void)
+{
+    return (int)max64(2, tk_team_size(tk_machine()->cpu_quota));
+}
+
 TEST(the_state_of_the_team_s_threads_is_neither_used_nor_changed)
 {
-    const int team = (int)max64(2, tk_team_size(tk_machine()->cpu_quota));
-#pragma omp parallel num_threads(team)
+#pragma omp parallel num_threads(team_of_a_call())
     fesetround(omp_get_thread_num() ? FE_UPWARD : FE_TONEAREST);
     const bool right = calls_are_right(2);
     int changed = 0;
-#pragma omp parallel num_threads(team) reduction(+ : changed)
+#pragma omp parallel num_threads(team_of_a_call()) reduction(+ : changed)
     {
 #ifndef KMP_VERSION_MAJOR /* LLVM's runtime itself gives a team the state of its leader */
         changed += omp_get_thread_num() && fegetround() != FE_UPWARD;

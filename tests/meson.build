@@ -63,7 +63,7 @@ foreach name : ['allocation', 'callers', 'digests', 'findings', 'keys']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
   test(name, executable(name, name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
 endforeach
-test('machine', executable('machine', 'machine.c', '../bench/cli.c', dependencies: harness))
+test('machine', executable('machine', 'machine.c', objects: tilekey_command.extract_objects('cli.c'), dependencies: harness))
 executable('update_corpus', 'update_corpus.c', dependencies: harness)
 
 if get_option('default_library') != 'static'

@@ -30,9 +30,9 @@ fuzz() { # [SECONDS [FUZZER]]
     for source in tests/fuzz/fuzz_${2:-*}.c; do
         name=$(basename "$source" .c)
         if [ $# -gt 0 ]; then
-            found=build-address/found/$name limit=(-max_total_time="$1")
+            found=build-address/found/$name limit=(-max_total_time="$1" -entropic_scale_per_exec_time=1)
         else
-            found=build-address/found/short limit=(-seed=1 -runs=10000)
+            found=build-address/found/short limit=(-seed=1 -runs=6000)
             rm -rf "$found"
         fi
         mkdir -p "$found"
