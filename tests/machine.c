@@ -137,6 +137,18 @@ TEST(caches_that_are_missing_or_absurd_get_typical_sizes)
     assert_true(bytes[0] == 32 << 10 && bytes[1] == 1 << 21 && bytes[2] == 16 << 20);
 }
 
+TEST(quota_files_that_make_no_sense_set_no_limit)
+{
+    static const char *const contents[] = {"", "100000 0\n", "9000000000000000000 1\n"};
+    put("proc/self/cgroup", "0::/\n4:memory:/a,cpu,b\n");
+    put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "100000\n");
+    put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    for (int i = 0; i < COUNT_OF(contents); i++) {
+        put("sys/fs/cgroup/cpu.max", contents[i]);
+        assert_int_equal(tk_system_cpu_quota(root), 0);
+    }
+}
+
 TEST(the_cpu_tells_of_a_likely_l1_or_of_none)
 {
     if (tk_cpu_cache_bytes(1) != 0)
@@ -171,6 +183,8 @@ int main(void)
                                         make_root, remove_root),
         cmocka_unit_test_setup_teardown(caches_that_are_missing_or_absurd_get_typical_sizes,
                                         make_root, remove_root),
+        cmocka_unit_test_setup_teardown(quota_files_that_make_no_sense_set_no_limit, make_root,
+                                        remove_root),
         cmocka_unit_test(the_cpu_tells_of_a_likely_l1_or_of_none),
         cmocka_unit_test_setup_teardown(the_command_asks_for_no_more_memory_than_is_left, make_root,
                                         remove_root),

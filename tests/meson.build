@@ -59,7 +59,7 @@ foreach name : operators + ['float8', 'hosts', 'interface', 'paged', 'partition'
   test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
        suite: name in operators ? 'operators' : [])
 endforeach
-foreach name : ['allocation', 'callers', 'digests', 'findings', 'keys']
+foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'keys', 'tuning']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
   test(name, executable(name, name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
 endforeach

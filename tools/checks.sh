@@ -102,7 +102,7 @@ coverage() {
     test_command build-coverage
     local folder
     for folder in tiling dispatch; do
-        gcovr --filter $folder/ --print-summary --fail-under-line 95 \
+        gcovr --filter $folder/ --print-summary --fail-under-line 95 --fail-under-branch 95 \
             --html-details build-coverage/$folder.html --txt - build-coverage/libtilekey.so*.p
     done
 }

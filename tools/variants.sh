@@ -49,7 +49,10 @@ configure_variant() { # NAME
         ;;
     thread) with_clang "${setup[@]}" "${quick[@]}" -Doptimization=0 -Db_sanitize=thread -Db_lundef=false -Dopenmp=disabled ;;
     abi) CC=gcc CXX=g++ "${setup[@]}" "${quick[@]}" -Doptimization=0 ;;
-    coverage) CC=gcc CXX=g++ "${setup[@]}" "${quick[@]}" -Doptimization=0 -Db_coverage=true ;;
+    coverage) # An inlined copy would count the branches that its constants rule out.
+        CC=gcc CXX=g++ "${setup[@]}" "${quick[@]}" -Doptimization=0 -Db_coverage=true \
+            -Dc_args="-DEMULATED -Dalways_inline=unused"
+        ;;
     *)
         echo "dev: there is no variant \"$1\"" >&2
         exit 2

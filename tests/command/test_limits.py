@@ -68,12 +68,17 @@ def test_a_header_that_claims_too_much(refusal, tmp_path, shape, in_a_file, in_a
 @pytest.mark.parametrize("length", [2**40, 2**55, 2**63 - 1, 10**30])
 def test_a_shape_that_no_machine_holds(command, refusal, verb, length):
     for operator in command.json("info")["operators"]:
-        case = command("bench", operator, "--list").splitlines()[0]
-        shape = re.sub(r"^\d+", str(length), re.search(r"shape=(\S+)", case)[1])
-        message = refusal(f"{verb.format(operator)} --shape {shape}")
+        usual = re.search(r"shape=\d+(\S*)", command("bench", operator, "--list"))
+        message = refusal(f"{verb.format(operator)} --shape {length}{usual[1] if usual else ''}")
         assert re.search(r"to spare|2\^56|a shape is", message), operator
 
 
 def test_an_endless_list_of_shapes(refusal):
     assert "not UTF-8 text" in refusal("bench addr --shapes /dev/zero")
     assert "not a .npy file" in refusal("run unique --input /dev/zero --out out")
+
+
+@pytest.mark.parametrize("threads", ["0", "1025"])
+def test_a_thread_count_out_of_range_in_the_environment(command, threads):
+    env = {"TILEKEY_THREADS": threads, "TILEKEY_ISA": ""}
+    assert "from 1 to 1024" in command("explain", "addr", "--shape", "4x4", env=env, status=1)
