@@ -151,7 +151,7 @@ static void write_part(job *j, int blocks, int block)
         t->deals_positions ? (range){0, part->slabs} : partition(part->slabs, blocks, block);
     const range positions =
         t->deals_positions ? partition(t->positions, blocks, block) : (range){0, t->positions};
-    if (part->slabs == 0 || part->rows.count == 0 ||
+    if (t->updates == 0 || part->rows.count == 0 ||
         (part->affine.channels == 0 && part->affine.form != MEASURED))
         return;
 
