@@ -59,11 +59,11 @@ foreach name : operators + ['float8', 'hosts', 'interface', 'paged', 'partition'
   test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
        suite: name in operators ? 'operators' : [])
 endforeach
-foreach name : ['allocation', 'callers', 'digests', 'findings', 'keys']
+foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'keys', 'tuning']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
   test(name, executable(name, name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
 endforeach
-test('machine', executable('machine', 'machine.c', '../bench/cli.c', dependencies: harness))
+test('machine', executable('machine', 'machine.c', objects: tilekey_command.extract_objects('cli.c'), dependencies: harness))
 executable('update_corpus', 'update_corpus.c', dependencies: harness)
 
 if get_option('default_library') != 'static'
