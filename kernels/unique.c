@@ -48,12 +48,12 @@ static job job_of(const call *c, int block, bool has_keys)
     return j;
 }
 
-static void make_keys(const job *j)
+static key_range make_keys(const job *j)
 {
     const unique_tiling *t = j->tiling;
     const int64_t size = j->output_bytes,
                   step = t->input.depth ? nest_inner(&t->input).step[0] : size;
-    key_range seen = j->seen;
+    key_range seen = {UINT64_MAX, 0};
     staging tile;
     cursor at;
     cursor_seek(&at, &t->input, j->elements.first);
@@ -66,7 +66,27 @@ static void make_keys(const job *j)
         j->stages->make_keys(j->keys + i * t->key_bytes, values, count, t->descending, &seen);
         cursor_advance(&at, &t->input, count);
     }
-    summary_of(j, j->block)->seen = seen;
+    return seen;
+}
+
+static bool fits_table(const job *j, key_range seen)
+{
+    return seen.most - seen.least < (uint64_t)j->tiling->table_slots;
+}
+
+/* Only looks at the input, for as long as it could be counted where it is. */
+static void start(const job *j)
+{
+    enum { PIECE = 8192 };
+    summary *own = summary_of(j, j->block);
+    own->seen = j->seen;
+    own->has_keys = !j->tiling->counts_in_place;
+    for (int64_t i = j->elements.first; i < j->elements.end && !own->has_keys; i += PIECE) {
+        j->stages->make_keys(NULL, j->call->buffers[UNIQUE_INPUT] + i * j->output_bytes, min64(PIECE, j->elements.end - i), false, &own->seen);
+        own->has_keys = !fits_table(j, own->seen);
+    }
+    if (own->has_keys)
+        own->seen = make_keys(j);
 }
 
 /* The way that a phase goes. Only sorting keeps equal keys apart, as distinct NaNs need. */
@@ -75,7 +95,7 @@ static int way_of(const job *j, int phase)
     const unique_tiling *t = j->tiling;
     if (t->total_length == 0 || has_distinct_nans(j))
         return UNIQUE_SORT;
-    if (j->seen.most - j->seen.least < (uint64_t)t->table_slots)
+    if (fits_table(j, j->seen))
         return UNIQUE_TABLE;
     for (int other = 0; t->hash_entries > 0 && phase > 1 && other < j->blocks; other++)
         if (summary_of(j, other)->entries < 0)
@@ -88,10 +108,12 @@ static void run(const call *c, int phase, int block, int worker)
     (void)worker;
     const job j = job_of(c, block, phase > 0);
     if (phase == 0) {
-        make_keys(&j);
+        start(&j);
         return;
     }
     const int way = way_of(&j, phase);
+    if (phase == 1 && way != UNIQUE_TABLE && !summary_of(&j, block)->has_keys)
+        make_keys(&j);
     (way == UNIQUE_TABLE  ? tk_unique_by_table
      : way == UNIQUE_HASH ? tk_unique_by_hash
                           : tk_unique_by_sort)(&j, phase);

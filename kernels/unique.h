@@ -44,7 +44,7 @@ typedef struct packing {
 } packing;
 
 typedef struct unique_stages {
-    /* Also widens *seen to include them. */
+    /* Also widens *seen to include them. With `keys` NULL it does only that. */
     void (*make_keys)(void *keys, const void *values, int64_t count, bool descending,
                       key_range *seen);
 
@@ -59,6 +59,10 @@ typedef struct unique_stages {
      * Returns the least key. */
     uint64_t (*abridge)(uint32_t *words, const void *keys, int64_t count, int index_bits,
                         int digit_bits);
+
+    /* For dtypes as wide as their keys. Writes the values of sorted keys, and unless `counts` is NULL
+     * an int64 1 for each, stopping short of the last key and of any repeat. Returns how many. */
+    int64_t (*write_singles)(void *output, void *counts, const void *keys, int64_t count, bool descending);
 } unique_stages;
 
 extern const driver tk_unique_driver;

@@ -8,8 +8,7 @@ enum { PREFETCH_BYTES = 2048 };
 /* ---- Keys ---- */
 
 /* The same text serves lanes of 32 bits and of 64. The running bounds are kept with their top bit
- * flipped, because every target can compare with a sign. uint32 and uint64 are keys already, and
- * only their bounds are found. */
+ * flipped, because every target can compare with a sign.  */
 #define DEFINE_KEYS(name, lanes, signed_lanes, scalar, signed_scalar, load)                 \
     INLINE void name(tk_dtype dtype, void *keys, const void *values, int64_t count,         \
                      bool descending, key_range *seen)                                      \
@@ -33,7 +32,7 @@ enum { PREFETCH_BYTES = 2048 };
                 key = (((lanes)magnitude | sign) ^ (negative & ones) ^ flip) |              \
                       ((lanes)(magnitude > (signed_scalar)code.infinity) & ones);           \
             }                                                                               \
-            if (dtype != TK_UINT32 && dtype != TK_UINT64)                                   \
+            if (keys)                                   \
                 step_write(keys, (const vu8[]){(vu8)key}, sizeof(scalar), s, false);        \
             for (int64_t i = s.count; i < LENGTH; i++)                                      \
                 key[i] = key[0]; /* padding must not widen the bounds */                    \
@@ -144,6 +143,34 @@ static uint64_t abridge_64(uint32_t *words, const void *keys, int64_t count, int
     return abridge(8, words, keys, count, index_bits, digit_bits);
 }
 
+/* ---- Values from keys ---- */
+
+/* A NaN's key is the last or a repeat, and so never comes here. */
+INLINE int64_t write_singles(tk_dtype dtype, char *output, char *counts, const char *keys, int64_t count, bool descending)
+{
+    const int64_t size = dtype_bytes(dtype), length = VECTOR_BYTES / size;
+    const key_code code = key_code_of(dtype);
+    const vu8 sign = size == 8 ? (vu8)((vu64){0} + code.sign) : (vu8)vu32_splat((uint32_t)code.sign);
+    const vu8 flip = vu8_splat(descending ? 0xFF : 0);
+    int64_t at = 0;
+    for (; size >= 4 && at + length < count; at += length) {
+        const vu8 key = vu8_load(keys + at * size, 0), next = vu8_load(keys + (at + 1) * size, 0);
+        if (vu8_any(size == 8 ? (vu8)((vu64)key == (vu64)next) : (vu8)((vu32)key == (vu32)next)))
+            break;
+        prefetch(output + at * size, PREFETCH_BYTES, 1);
+        if (counts)
+            prefetch(counts + at * 8, PREFETCH_BYTES, 8 * length);
+        const vu8 value = key ^ flip ^ sign;
+        const vu8 negative = size == 8 ? (vu8)((vi64)value < 0) : (vu8)((vi32)value < 0);
+        vu8_store(output + at * size, 0, code.nan ? value ^ (negative & ~sign) : value);
+        UNROLLED
+        for (int k = 0; k < 8 / size; k++)
+            if (counts)
+                vu8_store(counts + at * 8, k, (vu8)((vu64){0} + 1));
+    }
+    return at;
+}
+
 /* ---- Heads ---- */
 
 /* A bit for each of eight words that differs from the one before it, above its index. */
@@ -197,7 +224,11 @@ static int64_t find_heads(int64_t *heads, const uint64_t *words, int64_t count, 
         if (dtype_bytes(TK_##dtype) == 8)                                                       \
             keys_of_64(TK_##dtype, keys, values, count, descending, seen);                      \
         else                                                                                    \
-            keys_of_32(TK_##dtype, keys, values, count, descending, seen);                      \
+            keys_of_32(TK_##dtype, keys, values, count, descending, seen); \
+    } \
+    static int64_t singles_of_##dtype(void *output, void *counts, const void *keys, int64_t count, bool descending) \
+    { \
+        return write_singles(TK_##dtype, output, counts, keys, count, descending); \
     }
 UNIQUE_DTYPES(STAGE)
 
@@ -206,7 +237,7 @@ UNIQUE_DTYPES(STAGE)
 #define ROW(dtype, name, base)                                                  \
     {base, &tk_unique_driver,                                                   \
      &(const unique_stages){keys_of_##dtype, BY_WIDTH(dtype, pack), find_heads, \
-                            BY_WIDTH(dtype, abridge)}},
+                            BY_WIDTH(dtype, abridge), singles_of_##dtype}},
 static const kernel kernels[] = {UNIQUE_DTYPES(ROW)};
 
 const kernel_table FOR_TARGET(unique) = {0xFFFF, kernels, COUNT_OF(kernels)};

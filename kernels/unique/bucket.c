@@ -7,7 +7,8 @@
 
 #include "kernels/hwy/sort.h"
 
-enum { MOST_PASS_BITS = 11 };
+/* Most buckets get the usual words, so that their shifts are constants. */
+enum { MOST_PASS_BITS = 10, USUAL_INDEX_BITS = 12, USUAL_DIGIT_BITS = 2 * MOST_PASS_BITS };
 
 typedef struct bucket {
     const void *keys;
@@ -34,7 +35,7 @@ HOT void distribute(uint32_t *restrict to, const uint32_t *restrict from, int64_
         to[places[from[i] >> shift & mask]++] = from[i];
 }
 
-static void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64_t count,
+HOT void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64_t count,
                        int index_bits, int digit_bits, const void *next_keys, const void *ranks)
 {
     const int high_bits = (digit_bits + 1) / 2, high_shift = index_bits + digit_bits - high_bits;
@@ -45,9 +46,11 @@ static void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64
     memset(high, 0, sizeof *high << high_bits);
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++) {
-        low[words[i] >> index_bits & low_mask]++;
-        high[words[i] >> high_shift]++;
+        const uint32_t word = words[i];
+        low[word >> index_bits & low_mask]++;
+        high[word >> high_shift]++;
     }
+    #pragma GCC unroll 4
     for (uint32_t digit = 0, low_start = 0, high_start = 0; digit <= high_mask; digit++) {
         const uint32_t lows = low[digit], highs = high[digit];
         low[digit] = low_start;
@@ -78,33 +81,38 @@ static __attribute__((noinline)) int64_t settle(const bucket *b, bool wide, int6
     return first;
 }
 
-/* sorted[0] is the least key, and the bucket follows it. */
-HOT int64_t gather_keys(const bucket *b, bool wide, bool ranked, void *sorted, uint32_t *ranks,
-                        int64_t rank)
+/* How far the keys have been put in order. */
+typedef struct progress {
+    int64_t at, rank;
+} progress;
+
+/* Goes on until a key is less than the one before it. sorted[0] is the least key, and the bucket
+ * follows it. */
+HOT progress gather_keys(const bucket *b, bool wide, bool ranked, void *sorted, uint32_t *ranks, progress p)
 {
     const void *keys = b->keys;
     const uint32_t *words = b->words, mask = (1U << b->index_bits) - 1;
-    const int64_t count = b->count;
-    uint64_t before = b->least;
-    put_key(sorted, wide, 0, before);
-    for (int64_t at = 0;;) {
-        for (; at < count; at++) {
-            const uint32_t index = words[at] & mask;
-            const uint64_t key = key_at(keys, wide, index);
-            if (__builtin_expect(key < before, 0))
-                break;
-            rank += before < key;
-            before = key;
-            put_key(sorted, wide, at + 1, key);
-            if (ranked)
-                ranks[index] = (uint32_t)rank;
-        }
-        if (at == count)
-            return rank + 1;
-        for (const int64_t first = settle(b, wide, at); at > first; at--)
-            rank -= key_at(sorted, wide, at) != key_at(sorted, wide, at - 1);
-        before = key_at(sorted, wide, at);
+    uint64_t before = key_at(sorted, wide, p.at);
+#pragma GCC unroll 4
+    for (const int64_t count = b->count; p.at < count; p.at++) {
+        const uint32_t index = words[p.at] & mask;
+        const uint64_t key = key_at(keys, wide, index);
+        if (__builtin_expect(key < before, 0))
+            break;
+        p.rank += before < key;
+        before = key;
+        put_key(sorted, wide, p.at + 1, key);
+        if (ranked)
+            ranks[index] = (uint32_t)p.rank;
     }
+    return p;
+}
+
+static __attribute__((noinline)) progress gather_ordered(const bucket *b, bool wide, void *sorted, uint32_t *ranks, progress p)
+{
+    if (wide)
+        return ranks ? gather_keys(b, true, true, sorted, ranks, p) : gather_keys(b, true, false, sorted, NULL, p);
+    return ranks ? gather_keys(b, false, true, sorted, ranks, p) : gather_keys(b, false, false, sorted, NULL, p);
 }
 
 int64_t tk_sort_bucket(const job *j, void *keys, int64_t count, uint32_t *ranks, int64_t first_rank,
@@ -116,15 +124,21 @@ int64_t tk_sort_bucket(const job *j, void *keys, int64_t count, uint32_t *ranks,
                 .index_bits = bits_in((uint64_t)count - 1)};
 
     /* More digits would cost more in counters than they save in settling. */
+    if (b.index_bits == USUAL_INDEX_BITS - 1)
+        b.index_bits = USUAL_INDEX_BITS;
     const int digit_bits = (int)min64(32 - b.index_bits, 2 * max64(4, b.index_bits - 1));
+    const void *next_keys = (char *)keys + count * key_bytes, *soon = ranks ? ranks : keys;
     b.least = j->stages->abridge(words, keys, count, b.index_bits, digit_bits);
-    sort_words(words, spare, count, b.index_bits, digit_bits, (char *)keys + count * key_bytes,
-               ranks ? ranks : keys);
+    if (b.index_bits == USUAL_INDEX_BITS)
+        sort_words(words, spare, count, USUAL_INDEX_BITS, USUAL_DIGIT_BITS, next_keys, soon);
+    else
+        sort_words(words, spare, count, b.index_bits, digit_bits, next_keys, soon);
 
-    const int64_t rank = j->wide ? (ranks ? gather_keys(&b, true, true, spare, ranks, first_rank)
-                                          : gather_keys(&b, true, false, spare, NULL, first_rank))
-                                 : (ranks ? gather_keys(&b, false, true, spare, ranks, first_rank)
-                                          : gather_keys(&b, false, false, spare, NULL, first_rank));
+    progress p = {0, first_rank};
+    put_key(spare, j->wide, 0, b.least);
+    while ((p = gather_ordered(&b, j->wide, spare, ranks, p)).at < count)
+        for (const int64_t first = settle(&b, j->wide, p.at); p.at > first; p.at--)
+            p.rank -= key_at(spare, j->wide, p.at) != key_at(spare, j->wide, p.at - 1);
     memcpy(keys, (const char *)spare + key_bytes, (size_t)(count * key_bytes));
-    return rank;
+    return p.rank + 1;
 }

@@ -90,7 +90,8 @@ static bool lay_out(const job *j, dealer d, uint32_t *places)
 HOT void deal_keys(job j, dealer d, uint32_t *places, bool wide, bool leaves_place)
 {
     char *dealt = dealt_keys(&j);
-#pragma GCC unroll 2
+    __asm__("" : "+r"(dealt)); /* or the two parts of the address are added for every key */
+#pragma GCC unroll 4
     for (int64_t i = j.elements.first; i < j.elements.end; i++) {
         const uint64_t key = key_at(j.keys, wide, i);
         const int64_t place = places[d.bucket_of_bin[(key - j.seen.least) >> d.shift]]++;
@@ -134,21 +135,39 @@ static void sort_buckets(const job *j, dealer d)
     summary_of(j, j->block)->values = rank;
 }
 
-/* A repeated key writes over its own entry, which spares a branch. */
-HOT void write_values(job j, range own, int64_t rank, int64_t output_bytes, bool floats)
+/* Writes whole groups of equal keys, up to the first that ends at `stop` or later. A repeated key
+ * writes over its own entry, which spares a branch. */
+HOT void write_groups(job j, bool wide, range *left, int64_t stop, int64_t *next_rank)
 {
     const void *keys = dealt_keys(&j);
-    const bool wide = output_bytes == 8;
-    uint64_t before = key_at(keys, wide, own.first);
-    j.output_bytes = output_bytes;
-    if (!floats)
-        j.code.nan = 0;
-    for (int64_t i = own.first, head = i; i < own.end; i++) {
+    const int64_t end = left->end;
+    int64_t i = left->first, rank = *next_rank;
+    uint64_t before = key_at(keys, wide, i);
+    for (int64_t head = i; i < end && (i < stop || key_at(keys, wide, i) == before); i++) {
         const uint64_t key = key_at(keys, wide, i);
         rank += key != before;
         head = key != before ? i : head;
         before = key;
         put_value(&j, rank, key, i + 1 - head);
+    }
+    left->first = i;
+    *next_rank = rank + 1;
+}
+
+/* Keys that occur once go by the vector. Where there are none, the stage is tried less and less. */
+static void write_values(const job *j, range left, int64_t rank)
+{
+    const int64_t key_bytes = j->tiling->key_bytes;
+    const bool by_vectors = j->output_step == key_bytes && j->output_bytes == key_bytes && (!j->counts || (j->wide_counts && j->counts_step == 8));
+    for (int64_t stretch = 8; left.first < left.end; stretch *= 2) {
+        const int64_t singles = !by_vectors ? 0 : j->stages->write_singles(j->output + rank * key_bytes, j->counts ? j->counts + rank * 8 : NULL, (const char *)dealt_keys(j) + left.first * key_bytes, range_length(left), j->tiling->descending);
+        left.first += singles;
+        rank += singles;
+        stretch = singles > 0 ? 8 : stretch;
+        if (j->wide)
+            write_groups(*j, true, &left, left.first + stretch, &rank);
+        else
+            write_groups(*j, false, &left, left.first + stretch, &rank);
     }
 }
 
@@ -166,18 +185,9 @@ static void write_buckets(const job *j)
 {
     const range own = summary_of(j, j->block)->merged;
     const int64_t first_rank = tk_unique_first_rank(j);
-    if (range_length(own) == 0)
-        return;
     if (j->inverse && first_rank > 0)
         add_to_ranks(dealt_ranks(j) + own.first, range_length(own), (uint32_t)first_rank);
-    if (j->output_bytes == 8)
-        write_values(*j, own, first_rank, 8, true);
-    else if (j->output_bytes == 4 && j->code.nan)
-        write_values(*j, own, first_rank, 4, true);
-    else if (j->output_bytes == 4)
-        write_values(*j, own, first_rank, 4, false);
-    else
-        write_values(*j, own, first_rank, j->output_bytes, true);
+    write_values(j, own, first_rank);
 }
 
 bool tk_unique_by_buckets(const job *j, int phase)

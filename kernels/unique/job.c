@@ -7,29 +7,35 @@ int64_t tk_unique_inverse_offset(const unique_tiling *t, int64_t element)
     return at.offset[0];
 }
 
-HOT void invert(job j, const void *ids, bool wide_ids, uint64_t least, const uint32_t *ranks,
+HOT void invert(job j, const void *ids, bool wide_ids, uint32_t origin, const uint32_t *ranks,
                 bool wide)
 {
     char *at = j.inverse + j.elements.first * j.inverse_step;
-#pragma GCC unroll 4
-    for (int64_t i = j.elements.first; i < j.elements.end; i++, at += j.inverse_step)
-        put_index(at, wide, ranks[key_at(ids, wide_ids, i) - least]);
+int64_t i = j.elements.first;
+    for (; i + 8 <= j.elements.end; i += 8) {
+        __builtin_prefetch((const void *)((uintptr_t)at + 2048), 1);
+#pragma GCC unroll 8
+        for (int k = 0; k < 8; k++, at += j.inverse_step)
+            put_index(at, wide, ranks[(uint32_t)key_at(ids, wide_ids, i + k) - origin]);
+    }
+    for (; i < j.elements.end; i++, at += j.inverse_step)
+        put_index(at, wide, ranks[(uint32_t)key_at(ids, wide_ids, i) - origin]);
 }
 
-void tk_unique_invert(const job *j, const void *ids, bool wide, uint64_t least,
+void tk_unique_invert(const job *j, const void *ids, bool wide, uint32_t origin,
                       const uint32_t *ranks)
 {
     if (j->tangled_inverse)
         for (int64_t i = j->elements.first; i < j->elements.end; i++)
-            put_inverse(j, i, ranks[key_at(ids, wide, i) - least]);
+            put_inverse(j, i, ranks[(uint32_t)key_at(ids, wide, i) - origin]);
     else if (wide && j->wide_inverse)
-        invert(*j, ids, true, least, ranks, true);
+        invert(*j, ids, true, origin, ranks, true);
     else if (wide)
-        invert(*j, ids, true, least, ranks, false);
+        invert(*j, ids, true, origin, ranks, false);
     else if (j->wide_inverse)
-        invert(*j, ids, false, least, ranks, true);
+        invert(*j, ids, false, origin, ranks, true);
     else
-        invert(*j, ids, false, least, ranks, false);
+        invert(*j, ids, false, origin, ranks, false);
 }
 
 int64_t tk_unique_first_rank(const job *j)

@@ -7,6 +7,7 @@
 /* What a block tells the others. A field is written in one phase, and read only in later ones. */
 typedef struct summary {
     key_range seen;
+    bool has_keys; /* it is false only while a table looks likely */
     int64_t entries; /* in its dictionary; -1 if that gave up */
     bool crowded;    /* some bucket is too full, so the sort goes by merging */
     range merged;    /* its share of the sorted words, or of the dealt keys */
@@ -146,8 +147,8 @@ HOT void put_inverse(const job *j, int64_t element, int64_t rank)
     put_index(j->inverse + offset, j->wide_inverse, rank);
 }
 
-/* Writes ranks[id - least] as the inverse of each of the block's elements. */
-void tk_unique_invert(const job *j, const void *ids, bool wide, uint64_t least,
+/* Writes ranks[id - origin], in 32 bits, as the inverse of each of the block's elements. */
+void tk_unique_invert(const job *j, const void *ids, bool wide, uint32_t origin,
                       const uint32_t *ranks);
 
 /* The rank at which the block's values start: the sum of the earlier blocks' `values`, or of their

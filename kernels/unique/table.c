@@ -22,11 +22,22 @@ static range own_slots(const job *j)
                     slots_of(j));
 }
 
-HOT void count_keys(uint32_t *table, const void *keys, bool wide, uint64_t least, range elements)
+/* An element's slot is the low 32 bits of its entry here, less the origin. */
+typedef struct slot_source {
+    const void *entries;
+    uint32_t origin;
+} slot_source;
+
+static slot_source slot_source_of(const job *j)
+{
+    return j->tiling->counts_in_place ? (slot_source){j->call->buffers[UNIQUE_INPUT], (uint32_t)(j->seen.least ^ j->code.sign)} : (slot_source){j->keys, (uint32_t)j->seen.least};
+}
+
+HOT void count_keys(uint32_t *table, slot_source from, bool wide, range elements)
 {
 #pragma GCC unroll 4
     for (int64_t i = elements.first; i < elements.end; i++)
-        table[key_at(keys, wide, i) - least]++;
+        table[(uint32_t)key_at(from.entries, wide, i) - from.origin]++;
 }
 
 static void count(const job *j)
@@ -35,9 +46,9 @@ static void count(const job *j)
     if (j->seen.least == j->seen.most) /* each increment would wait for the one before */
         table[0] = (uint32_t)range_length(j->elements);
     else if (j->wide)
-        count_keys(table, j->keys, true, j->seen.least, j->elements);
+        count_keys(table, slot_source_of(j), true, j->elements);
     else
-        count_keys(table, j->keys, false, j->seen.least, j->elements);
+        count_keys(table, slot_source_of(j), false, j->elements);
 }
 
 /* The loops over one line have a fixed length, which the compiler turns into vector code. */
@@ -105,13 +116,14 @@ static void write_first_seen(const job *shared)
     uint32_t *totals = table_of(shared, shared->block), *ranks = table_of(shared, shared->blocks);
     int64_t rank = tk_unique_first_rank(shared);
     const job j = *shared;
+    const slot_source from = slot_source_of(shared);
     const int64_t end = rank + summary_of(&j, j.block)->firsts;
     for (int64_t i = j.elements.first; rank < end; i++) {
-        const uint64_t key = key_at(j.keys, j.wide, i), slot = key - j.seen.least;
+        const uint32_t slot = (uint32_t)key_at(from.entries, j.wide, i) - from.origin;
         if (totals[slot] == 0)
             continue;
         ranks[slot] = (uint32_t)rank;
-        put_value(&j, rank++, key, totals[slot]);
+        put_value(&j, rank++, j.seen.least + slot, totals[slot]);
         totals[slot] = 0;
     }
 }
@@ -130,5 +142,5 @@ void tk_unique_by_table(const job *j, int phase)
     else if (phase == 4)
         (sorted ? write_sorted : write_first_seen)(j);
     else if (phase == 5 && j->inverse)
-        tk_unique_invert(j, j->keys, j->wide, j->seen.least, table_of(j, j->blocks));
+        tk_unique_invert(j, slot_source_of(j).entries, j->wide, slot_source_of(j).origin, table_of(j, j->blocks));
 }
