@@ -15,10 +15,15 @@ static void copy(const diag_tiling *t, const diag_run *run)
                         run->rows);
 }
 
-/* The C library's memset knows the fastest way to clear memory on the CPU at hand. */
+/* The C library's memset knows the fastest way to clear memory on the CPU at hand, but nothing else
+ * goes on meanwhile. That counts where there is an element for every few lines. */
 static void clear_and_store(const diag_tiling *t, const diag_stages *stages, const diag_run *run)
 {
     const int64_t row_bytes = t->n * t->element_bytes;
+    if (row_bytes >= CACHE_LINE && row_bytes <= 16 * CACHE_LINE) {
+        stages->rows(t, run);
+        return;
+    }
     if (t->rows_adjacent)
         memset(run->y, 0, (size_t)(run->rows * row_bytes));
     for (int64_t row = 0; !t->rows_adjacent && row < run->rows; row++)
@@ -60,8 +65,9 @@ static void run_block(const call *c, int phase, int block, int worker)
     if (way == DIAG_PACKED)
         make_pattern(&pattern, t, c->plan->budget.vector_bytes);
     const bool crosses = crosses_matrices(t, way);
-    const int64_t most =
-        t->streaming ? INT64_MAX : t->tile_rows; /* a stream has tiles of its own */
+    const bool streaming =
+        t->streaming && (uintptr_t)c->buffers[DIAG_Y] % (uintptr_t)t->element_bytes == 0;
+    const int64_t most = streaming ? INT64_MAX : t->tile_rows; /* a stream has tiles of its own */
     const loop inner = nest_inner(&t->matrices);
     diag_run run = {.first = rows.first % t->n,
                     .x_matrix_step = inner.step[DIAG_X],
@@ -80,7 +86,7 @@ static void run_block(const call *c, int phase, int block, int worker)
             stages->elements(t, &run);
         else if (way == DIAG_PACKED)
             stages->packed(t, &run, &pattern);
-        else if (t->streaming)
+        else if (streaming)
             stages->streamed(t, &run);
         else
             clear_and_store(t, stages, &run);

@@ -25,6 +25,7 @@ typedef struct diag_pattern {
 typedef struct diag_stages {
     void (*elements)(const diag_tiling *t, const diag_run *run); /* every element, at any strides */
     void (*diagonal)(const diag_tiling *t, const diag_run *run); /* the diagonal alone */
+    void (*rows)(const diag_tiling *t, const diag_run *run); /* contiguous, and a line or longer */
 
     /* These take one stretch of memory; `packed`, whole matrices from one stretch of x. */
     void (*streamed)(const diag_tiling *t, const diag_run *run);

@@ -82,7 +82,8 @@ static void start(const job *j)
     own->seen = j->seen;
     own->has_keys = !j->tiling->counts_in_place;
     for (int64_t i = j->elements.first; i < j->elements.end && !own->has_keys; i += PIECE) {
-        j->stages->make_keys(NULL, j->call->buffers[UNIQUE_INPUT] + i * j->output_bytes, min64(PIECE, j->elements.end - i), false, &own->seen);
+        j->stages->make_keys(NULL, j->call->buffers[UNIQUE_INPUT] + i * j->output_bytes,
+                             min64(PIECE, j->elements.end - i), false, &own->seen);
         own->has_keys = !fits_table(j, own->seen);
     }
     if (own->has_keys)

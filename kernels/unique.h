@@ -60,9 +60,11 @@ typedef struct unique_stages {
     uint64_t (*abridge)(uint32_t *words, const void *keys, int64_t count, int index_bits,
                         int digit_bits);
 
-    /* For dtypes as wide as their keys. Writes the values of sorted keys, and unless `counts` is NULL
-     * an int64 1 for each, stopping short of the last key and of any repeat. Returns how many. */
-    int64_t (*write_singles)(void *output, void *counts, const void *keys, int64_t count, bool descending);
+    /* For dtypes as wide as their keys. Writes the values of sorted keys, and unless `counts` is
+     * NULL an int64 1 for each, stopping short of the last key and of any repeat. Returns how many.
+     */
+    int64_t (*write_singles)(void *output, void *counts, const void *keys, int64_t count,
+                             bool descending);
 } unique_stages;
 
 extern const driver tk_unique_driver;

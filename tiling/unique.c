@@ -61,7 +61,8 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->key_bytes = max64(4, dtype_bytes(input->dtype));
     flatten_view(&t->input, input);
     flatten_view(&t->inverse, inverse);
-    t->counts_in_place = INDEX_DTYPES >> input->dtype & 1 && !t->descending && t->input.depth == 1 && t->input.loops[0].step[0] == t->key_bytes;
+    t->counts_in_place = INDEX_DTYPES >> input->dtype & 1 && !t->descending &&
+                         t->input.depth == 1 && t->input.loops[0].step[0] == t->key_bytes;
     t->output_step = tensors[UNIQUE_OUTPUT].step[0];
     t->counts_step = counts->step[0];
 

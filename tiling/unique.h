@@ -36,7 +36,8 @@ typedef struct unique_tiling {
 
     tk_dtype dtype, inverse_dtype, counts_dtype;
     bool descending, distinct_nans;
-    bool counts_in_place; /* the input is its own keys but for a constant, so a table needs no copy */
+    bool counts_in_place; /* the input is its own keys but for a constant, so a table needs no copy
+                           */
     int64_t key_bytes;
     nest input, inverse; /* of single elements */
     int64_t output_step, counts_step;

@@ -38,6 +38,12 @@ INLINE vu32 vu32_odds(vu32 a, vu32 b)
     return (vu32)simde_mm256_shuffle_ps(FLOATS(a), FLOATS(b), 0xDD);
 }
 
+#define HAVE_JOIN_HALVES
+INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)
+{
+    return (vu16)simde_mm256_blend_epi16(BITS(lows), BITS(highs), 0xAA);
+}
+
 INLINE vu8 vu8_zip_low(vu8 a, vu8 b)
 {
     return (vu8)simde_mm256_unpacklo_epi8(BITS(a), BITS(b));

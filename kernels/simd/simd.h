@@ -124,6 +124,14 @@ INLINE vu16 vu16_highs(vu32 a, vu32 b)
 }
 #endif
 
+#ifndef HAVE_JOIN_HALVES
+/* The low halves of one vector's lanes, with the high halves of another's. */
+INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)
+{
+    return SELECT(vu16, vu32_splat(0xFFFF), lows, highs);
+}
+#endif
+
 /* Each group of 16 bytes from its own place, `step` bytes after the last. */
 INLINE vu8 vu8_load_each_group(const char *from, int64_t step)
 {

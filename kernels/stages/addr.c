@@ -42,23 +42,6 @@ INLINE vu8 add(tk_dtype dtype, vu8 a, vu8 b)
                                : a | b;
 }
 
-INLINE vu8 splat_bits(int64_t size, uint64_t bits)
-{
-    return size == 8   ? (vu8)((vu64){0} + bits)
-           : size == 4 ? (vu8)vu32_splat((uint32_t)bits)
-           : size == 2 ? (vu8)vi16_splat((int16_t)bits)
-                       : vu8_splat((uint8_t)bits);
-}
-
-INLINE vu8 splat_element(tk_dtype dtype, const char *element)
-{
-    const int64_t size = dtype_bytes(dtype);
-    return splat_bits(size, size == 8   ? *(const uint64_t *)element
-                            : size == 4 ? *(const uint32_t *)element
-                            : size == 2 ? *(const uint16_t *)element
-                                        : *(const uint8_t *)element);
-}
-
 INLINE vu8 splat_coefficient(tk_dtype dtype, coefficient c)
 {
     return works_as_f32(dtype) ? (vu8)vf32_splat(c.f32) : splat_bits(dtype_bytes(dtype), c.integer);
@@ -66,7 +49,9 @@ INLINE vu8 splat_coefficient(tk_dtype dtype, coefficient c)
 
 INLINE vu8 load(tk_dtype dtype, const void *run, int k)
 {
-    return works_as_f32(dtype) ? (vu8)widen(dtype, run, k) : vu8_load(run, k);
+    return dtype == TK_BF16      ? (vu8)widen_alternate_bf16(run, k / 2, k % 2)
+           : works_as_f32(dtype) ? (vu8)widen(dtype, run, k)
+                                 : vu8_load(run, k);
 }
 
 /* ---- A step ---- */
@@ -108,6 +93,19 @@ INLINE void canonical_f64(vu8 v[4])
     }
 }
 
+INLINE void narrow_step(tk_dtype dtype, vu8 step_values[4])
+{
+    vf32 v[4] = {(vf32)step_values[0], (vf32)step_values[1], (vf32)step_values[2],
+                 (vf32)step_values[3]};
+    if (dtype != TK_BF16) {
+        narrow(dtype, v, step_values);
+        return;
+    }
+    settle_nans(v);
+    step_values[0] = (vu8)narrow_alternate_bf16((vu32)v[0], (vu32)v[1]);
+    step_values[1] = (vu8)narrow_alternate_bf16((vu32)v[2], (vu32)v[3]);
+}
+
 INLINE void compute(variant is, const row *r, step s, vu8 out[4])
 {
     const int64_t size = dtype_bytes(is.dtype);
@@ -138,8 +136,7 @@ INLINE void compute(variant is, const row *r, step s, vu8 out[4])
         }
     }
     if (works_as_f32(is.dtype))
-        narrow(is.dtype, (const vf32[]){(vf32)out[0], (vf32)out[1], (vf32)out[2], (vf32)out[3]},
-               out);
+        narrow_step(is.dtype, out);
     else if (is.dtype == TK_F64)
         canonical_f64(out);
 }
@@ -168,7 +165,7 @@ INLINE void update_row(variant is, const row *r, char *to, int64_t count, bool s
     for (const int64_t end = count - ((count - at) % length ? 2 : 1) * length; at <= end;
          at += length) {
         compute(is, r, WHOLE(at), out);
-        step_write(to, out, size, WHOLE(at), streaming);
+        step_write_ahead(to, out, size, WHOLE(at), streaming);
     }
     if (at < count) {
         compute(is, r, WHOLE(at), out);
@@ -196,11 +193,12 @@ INLINE void update_rows(variant is, addr_run run)
         if (is.with_beta && !run.input_along) {
             UNROLLED
             for (int k = 0; k < 4; k++)
-                copies.vectors[k] = splat_element(is.dtype, r.input);
+                copies.vectors[k] = splat_element(dtype_bytes(is.dtype), r.input);
             r.input = (const char *)&copies;
         }
         if (is.with_alpha && is.form != BOTH_ALONG) {
-            const vu8 element = splat_element(is.dtype, is.form == VEC2_ALONG ? r.vec1 : r.vec2);
+            const vu8 element =
+                splat_element(dtype_bytes(is.dtype), is.form == VEC2_ALONG ? r.vec1 : r.vec2);
             r.factor = load(is.dtype, &element, 0);
             if (is.form == VEC2_ALONG)
                 r.factor = multiply(is.dtype, r.alpha, r.factor);

@@ -16,7 +16,7 @@ INLINE void dequantise(tk_dtype q, bool shifted, tk_dtype out, affine_run run)
         }
         vu8 results[4];
         narrow(out, v, results);
-        step_write(target, results, dtype_bytes(out), s, streaming);
+        step_write_ahead(target, results, dtype_bytes(out), s, streaming);
     });
 }
 

@@ -57,30 +57,47 @@ INLINE vf32 widen(tk_dtype dtype, const void *run, int64_t index)
                               : (vf32)vu8_load(run, index);
 }
 
-/* Two vectors as bf16, in order. A value goes up if its low half is over a half of the last place,
- * or just that with the last place odd. */
-INLINE vu16 to_bf16(vf32 a, vf32 b)
+/* A vector of bf16 is also two of f32, its even elements and its odd. That takes no shuffle. */
+INLINE vf32 widen_alternate_bf16(const void *run, int64_t index, bool odd)
 {
-    const vu16 high = vu16_highs((vu32)a, (vu32)b), low = vu16_lows((vu32)a, (vu32)b);
-    const vi16 up = (vi16)((low ^ 0x8000) | (high & 1)) > 0;
-    return (vu16)vi16_in_order((vi16)(high - (vu16)up));
+    const vu32 pairs = (vu32)vu8_load(run, index);
+    return (vf32)(odd ? pairs & 0xFFFF0000 : pairs << 16);
 }
 
-/* A step as f32, f16 or bf16, in as many vectors as an element has bytes. Any NaN becomes the
- * positive quiet one. */
-INLINE void narrow(tk_dtype dtype, const vf32 step_values[4], vu8 out[4])
+/* From the halves of f32. A value goes up if its low half is over a half of the last place, or just
+ * that with the last place odd. */
+INLINE vu16 round_to_bf16(vu16 high, vu16 low)
 {
-    vf32 v[4] = {step_values[0], step_values[1], step_values[2], step_values[3]};
+    return high - (vu16)((vi16)((low ^ 0x8000) | (high & 1)) > 0);
+}
+
+INLINE vu16 narrow_alternate_bf16(vu32 even, vu32 odd)
+{
+    return round_to_bf16(vu16_join_halves(even >> 16, odd), vu16_join_halves(even, odd << 16));
+}
+
+/* Makes any NaN of a step the positive quiet one. */
+INLINE void settle_nans(vf32 v[4])
+{
     if (__builtin_expect(may_have_nan(v), 0)) {
         UNROLLED
         for (int k = 0; k < 4; k++)
             v[k] = (vf32)SELECT(vi32, is_nan(v[k]), vu32_splat(F32_NAN), v[k]);
     }
+}
+
+/* A step as f32, f16 or bf16, in as many vectors as an element has bytes. */
+INLINE void narrow(tk_dtype dtype, vf32 v[4], vu8 out[4])
+{
+    settle_nans(v);
     UNROLLED
-    for (int k = 0; k < dtype_bytes(dtype); k++)
-        out[k] = dtype == TK_F16    ? (vu8)vf32_to_f16(v[2 * k], v[2 * k + 1])
-                 : dtype == TK_BF16 ? (vu8)to_bf16(v[2 * k], v[2 * k + 1])
-                                    : (vu8)v[k];
+    for (int k = 0; k < dtype_bytes(dtype); k++) {
+        const vu32 a = (vu32)v[2 * k % 4], b = (vu32)v[2 * k % 4 + 1];
+        out[k] = dtype == TK_F16 ? (vu8)vf32_to_f16((vf32)a, (vf32)b)
+                 : dtype == TK_BF16
+                     ? (vu8)vi16_in_order((vi16)round_to_bf16(vu16_highs(a, b), vu16_lows(a, b)))
+                     : (vu8)v[k];
+    }
 }
 
 /* ---- int8 and int4 ---- */
@@ -116,7 +133,7 @@ INLINE vu8 saturate_int4(vu8 bytes)
 INLINE void write_bytes(tk_dtype dtype, void *run, vu8 bytes, step s, bool streaming)
 {
     if (dtype != TK_INT4) {
-        step_write(run, &bytes, 1, s, streaming);
+        step_write_ahead(run, &bytes, 1, s, streaming);
         return;
     }
     const vu16 pairs = (vu16)bytes & 0x0F0F;

@@ -36,70 +36,93 @@ INLINE void diagonal(size_t size, const diag_tiling *t, const diag_run *run)
     EACH_ROW(t, run, memcpy(y + i * (int64_t)size, x, size););
 }
 
-/* ---- Streaming: each line is finished before it is written, once ---- */
-
-/* The line in hand, and the next one for an element that straddles the two. */
-typedef struct window {
-    _Alignas(CACHE_LINE) char bytes[2 * CACHE_LINE];
-    int64_t at; /* where it starts, from the run's start: on a line's edge, so negative at first */
-    bool spills;
-} window;
-
 enum { LINE_VECTORS = CACHE_LINE / VECTOR_BYTES };
 
-/* Writes the part of the line in hand that is within the run, and moves on by a line. */
-INLINE void flush(window *w, char *run, int64_t run_bytes)
+INLINE void clear_line(char *line, bool streaming)
 {
-    const int64_t first = max64(w->at, 0), end = min64(w->at + CACHE_LINE, run_bytes);
-    if (__builtin_expect(end - first < CACHE_LINE, 0))
-        memcpy(run + first, w->bytes + (first - w->at), (size_t)(end - first));
     UNROLLED
-    for (int i = 0; i < LINE_VECTORS; i++) {
-        if (end - first == CACHE_LINE)
-            vu8_put(run + first, i, vu8_load(w->bytes, i), true);
-        vu8_store(w->bytes, i, vu8_load(w->bytes, LINE_VECTORS + i));
-        vu8_store(w->bytes, LINE_VECTORS + i, vu8_splat(0));
-    }
-    w->at += CACHE_LINE;
+    for (int k = 0; k < LINE_VECTORS; k++)
+        vu8_put(line, k, vu8_splat(0), streaming);
 }
 
-/* Writes every line that ends by `place`. */
-INLINE void advance(window *w, char *run, int64_t run_bytes, int64_t place)
+/* For rows of a few lines, each gets its element while the next lines are on their way. */
+INLINE void rows_of(size_t size, int64_t row_bytes, const diag_tiling *t, const diag_run *run)
 {
-    for (int dirty = 1 + w->spills; dirty > 0 && w->at + CACHE_LINE <= place; dirty--)
-        flush(w, run, run_bytes);
-    int64_t at = w->at;
-    for (; at + CACHE_LINE <= place; at += CACHE_LINE) {
-        UNROLLED
-        for (int i = 0; i < LINE_VECTORS; i++)
-            vu8_put(run + at, i, vu8_splat(0), true);
-    }
-    w->at = at;
+    EACH_ROW(t, run, {
+        for (int64_t at = 0; at < row_bytes - CACHE_LINE; at += CACHE_LINE)
+            clear_line(y + at, false);
+        clear_line(y + row_bytes - CACHE_LINE, false);
+        memcpy(y + i * (int64_t)size, x, size);
+    });
 }
 
+INLINE void rows(size_t size, const diag_tiling *t, const diag_run *run)
+{
+    const int64_t row_bytes = t->n * (int64_t)size;
+    if (row_bytes == CACHE_LINE)
+        rows_of(size, CACHE_LINE, t, run);
+    else
+        rows_of(size, row_bytes, t, run);
+}
+
+/* ---- Streaming: each line is finished in registers, and written once ---- */
+
+/* The line in hand. `at` is from the run's start, and on a line's edge; so at first it may be
+ * negative. */
+typedef struct line {
+    vu8 vectors[LINE_VECTORS];
+    int64_t at;
+} line;
+
+/* Writes the part of the line that is within the run, and the lines of zeros that end by `place`.
+ */
+INLINE void advance(line *l, char *run, int64_t run_bytes, int64_t place)
+{
+    const bool whole = l->at >= 0 && l->at + CACHE_LINE <= run_bytes;
+    vu8 edge[LINE_VECTORS];
+    UNROLLED
+    for (int k = 0; k < LINE_VECTORS; k++) {
+        if (__builtin_expect(whole, 1))
+            vu8_put(run + l->at, k, l->vectors[k], true);
+        else
+            edge[k] = l->vectors[k];
+        l->vectors[k] = vu8_splat(0);
+    }
+    const int64_t first = max64(l->at, 0);
+    if (__builtin_expect(!whole, 0))
+        memcpy(run + first, (const char *)edge + (first - l->at),
+               (size_t)(min64(l->at + CACHE_LINE, run_bytes) - first));
+    for (l->at += CACHE_LINE; l->at + CACHE_LINE <= place; l->at += CACHE_LINE)
+        clear_line(run + l->at, true);
+}
+
+/* The run starts on a multiple of its element's size, so no element is in two lines. */
 INLINE void streamed(size_t size, const diag_tiling *t, const diag_run *run)
 {
+    char window[2 * CACHE_LINE] = {0}; /* slides over a line, to keep one element of it */
+    memset(window + CACHE_LINE, 0xFF, size);
     char *start = run->y;
     const int64_t bytes = run->rows * t->row_step;
-    window w = {.at = -(int64_t)((uintptr_t)start % CACHE_LINE),
-                .spills = (uintptr_t)start % size != 0};
+    line l = {.at = -(int64_t)((uintptr_t)start % CACHE_LINE)};
     EACH_ROW(t, run, {
         const int64_t place = y - start + i * (int64_t)size;
-        advance(&w, start, bytes, place);
-        memcpy(w.bytes + (place - w.at), x, size);
+        if (place >= l.at + CACHE_LINE)
+            advance(&l, start, bytes, place);
+        const vu8 element = splat_element((int64_t)size, x);
+        UNROLLED
+        for (int k = 0; k < LINE_VECTORS; k++)
+            l.vectors[k] |= element & vu8_load(window + CACHE_LINE - (place - l.at), k);
     });
-    advance(&w, start, bytes, bytes);
-    if (w.at < bytes)
-        flush(&w, start, bytes);
+    while (l.at < bytes)
+        advance(&l, start, bytes, bytes);
 }
 
 /* ---- Short rows ---- */
 
-/* A vector of x becomes n of y. Where that is a whole number of matrices for small n, the compiler
- * is told n, and keeps the shuffles and masks in registers. */
-INLINE void packed_rows(int64_t n, bool periodic, const diag_tiling *t, diag_run run,
-                        const diag_pattern *restrict pattern)
+/* A vector of x becomes n of y. */
+INLINE void packed_rows(const diag_tiling *t, diag_run run, const diag_pattern *restrict pattern)
 {
+    const int64_t n = t->n;
     const int64_t matrix_bytes = n * n * t->element_bytes, stride = n * VECTOR_BYTES % matrix_bytes;
     const bool streaming = t->streaming && (uintptr_t)run.y % VECTOR_BYTES == 0;
     const int64_t x_bytes = run.rows * t->element_bytes;
@@ -118,20 +141,51 @@ INLINE void packed_rows(int64_t n, bool periodic, const diag_tiling *t, diag_run
                 tail_store(to + k * VECTOR_BYTES, &v,
                            min64(VECTOR_BYTES, s.count * n - k * VECTOR_BYTES));
         }
-        if (!periodic)
-            phase += stride - (phase + stride >= matrix_bytes ? matrix_bytes : 0);
+        phase += stride - (phase + stride >= matrix_bytes ? matrix_bytes : 0);
     });
+}
+
+/* Where a vector of x is whole matrices, and n is a small power of two, each vector of y is one
+ * shuffle of 16 bytes of x. Takes whole vectors from the front of the run. */
+INLINE void packed_matrices(int64_t n, const diag_tiling *t, diag_run *run,
+                            const diag_pattern *pattern)
+{
+    vu8 places, picks[8];
+    for (int i = 0; i < VECTOR_BYTES; i++)
+        places[i] = (uint8_t)(i % 16);
+    UNROLLED
+    for (int k = 0; k < n; k++)
+        picks[k] = SELECT(vu8, vu8_load(pattern->mask, k), repeated(&pattern->repeats, places, k),
+                          vu8_splat(0x80));
+
+    const bool streaming = t->streaming && (uintptr_t)run->y % VECTOR_BYTES == 0;
+    const int64_t bytes = run->rows * t->element_bytes / VECTOR_BYTES * VECTOR_BYTES;
+    const char *x = run->x;
+    char *y = run->y;
+    for (const char *end = x + bytes; x < end; x += VECTOR_BYTES, y += n * VECTOR_BYTES) {
+        UNROLLED
+        for (int k = 0; k < n; k++)
+            vu8_put(y, k,
+                    vu8_shuffle(vu8_load_groups(x + k * VECTOR_BYTES / n / 16 * 16), picks[k]),
+                    streaming);
+    }
+    run->x = x;
+    run->y = y;
+    run->rows -= bytes / t->element_bytes;
 }
 
 static void packed(const diag_tiling *t, const diag_run *run, const diag_pattern *pattern)
 {
-    const bool periodic = t->n * t->element_bytes <= VECTOR_BYTES;
-    if (periodic && t->n == 2)
-        packed_rows(2, true, t, *run, pattern);
-    else if (periodic && t->n == 4)
-        packed_rows(4, true, t, *run, pattern);
-    else
-        packed_rows(t->n, false, t, *run, pattern);
+    diag_run rest = *run;
+    if (t->n * t->element_bytes <= VECTOR_BYTES && t->n * 16 >= VECTOR_BYTES) {
+        if (t->n == 2)
+            packed_matrices(2, t, &rest, pattern);
+        else if (t->n == 4)
+            packed_matrices(4, t, &rest, pattern);
+        else if (t->n == 8)
+            packed_matrices(8, t, &rest, pattern);
+    }
+    packed_rows(t, rest, pattern);
 }
 
 /* ---- One list makes both the functions and the table's rows ---- */
@@ -143,12 +197,14 @@ static void packed(const diag_tiling *t, const diag_run *run, const diag_pattern
     {                                                                    \
         name(size, t, run);                                              \
     }
-#define STAGES(size) STAGE(elements, size) STAGE(diagonal, size) STAGE(streamed, size)
+#define STAGES(size) \
+    STAGE(elements, size) STAGE(diagonal, size) STAGE(rows, size) STAGE(streamed, size)
 EACH_SIZE(STAGES)
 
-#define ROW(size)                            \
-    {DIAG_KEY(size), &tk_matrix_diag_driver, \
-     &(const diag_stages){elements_##size, diagonal_##size, streamed_##size, packed}},
+#define ROW(size)                                                                         \
+    {DIAG_KEY(size), &tk_matrix_diag_driver,                                              \
+     &(const diag_stages){elements_##size, diagonal_##size, rows_##size, streamed_##size, \
+                          packed}},
 static const kernel kernels[] = {EACH_SIZE(ROW)};
 
 const kernel_table FOR_TARGET(matrix_diag) = {DIAG_KEY(31), kernels, COUNT_OF(kernels)};

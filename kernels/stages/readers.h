@@ -49,10 +49,9 @@ INLINE vf32 gated(int gate, const reading *r, vf32 a, vf32 b)
 /* A pair of bf16 is one lane. Other pairs are parted out of order, which the result puts right. */
 INLINE vf32 gated_pairs(reader how, const reading *r, const void *pairs, int k)
 {
-    if (how.source == TK_BF16) {
-        const vu32 both = (vu32)vu8_load(pairs, k);
-        return gated(how.gate, r, (vf32)(both << 16), (vf32)(both & 0xFFFF0000));
-    }
+    if (how.source == TK_BF16)
+        return gated(how.gate, r, widen_alternate_bf16(pairs, k, false),
+                     widen_alternate_bf16(pairs, k, true));
     const vu32 low = (vu32)widen(how.source, pairs, 2 * k),
                high = (vu32)widen(how.source, pairs, 2 * k + 1);
     return (vf32)vi16_in_order(

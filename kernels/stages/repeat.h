@@ -11,4 +11,21 @@ INLINE vu8 repeated(const repeater *r, vu8 source, int64_t k)
     return vu8_gather(source, (vu32)vu8_load(r->words, k), vu8_load(r->bytes, k));
 }
 
+INLINE vu8 splat_bits(int64_t size, uint64_t bits)
+{
+    return size == 8   ? (vu8)((vu64){0} + bits)
+           : size == 4 ? (vu8)vu32_splat((uint32_t)bits)
+           : size == 2 ? (vu8)vi16_splat((int16_t)bits)
+                       : vu8_splat((uint8_t)bits);
+}
+
+INLINE vu8 splat_element(int64_t size, const char *element)
+{
+    uint64_t bits = 0;
+    if (size == 16)
+        return vu8_load_groups(element);
+    memcpy(&bits, element, (size_t)size); /* every target is little-endian */
+    return splat_bits(size, bits);
+}
+
 #endif

@@ -32,7 +32,7 @@ enum { PREFETCH_BYTES = 2048 };
                 key = (((lanes)magnitude | sign) ^ (negative & ones) ^ flip) |              \
                       ((lanes)(magnitude > (signed_scalar)code.infinity) & ones);           \
             }                                                                               \
-            if (keys)                                   \
+            if (keys)                                                                       \
                 step_write(keys, (const vu8[]){(vu8)key}, sizeof(scalar), s, false);        \
             for (int64_t i = s.count; i < LENGTH; i++)                                      \
                 key[i] = key[0]; /* padding must not widen the bounds */                    \
@@ -146,11 +146,13 @@ static uint64_t abridge_64(uint32_t *words, const void *keys, int64_t count, int
 /* ---- Values from keys ---- */
 
 /* A NaN's key is the last or a repeat, and so never comes here. */
-INLINE int64_t write_singles(tk_dtype dtype, char *output, char *counts, const char *keys, int64_t count, bool descending)
+INLINE int64_t write_singles(tk_dtype dtype, char *output, char *counts, const char *keys,
+                             int64_t count, bool descending)
 {
     const int64_t size = dtype_bytes(dtype), length = VECTOR_BYTES / size;
     const key_code code = key_code_of(dtype);
-    const vu8 sign = size == 8 ? (vu8)((vu64){0} + code.sign) : (vu8)vu32_splat((uint32_t)code.sign);
+    const vu8 sign =
+        size == 8 ? (vu8)((vu64){0} + code.sign) : (vu8)vu32_splat((uint32_t)code.sign);
     const vu8 flip = vu8_splat(descending ? 0xFF : 0);
     int64_t at = 0;
     for (; size >= 4 && at + length < count; at += length) {
@@ -217,18 +219,19 @@ static int64_t find_heads(int64_t *heads, const uint64_t *words, int64_t count, 
 
 /* ---- One list makes both the functions and the table's rows ---- */
 
-#define STAGE(dtype, name, base)                                                                \
-    static void keys_of_##dtype(void *keys, const void *values, int64_t count, bool descending, \
-                                key_range *seen)                                                \
-    {                                                                                           \
-        if (dtype_bytes(TK_##dtype) == 8)                                                       \
-            keys_of_64(TK_##dtype, keys, values, count, descending, seen);                      \
-        else                                                                                    \
-            keys_of_32(TK_##dtype, keys, values, count, descending, seen); \
-    } \
-    static int64_t singles_of_##dtype(void *output, void *counts, const void *keys, int64_t count, bool descending) \
-    { \
-        return write_singles(TK_##dtype, output, counts, keys, count, descending); \
+#define STAGE(dtype, name, base)                                                                   \
+    static void keys_of_##dtype(void *keys, const void *values, int64_t count, bool descending,    \
+                                key_range *seen)                                                   \
+    {                                                                                              \
+        if (dtype_bytes(TK_##dtype) == 8)                                                          \
+            keys_of_64(TK_##dtype, keys, values, count, descending, seen);                         \
+        else                                                                                       \
+            keys_of_32(TK_##dtype, keys, values, count, descending, seen);                         \
+    }                                                                                              \
+    static int64_t singles_of_##dtype(void *output, void *counts, const void *keys, int64_t count, \
+                                      bool descending)                                             \
+    {                                                                                              \
+        return write_singles(TK_##dtype, output, counts, keys, count, descending);                 \
     }
 UNIQUE_DTYPES(STAGE)
 

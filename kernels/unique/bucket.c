@@ -36,7 +36,7 @@ HOT void distribute(uint32_t *restrict to, const uint32_t *restrict from, int64_
 }
 
 HOT void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64_t count,
-                       int index_bits, int digit_bits, const void *next_keys, const void *ranks)
+                    int index_bits, int digit_bits, const void *next_keys, const void *ranks)
 {
     const int high_bits = (digit_bits + 1) / 2, high_shift = index_bits + digit_bits - high_bits;
     const uint32_t low_mask = (1U << (digit_bits - high_bits)) - 1,
@@ -50,7 +50,7 @@ HOT void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64_t 
         low[word >> index_bits & low_mask]++;
         high[word >> high_shift]++;
     }
-    #pragma GCC unroll 4
+#pragma GCC unroll 4
     for (uint32_t digit = 0, low_start = 0, high_start = 0; digit <= high_mask; digit++) {
         const uint32_t lows = low[digit], highs = high[digit];
         low[digit] = low_start;
@@ -88,7 +88,8 @@ typedef struct progress {
 
 /* Goes on until a key is less than the one before it. sorted[0] is the least key, and the bucket
  * follows it. */
-HOT progress gather_keys(const bucket *b, bool wide, bool ranked, void *sorted, uint32_t *ranks, progress p)
+HOT progress gather_keys(const bucket *b, bool wide, bool ranked, void *sorted, uint32_t *ranks,
+                         progress p)
 {
     const void *keys = b->keys;
     const uint32_t *words = b->words, mask = (1U << b->index_bits) - 1;
@@ -108,11 +109,14 @@ HOT progress gather_keys(const bucket *b, bool wide, bool ranked, void *sorted, 
     return p;
 }
 
-static __attribute__((noinline)) progress gather_ordered(const bucket *b, bool wide, void *sorted, uint32_t *ranks, progress p)
+static __attribute__((noinline)) progress gather_ordered(const bucket *b, bool wide, void *sorted,
+                                                         uint32_t *ranks, progress p)
 {
     if (wide)
-        return ranks ? gather_keys(b, true, true, sorted, ranks, p) : gather_keys(b, true, false, sorted, NULL, p);
-    return ranks ? gather_keys(b, false, true, sorted, ranks, p) : gather_keys(b, false, false, sorted, NULL, p);
+        return ranks ? gather_keys(b, true, true, sorted, ranks, p)
+                     : gather_keys(b, true, false, sorted, NULL, p);
+    return ranks ? gather_keys(b, false, true, sorted, ranks, p)
+                 : gather_keys(b, false, false, sorted, NULL, p);
 }
 
 int64_t tk_sort_bucket(const job *j, void *keys, int64_t count, uint32_t *ranks, int64_t first_rank,

@@ -158,9 +158,16 @@ HOT void write_groups(job j, bool wide, range *left, int64_t stop, int64_t *next
 static void write_values(const job *j, range left, int64_t rank)
 {
     const int64_t key_bytes = j->tiling->key_bytes;
-    const bool by_vectors = j->output_step == key_bytes && j->output_bytes == key_bytes && (!j->counts || (j->wide_counts && j->counts_step == 8));
+    const bool by_vectors = j->output_step == key_bytes && j->output_bytes == key_bytes &&
+                            (!j->counts || (j->wide_counts && j->counts_step == 8));
     for (int64_t stretch = 8; left.first < left.end; stretch *= 2) {
-        const int64_t singles = !by_vectors ? 0 : j->stages->write_singles(j->output + rank * key_bytes, j->counts ? j->counts + rank * 8 : NULL, (const char *)dealt_keys(j) + left.first * key_bytes, range_length(left), j->tiling->descending);
+        const int64_t singles =
+            !by_vectors
+                ? 0
+                : j->stages->write_singles(j->output + rank * key_bytes,
+                                           j->counts ? j->counts + rank * 8 : NULL,
+                                           (const char *)dealt_keys(j) + left.first * key_bytes,
+                                           range_length(left), j->tiling->descending);
         left.first += singles;
         rank += singles;
         stretch = singles > 0 ? 8 : stretch;
@@ -190,6 +197,14 @@ static void write_buckets(const job *j)
     write_values(j, own, first_rank);
 }
 
+/* Each bucket's ranks are read in order, but the buckets are too many for the hardware to follow.
+ */
+static void invert(job j)
+{
+    j.ranks_ahead = CACHE_LINE / sizeof(uint32_t);
+    tk_unique_invert(&j, j.keys, j.wide, 0, dealt_ranks(&j));
+}
+
 bool tk_unique_by_buckets(const job *j, int phase)
 {
     const dealer d = dealer_of(j, j->block);
@@ -211,6 +226,6 @@ bool tk_unique_by_buckets(const job *j, int phase)
     else if (phase == 5)
         write_buckets(j);
     else if (phase == 6 && j->inverse)
-        tk_unique_invert(j, j->keys, j->wide, 0, dealt_ranks(j));
+        invert(*j);
     return true;
 }

@@ -11,12 +11,15 @@ HOT void invert(job j, const void *ids, bool wide_ids, uint32_t origin, const ui
                 bool wide)
 {
     char *at = j.inverse + j.elements.first * j.inverse_step;
-int64_t i = j.elements.first;
+    int64_t i = j.elements.first;
     for (; i + 8 <= j.elements.end; i += 8) {
         __builtin_prefetch((const void *)((uintptr_t)at + 2048), 1);
 #pragma GCC unroll 8
-        for (int k = 0; k < 8; k++, at += j.inverse_step)
-            put_index(at, wide, ranks[(uint32_t)key_at(ids, wide_ids, i + k) - origin]);
+        for (int k = 0; k < 8; k++, at += j.inverse_step) {
+            const uint32_t *rank = &ranks[(uint32_t)key_at(ids, wide_ids, i + k) - origin];
+            __builtin_prefetch(rank + j.ranks_ahead);
+            put_index(at, wide, *rank);
+        }
     }
     for (; i < j.elements.end; i++, at += j.inverse_step)
         put_index(at, wide, ranks[(uint32_t)key_at(ids, wide_ids, i) - origin]);

@@ -7,7 +7,7 @@
 /* What a block tells the others. A field is written in one phase, and read only in later ones. */
 typedef struct summary {
     key_range seen;
-    bool has_keys; /* it is false only while a table looks likely */
+    bool has_keys;   /* it is false only while a table looks likely */
     int64_t entries; /* in its dictionary; -1 if that gave up */
     bool crowded;    /* some bucket is too full, so the sort goes by merging */
     range merged;    /* its share of the sorted words, or of the dealt keys */
@@ -34,6 +34,7 @@ typedef struct job {
     char *output, *counts, *inverse; /* the last two may be NULL */
     int64_t output_bytes, output_step, counts_step, inverse_step;
     bool wide_counts, wide_inverse;
+    int64_t ranks_ahead; /* where inverting will want a rank soon, from the one that it wants now */
     bool tangled_inverse; /* no single step walks it */
 } job;
 

@@ -30,7 +30,9 @@ typedef struct slot_source {
 
 static slot_source slot_source_of(const job *j)
 {
-    return j->tiling->counts_in_place ? (slot_source){j->call->buffers[UNIQUE_INPUT], (uint32_t)(j->seen.least ^ j->code.sign)} : (slot_source){j->keys, (uint32_t)j->seen.least};
+    return j->tiling->counts_in_place ? (slot_source){j->call->buffers[UNIQUE_INPUT],
+                                                      (uint32_t)(j->seen.least ^ j->code.sign)}
+                                      : (slot_source){j->keys, (uint32_t)j->seen.least};
 }
 
 HOT void count_keys(uint32_t *table, slot_source from, bool wide, range elements)
@@ -142,5 +144,6 @@ void tk_unique_by_table(const job *j, int phase)
     else if (phase == 4)
         (sorted ? write_sorted : write_first_seen)(j);
     else if (phase == 5 && j->inverse)
-        tk_unique_invert(j, slot_source_of(j).entries, j->wide, slot_source_of(j).origin, table_of(j, j->blocks));
+        tk_unique_invert(j, slot_source_of(j).entries, j->wide, slot_source_of(j).origin,
+                         table_of(j, j->blocks));
 }
