@@ -5,7 +5,7 @@
 #include "kernels/repeat.h"
 #include "kernels/simd/fence.h"
 
-enum { PREFETCH_BYTES = 1024 };
+enum { PREFETCH_BYTES = 2048 };
 
 static inline void convert(feeder *f, char *target, int64_t target_step, const char *source,
                            int64_t source_step, int64_t rows, int64_t count)
@@ -16,6 +16,10 @@ static inline void convert(feeder *f, char *target, int64_t target_step, const c
     f->run.source_step = source_step;
     f->run.rows = rows;
     f->run.count = count;
+    f->run.soon = f->soon ? f->soon : (uintptr_t)source + (uintptr_t)f->ahead;
+    f->run.soon_step = f->soon ? count * f->tiling->source_bytes : source_step;
+    if (f->soon)
+        f->soon += (uintptr_t)(rows * f->run.soon_step);
     f->stages->convert(&f->run);
 }
 
@@ -94,7 +98,7 @@ static void hold_rows(feeder *f, const pointers *p, const loop *rows, int64_t co
 }
 
 /* Returns a bit for each row that is spoiled. */
-static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows)
+static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows, float *scales)
 {
     const affine_tiling *t = f->tiling;
     int32_t tops[HELD_ROWS], piece[HELD_ROWS];
@@ -112,8 +116,7 @@ static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows)
             tops[row] = (int32_t)max64(tops[row], piece[0]);
         }
     }
-    return f->stages->tools->scale(f->held_scales, p->at[AT_SCALES], rows->step[AT_SCALES], tops,
-                                   rows->count, &t->rule);
+    return f->stages->tools->scale(f->held_scales, scales, tops, rows->count, &t->rule);
 }
 
 /* ---- Strided rows ---- */
@@ -230,11 +233,25 @@ static void clear_rows(const affine_tiling *t, char *target, int64_t step, uint3
         tk_copy_strided(target + __builtin_ctz(rows) * step, t->target_step, "", 0, 1, t->channels);
 }
 
+/* The scales are stored last, when their lines have come: stores wait in order. */
+static void convert_measured(feeder *f, const pointers *p, const loop *rows)
+{
+    float scales[HELD_ROWS];
+    __builtin_prefetch(p->at[AT_SCALES], 1);
+    __builtin_prefetch(p->at[AT_SCALES] + (rows->count - 1) * rows->step[AT_SCALES], 1);
+    const uint32_t spoiled = measure_rows(f, p, rows, scales);
+    f->ahead = rows->count * rows->step[AT_SOURCE];
+    convert_rows(f, p, rows, (range){0, f->tiling->channels});
+    clear_rows(f->tiling, p->at[AT_TARGET], rows->step[AT_TARGET], spoiled);
+    tk_copy_strided(p->at[AT_SCALES], rows->step[AT_SCALES], (const char *)scales, 4, 4,
+                    rows->count);
+}
+
 /* Measured rows are read twice, so a batch has to stay in L1; the next one is prefetched meanwhile.
  */
 static void feed_batches(feeder *f, const pointers *p, const loop *rows, range channels)
 {
-    enum { BATCH_BYTES = 8192 };
+    enum { BATCH_BYTES = 4096 };
     const affine_tiling *t = f->tiling;
     const bool alike =
         t->form == PER_ROW && rows->step[AT_SCALES] == 0 && rows->step[AT_ZERO_POINTS] == 0;
@@ -251,12 +268,9 @@ static void feed_batches(feeder *f, const pointers *p, const loop *rows, range c
         if (t->form == PER_ROW) {
             hold_rows(f, &first, rows, alike ? 1 : batch.count);
             convert_rows(f, &first, &batch, channels);
-            continue;
+        } else {
+            convert_measured(f, &first, &batch);
         }
-        const uint32_t spoiled = measure_rows(f, &first, &batch);
-        f->run.ahead = batch.count * batch.step[AT_SOURCE];
-        convert_rows(f, &first, &batch, channels);
-        clear_rows(t, first.at[AT_TARGET], batch.step[AT_TARGET], spoiled);
     }
 }
 
@@ -285,11 +299,13 @@ void tk_feeder_start(feeder *f, const affine_tiling *tiling, const affine_stages
     f->stages = stages;
     f->held = (held_factors){0};
     f->waiting = 0;
+    f->soon = 0;
+    f->ahead = PREFETCH_BYTES;
     f->run = (affine_run){
         .scales = f->held_scales,
         .zero_points = tiling->zero_points.dtype ? f->held_zero_points : NULL,
         .wrap = tiling->form == PER_CHANNEL ? -1 : 0,
-        .ahead = PREFETCH_BYTES,
+
         .streaming = tiling->streaming,
     };
 }

@@ -17,7 +17,8 @@ typedef struct affine_run {
     const float *zero_points; /* or NULL */
     int64_t wrap;             /* of both; see `factors` */
     int64_t factor_step;      /* from one row's to the next, in elements */
-    int64_t ahead;            /* how many bytes on to prefetch the source */
+    uintptr_t soon;           /* as much as is read is prefetched from here */
+    int64_t soon_step;
     bool streaming;
 } affine_run;
 
@@ -37,8 +38,9 @@ typedef struct affine_tools {
     /* Holds one value for each row. */
     void (*spread)(float *held, const char *from, int64_t step, tk_dtype dtype, int64_t rows);
 
-    /* Holds the rows' multipliers and writes their scales. Returns a bit for each spoiled row. */
-    uint32_t (*scale)(float *held, char *scales, int64_t step, const int32_t *tops, int64_t rows,
+    /* Holds the rows' multipliers, and gives their scales in whole vectors. Returns a bit for each
+     * spoiled row. */
+    uint32_t (*scale)(float *held, float *scales, const int32_t *tops, int64_t rows,
                       const scale_rule *rule);
 
     /* Copies bytes from rows to columns, or returns false if there are too few of either. */
@@ -77,17 +79,23 @@ typedef struct held_factors {
 
 /* One block's state. It is large, so it takes no initialiser. */
 typedef struct feeder {
+    _Alignas(CACHE_LINE) float held_scales[HELD_CHANNELS], held_zero_points[HELD_CHANNELS];
+    _Alignas(CACHE_LINE) char source[FEEDER_TILE_BYTES], target[FEEDER_TILE_BYTES];
+
     const affine_tiling *tiling;
     const affine_stages *stages;
 
     held_factors held;
     affine_run run; /* has the pointers to them */
-    _Alignas(CACHE_LINE) float held_scales[HELD_CHANNELS], held_zero_points[HELD_CHANNELS];
+
+    /* If rows are not fed in the order of their memory, the driver says here where later ones lie.
+     * Otherwise it is 0, and the source is prefetched `ahead` bytes on. */
+    uintptr_t soon;
+    int64_t ahead;
 
     /* Gathered rows wait in `source` for there to be enough of them. */
     int64_t waiting;
     char *places[GATHERED_ROWS];
-    _Alignas(CACHE_LINE) char source[FEEDER_TILE_BYTES], target[FEEDER_TILE_BYTES];
 } feeder;
 
 void tk_feeder_start(feeder *f, const affine_tiling *tiling, const affine_stages *stages);

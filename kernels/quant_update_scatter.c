@@ -128,10 +128,13 @@ static void write_run(job *j, pointers first, int64_t count, cursor *at)
         all.count *= count;
         tk_feed(&j->feeder, &first, &all, j->channels);
     } else if ((tokens.step[AT_TARGET] == 1 || count > rows->count) && part->affine.joined == 1) {
+        j->feeder.soon =
+            (uintptr_t)first.at[AT_SOURCE] + (uintptr_t)(count * tokens.step[AT_SOURCE]);
         for (int64_t row = 0; row < rows->count; row++, cursor_advance(at, rows, 1)) {
             const pointers head = moved(first, at->offset, 1);
             tk_feed(&j->feeder, &head, &tokens, j->channels);
         }
+        j->feeder.soon = 0;
     } else {
         for (; count > 0; count--, first = moved(first, tokens.step, 1))
             write_update(j, &first, at, rows->count);

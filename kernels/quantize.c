@@ -103,10 +103,28 @@ static inline char *y_at(const walk *w, range tile)
            (tile.first ? bytes_of(t->target, tile.first) * t->y_step : 0);
 }
 
+/* Where the next row starts, or what follows the part of this one that has been prefetched. Two
+ * streams of operands keep memory busy enough as it is. */
+static inline const void *operands_after(const walk *w, range tile)
+{
+    const quantiser_tiling *t = w->tiling;
+    const operand_layout *a = &t->operands[0];
+    if (t->operands[1].size != 0)
+        return w->t;
+    const int64_t on = scales_rows(t) ? nest_inner(&t->rows).step[QUANT_AT_A] + tile.first * a->step
+                                      : tile.end * a->step + OPERAND_PREFETCH_BYTES;
+    return (const void *)((uintptr_t)w->call->buffers[a->tensor] +
+                          (uintptr_t)(w->at.offset[QUANT_AT_A] + a->offset + on));
+}
+
 static inline writing writing_of(walk *w, float *t, range tile)
 {
-    return (writing){stage_target(&w->y, y_at(w, tile), w->tiling->y_step, 1), t,
-                     range_length(tile), w->tiling->streaming, .multiplier = 1};
+    return (writing){stage_target(&w->y, y_at(w, tile), w->tiling->y_step, 1),
+                     t,
+                     range_length(tile),
+                     w->tiling->streaming,
+                     operands_after(w, tile),
+                     .multiplier = 1};
 }
 
 static inline void finish_tile(walk *w, range tile)

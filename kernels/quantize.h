@@ -6,6 +6,9 @@
 #include "kernels/kernel.h"
 #include "tiling/quantiser.h"
 
+/* How far ahead the operands are asked for, over all of them. */
+enum { OPERAND_PREFETCH_BYTES = 2048 };
+
 typedef struct reading {
     const void *a, *b;
     factors smooth;
@@ -18,6 +21,7 @@ typedef struct writing {
     float *t; /* under block scales it has room for whole blocks, and may be changed */
     int64_t count;
     bool streaming;
+    const void *soon; /* operands to prefetch, lest memory stand idle: two bytes for each column */
 
     float multiplier;
     factors offsets;

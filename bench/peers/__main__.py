@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import tilekey as tk
-from peers import movers, native, quantisers
+from peers import modes, movers, native, quantisers
 from peers.contest import Case, measure
 from tilekey import _core
 
@@ -31,9 +31,9 @@ def table_row(case: Case, seconds: float) -> str:
             sys.exit(f"{case.operator} {case.name}: the result of {name} differs from ours")
     times = measure({"tilekey": contest.ours, **contest.peers}, seconds)
     time, spread = times.pop("tilekey")
+    speeds = {name: peer * contest.work / time for name, (peer, _) in times.items()}
     ratios = [
-        f"{name} {peer / time:.1f}x" if peer >= time else f"**{name} {peer / time:.2f}x**"
-        for name, (peer, _) in times.items()
+        f"{name} {x:.1f}x" if x >= 1 else f"**{name} {x:.2f}x**" for name, x in speeds.items()
     ]
     return f"| {case.name} | {duration(time)} ±{spread:.0%} | {'; '.join(ratios)} |"
 
@@ -59,7 +59,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
 
-    cases = [*quantisers.cases(options.all), *movers.cases(options.all)]
+    cases = [*quantisers.cases(options.all), *movers.cases(options.all), *modes.cases()]
     cases = [case for case in cases if options.only in f"{case.operator} {case.name}"]
     marker = "<!-- peers -->"
     parts = options.write.read_text().split(marker) if options.write else [""] * 3

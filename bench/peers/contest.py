@@ -20,6 +20,7 @@ class Contest:
     ours: Call
     agree: Callable[[Any, Any], bool]
     peers: dict[str, Call] = field(default_factory=dict)
+    work: float = 1  # ours, over a peer's
 
 
 @dataclass

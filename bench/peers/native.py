@@ -67,12 +67,6 @@ def ggml_swiglu_q8_0(x: torch.Tensor) -> Call:
     return call
 
 
-def from_q8_0(blocks: torch.Tensor) -> torch.Tensor:
-    """Return the values in Q8_0 blocks, flat."""
-    steps = blocks[:, :2].contiguous().view(torch.float16).float()
-    return (blocks[:, 2:].view(torch.int8) * steps).flatten()
-
-
 @functools.cache
 def sger() -> Any:
     """Return OpenBLAS's sger from SciPy, or None."""

@@ -22,11 +22,23 @@ def plain_swiglu(x: Tensor, smooth: Tensor | None, groups: Tensor | None) -> tup
 
 
 def swiglu_agrees(ours: Any, theirs: Any) -> bool:
-    if isinstance(theirs, tuple):
-        close = torch.allclose(ours[1], theirs[1], rtol=2e-5)
-        return bool(close and (ours[0].short() - theirs[0]).abs().max() <= 1)
-    error = native.from_q8_0(theirs).view(ours[0].shape) / ours[1][:, None] - ours[0]
-    return bool(error.abs().max() < 1.1)  # half a step of each, and the f16 scale's rounding
+    close = torch.allclose(ours[1], theirs[1], rtol=2e-5)
+    return bool(close and (ours[0].short() - theirs[0]).abs().max() <= 1)
+
+
+def q8_0_agrees(ours: Tensor, theirs: Tensor) -> bool:
+    """Within a step, in values and in the bits of scales."""
+    a, b = (blocks.view(-1, native.Q8_0_BYTES) for blocks in (ours, theirs))
+    scales = a[:, :2].contiguous().view(torch.int16) - b[:, :2].contiguous().view(torch.int16)
+    values = a[:, 2:].view(torch.int8).short() - b[:, 2:].view(torch.int8)
+    return bool(scales.abs().max() <= 1 and values.abs().max() <= 1)
+
+
+def swiglu_q8_0(rows: int, n: int) -> Contest:
+    x = torch.randn(rows, 2 * n)
+    y, _ = tk.swiglu_quant(x, dtype="q8_0")
+    peers = {"ggml": native.ggml_swiglu_q8_0(x)}
+    return Contest(lambda: tk.swiglu_quant(x, dtype="q8_0", out=y)[0], q8_0_agrees, peers)
 
 
 def swiglu(rows: int, n: int, experts: int, dtype: torch.dtype) -> Contest:
@@ -40,8 +52,6 @@ def swiglu(rows: int, n: int, experts: int, dtype: torch.dtype) -> Contest:
     contest = Contest(lambda: tk.swiglu_quant(x, smooth, None, ends, out=out), swiglu_agrees)
     contest.peers["eager"] = partial(plain_swiglu, x, smooth, groups)
     contest.peers["compile"] = partial(compiled(plain_swiglu), x, smooth, groups)
-    if dtype == torch.float32 and native.ggml() and not experts and n % native.Q8_0_VALUES == 0:
-        contest.peers["ggml"] = native.ggml_swiglu_q8_0(x)
     return contest
 
 
@@ -120,6 +130,8 @@ def cases(everything: bool) -> Iterator[Case]:
             for mode, factors in {"tensor": 1, "channel": n}.items() if everything else ():
                 make = partial(static_swiglu, rows, n, factors, dtype)
                 yield Case("swiglu_quant", f"{rows}x{n}, {name}, static per {mode}", make)
+        if native.ggml() and not experts and n % native.Q8_0_VALUES == 0:
+            yield Case("swiglu_quant", f"{rows}x{n}, f32 to q8_0", partial(swiglu_q8_0, rows, n))
     for title, cache, shape, copies in [
         ("decode", [32, 8, 4096, 128], [32, 8, 1, 128], 1),
         ("prefill (cold)", [4, 8, 4096, 128], [4, 8, 2048, 128], 6),

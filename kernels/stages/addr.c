@@ -4,7 +4,7 @@
 #include "kernels/stages/formats.h"
 #include "kernels/stages/repeat.h"
 
-enum { PREFETCH_BYTES = 1024 };
+enum { PREFETCH_BYTES = 2048 };
 
 /* ---- Arithmetic on a vector of any dtype. f16 and bf16 are worked on as f32 ---- */
 
@@ -61,6 +61,7 @@ typedef struct variant {
     tk_dtype dtype;
     bool with_beta, with_alpha;
     addr_form form;
+    bool unit_beta;
 } variant;
 
 /* A step is four vectors of working values, or else has as many elements as the usual one. */
@@ -131,7 +132,8 @@ INLINE void compute(variant is, const row *r, step s, vu8 out[4])
                               is.form == VEC1_ALONG ? r->factor : load(is.dtype, vec2, k));
         }
         if (is.with_beta) {
-            const vu8 scaled = multiply(is.dtype, r->beta, load(is.dtype, input, k));
+            const vu8 given = load(is.dtype, input, k);
+            const vu8 scaled = is.unit_beta ? given : multiply(is.dtype, r->beta, given);
             out[k] = is.with_alpha ? add(is.dtype, scaled, out[k]) : scaled;
         }
     }
@@ -210,7 +212,12 @@ INLINE void update_rows(variant is, addr_run run)
 
 INLINE void update(tk_dtype dtype, bool with_beta, bool with_alpha, const addr_run *run)
 {
-    if (!with_alpha || run->form == VEC2_ALONG)
+    /* The usual update has a loop of its own where arithmetic, and not memory, bounds it. */
+    const bool unit_beta =
+        dtype == TK_BF16 ? run->beta.f32 == 1 : dtype == TK_INT8 && run->beta.integer == 1;
+    if (with_beta && with_alpha && unit_beta && run->form == VEC2_ALONG)
+        update_rows((variant){dtype, true, true, VEC2_ALONG, true}, *run);
+    else if (!with_alpha || run->form == VEC2_ALONG)
         update_rows((variant){dtype, with_beta, with_alpha, VEC2_ALONG}, *run);
     else if (run->form == VEC1_ALONG)
         update_rows((variant){dtype, with_beta, with_alpha, VEC1_ALONG}, *run);

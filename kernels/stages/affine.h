@@ -19,6 +19,7 @@ extern const affine_tools FOR_TARGET(affine_tools);
             const char *source_row = (run).source + row * (run).source_step;                     \
             char *target = (run).target + row * (run).target_step;                               \
             const int64_t own = row * (run).factor_step;                                         \
+            const void *soon = (const void *)((run).soon + (uintptr_t)(row * (run).soon_step));  \
             EACH_STEP(s, (run).count, STEP, {                                                    \
                 const void *source = step_source(&room[0], source_row, source_bytes, s);         \
                 const void *scales =                                                             \
@@ -28,7 +29,7 @@ extern const affine_tools FOR_TARGET(affine_tools);
                         ? step_factors(&room[2], (factors){(run).zero_points + own, (run).wrap}, \
                                        s)                                                        \
                         : NULL;                                                                  \
-                prefetch(source, (run).ahead, STEP *(source_bytes));                             \
+                prefetch(soon, s.at *(source_bytes), STEP *(source_bytes));                      \
                 __VA_ARGS__                                                                      \
             });                                                                                  \
         }                                                                                        \

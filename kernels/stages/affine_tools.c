@@ -39,21 +39,19 @@ static void spread(float *held, const char *from, int64_t pitch, tk_dtype dtype,
     }
 }
 
-static uint32_t scale(float *held, char *scales, int64_t pitch, const int32_t *tops, int64_t rows,
+static uint32_t scale(float *held, float *scales, const int32_t *tops, int64_t rows,
                       const scale_rule *rule)
 {
-    float multipliers[HELD_ROWS], stored[HELD_ROWS];
+    float multipliers[HELD_ROWS];
     vi32 any_spoiled = {0};
     for (int64_t first = 0; first < rows; first += LANES) {
         const lane_scales s = scaling_of(rule, (vi32)vu8_load(tops + first, 0));
         vu8_store(multipliers + first, 0, (vu8)s.multiplier);
-        vu8_store(stored + first, 0, (vu8)s.stored);
+        vu8_store(scales + first, 0, (vu8)s.stored);
         any_spoiled |= s.spoiled;
     }
-    for (int64_t row = 0; row < rows; row++) {
+    for (int64_t row = 0; row < rows; row++)
         hold_for_row(held, row, vf32_splat(multipliers[row]));
-        *(float *)(scales + row * pitch) = stored[row];
-    }
     uint32_t spoiled = 0;
     for (int64_t row = 0; vu8_any((vu8)any_spoiled) && row < rows; row++)
         spoiled |= (uint32_t)(multipliers[row] == 0) << row;

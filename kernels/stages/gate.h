@@ -33,8 +33,8 @@ INLINE vf32 times_sigmoid(vf32 a, vf32 z)
 {
     const vf32 clamped = vf32_min(vf32_max(z, vf32_splat(-89)), vf32_splat(32));
     const vf32 n = vf32_fma(clamped, vf32_splat(-GATE_LOG2E), vf32_splat(GATE_MAGIC));
-    const vf32 r_plus_h = vf32_fma(n, vf32_splat(-GATE_LN2), vf32_splat(GATE_SHIFT)) - clamped;
     const vf32 power = (vf32)(vu32_lookup8(gate_eighths, (vu32)n) + ((vu32)n << 20));
+    const vf32 r_plus_h = vf32_fma(n, vf32_splat(-GATE_LN2), vf32_splat(GATE_SHIFT)) - clamped;
     const vf32 quadratic = vf32_fma(r_plus_h, r_plus_h, vf32_splat(GATE_B));
     return a / vf32_fma(quadratic, power, vf32_splat(1));
 }

@@ -23,13 +23,24 @@ INLINE void quantise(tk_dtype updates, int scaling, bool shifted, tk_dtype var, 
     });
 }
 
-#define MEASURE(updates)                                                                           \
-    static void measure_##updates(int32_t *tops, const char *source, int64_t pitch, int64_t rows,  \
-                                  int64_t count)                                                   \
-    {                                                                                              \
-        for (int64_t row = 0; row < rows; row += LANES)                                            \
-            vu8_store(tops + row, 0,                                                               \
-                      (vu8)tops_of(TK_##updates, source + row * pitch, pitch, rows - row, count)); \
+/* Nearly every model's heads have one of two sizes, which spares those the loop within a row. */
+INLINE void measure(tk_dtype updates, int32_t *tops, const char *source, int64_t pitch,
+                    int64_t rows, int64_t count)
+{
+    for (int64_t row = 0; row < rows; row += LANES) {
+        const char *first = source + row * pitch;
+        vu8_store(tops + row, 0,
+                  (vu8)(count == 128  ? tops_of(updates, first, pitch, rows - row, 128)
+                        : count == 64 ? tops_of(updates, first, pitch, rows - row, 64)
+                                      : tops_of(updates, first, pitch, rows - row, count)));
+    }
+}
+
+#define MEASURE(updates)                                                                          \
+    static void measure_##updates(int32_t *tops, const char *source, int64_t pitch, int64_t rows, \
+                                  int64_t count)                                                  \
+    {                                                                                             \
+        measure(TK_##updates, tops, source, pitch, rows, count);                                  \
     }
 MEASURE(F32)
 MEASURE(F16)

@@ -8,7 +8,6 @@
 
 enum { TK_NO_GATE = -1 };
 enum { APART, PAIRED };
-enum { OPERAND_PREFETCH_BYTES = 1024 };
 
 /* What a stage is compiled for. */
 typedef struct reader {
@@ -31,9 +30,9 @@ INLINE operands operands_at(reader how, spare room[3], const reading *r, step s)
         .b = has_b ? step_source(&room[1], r->b, size, s) : NULL,
         .smooth = how.smoothed ? step_factors(&room[2], r->smooth, s) : NULL,
     };
-    prefetch(o.a, OPERAND_PREFETCH_BYTES * (has_b ? 1 : 2), STEP * size);
+    prefetch(o.a, OPERAND_PREFETCH_BYTES / (has_b ? 2 : 1), STEP * size);
     if (has_b)
-        prefetch(o.b, OPERAND_PREFETCH_BYTES, STEP * size);
+        prefetch(o.b, OPERAND_PREFETCH_BYTES / 2, STEP * size);
     return o;
 }
 

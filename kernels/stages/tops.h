@@ -6,6 +6,12 @@
 #include "kernels/stages/formats.h"
 #include "tiling/scale_rule.h"
 
+INLINE vi32 higher(int64_t size, vi32 top, vu8 values)
+{
+    return size == 4 ? vi32_max(top, magnitude_bits((vf32)values))
+                     : (vi32)vi16_max((vi16)top, (vi16)values & INT16_MAX);
+}
+
 /* A vector whose largest lane starts with the bits of a span's largest magnitude. Halves are
  * compared as they are, two to a lane. */
 INLINE vi32 lanes_of_top(tk_dtype dtype, const char *span, int64_t count)
@@ -13,13 +19,18 @@ INLINE vi32 lanes_of_top(tk_dtype dtype, const char *span, int64_t count)
     const int64_t size = dtype_bytes(dtype);
     vi32 top = {0};
     spare room;
-    EACH_STEP(s, count, STEP, {
-        const void *values = step_source(&room, span, size, s);
+    if (__builtin_constant_p(count) && count * size % VECTOR_BYTES == 0) {
         UNROLLED
-        for (int k = 0; k < size; k++)
-            top = size == 4 ? vi32_max(top, magnitude_bits(widen(TK_F32, values, k)))
-                            : (vi32)vi16_max((vi16)top, (vi16)vu8_load(values, k) & INT16_MAX);
-    });
+        for (int64_t k = 0; k < count * size / VECTOR_BYTES; k++)
+            top = higher(size, top, vu8_load(span, k));
+    } else {
+        EACH_STEP(s, count, STEP, {
+            const void *values = step_source(&room, span, size, s);
+            UNROLLED
+            for (int k = 0; k < size; k++)
+                top = higher(size, top, vu8_load(values, k));
+        });
+    }
     return size == 4 ? top : vi32_max(top, (vi32)((vu32)top << 16));
 }
 

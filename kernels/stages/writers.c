@@ -25,6 +25,7 @@ INLINE void write_run(tk_dtype target, bool shifted, writing w)
     spare room[2];
     EACH_STEP(s, w.count, STEP, {
         const void *t = step_source(&room[0], w.t, 4, s);
+        prefetch(w.soon, 2 * s.at, 2 * STEP);
         const void *offsets = shifted ? step_factors(&room[1], w.offsets, s) : NULL;
         vf32 v[4];
         UNROLLED
@@ -104,18 +105,21 @@ INLINE void scaled_step(vf32 v[4], const float *t, const float *multipliers, int
     UNROLLED
     for (int k = 0; k < 4; k++)
         v[k] = widen(TK_F32, values, k) *
-               multipliers[(s.at + k * LANES / LEAST_BLOCK * LEAST_BLOCK) >> block_shift];
+               multipliers[(s.at +
+                            (k * LANES < s.count ? k * LANES / LEAST_BLOCK * LEAST_BLOCK : 0)) >>
+                           block_shift];
 }
 
 INLINE void write_blocks(tk_dtype target, const writing *given)
 {
-    float multipliers[MOST_BLOCKS + LANES] = {0};
+    float multipliers[MOST_BLOCKS + LANES];
     scale_blocks_by_rule(multipliers, given);
     const writing w = *given;
     const bool streaming = w.streaming && whole_lines(w.y, w.count);
     const int shift = __builtin_ctzll((uint64_t)w.block_size);
     EACH_STEP_ONCE(s, w.count, STEP, {
         vf32 v[4];
+        prefetch(w.soon, 2 * s.at, 2 * STEP);
         scaled_step(v, w.t, multipliers, shift, s);
         write_bytes(target, w.y, encode(target, v, false), s, streaming);
     });
@@ -147,6 +151,8 @@ static void write_q8_0(const writing *given)
     }
     EACH_STEP_ONCE(s, w.count, STEP, {
         vf32 v[4];
+        prefetch(w.soon, 2 * s.at, 2 * STEP);
+        prefetch(w.y, s.at + 1024, STEP);
         scaled_step(v, w.t, multipliers, 5, s);
         const vu8 bytes = encode_small_int8(v);
         UNROLLED
@@ -199,6 +205,8 @@ static void write_q8_K(const writing *w)
         uint64_t eights[32]; /* sums, in excess 128 */
         EACH_STEP_ONCE(s, 256, STEP, {
             vf32 v[4];
+            prefetch(w->soon, 2 * (256 * i + s.at), 2 * STEP);
+            prefetch(&blocks[i], s.at + 1024, STEP);
             scaled_step(v, t, &multiplier, 8, s);
             const vu8 bytes = encode_small_int8(v);
             vu8_store(blocks[i].values + s.at, 0, bytes);
