@@ -22,6 +22,30 @@ static uint32_t *slots_of(const job *j, int block)
     return (uint32_t *)(entries_of(j, block) + j->tiling->hash_entries);
 }
 
+/* The birthday test. Were there no more values than a dictionary holds, 4 * sqrt of that many
+ * elements, drawn at random, would have eight repeats among them. */
+static bool looks_all_distinct(const job *j)
+{
+    enum { MOST_SAMPLES = 512 };
+    const int64_t count = range_length(j->elements);
+    const int64_t samples =
+        min64(MOST_SAMPLES, INT64_C(4) << (bits_in((uint64_t)j->tiling->hash_entries - 1) + 1) / 2);
+    const uint64_t slots = 2 * (uint64_t)samples;
+    if (j->call->plan->split == UNIQUE_HASH || j->tiling->hash_entries < samples)
+        return false;
+    int64_t *met = memset(area_of(j, j->block), 0, slots * sizeof *met); /* an element of each */
+    for (uint64_t i = 0, state = 1; i < (uint64_t)samples; i++) {
+        state = state * FIBONACCI_MULTIPLIER + 1;
+        const int64_t element = (int64_t)hash_to_slot(state >> 24, (uint64_t)count);
+        const uint64_t key = key_at(j->keys, j->wide, j->elements.first + element);
+        int64_t *earlier = &met[hash_to_slot(key, slots)];
+        if (*earlier != element && key_at(j->keys, j->wide, j->elements.first + *earlier) == key)
+            return false;
+        *earlier = element;
+    }
+    return true;
+}
+
 /* Returns the number of entries; or -1 on meeting too many values, or keys that crowd the slots.
  * The budget of probes is what keeps this linear on any input. */
 HOT int64_t fill_dictionary(job j, bool wide)
@@ -97,8 +121,9 @@ static void merge(job j)
 void tk_unique_by_hash(const job *j, int phase)
 {
     if (phase == 1)
-        summary_of(j, j->block)->entries =
-            j->wide ? fill_dictionary(*j, true) : fill_dictionary(*j, false);
+        summary_of(j, j->block)->entries = looks_all_distinct(j) ? -1
+                                           : j->wide             ? fill_dictionary(*j, true)
+                                                                 : fill_dictionary(*j, false);
     else if (phase == 2 && j->block == 0)
         merge(*j);
     else if (phase == 3 && j->inverse)
