@@ -51,9 +51,10 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
 
 /* ---- Splits ---- */
 
-/* Measured in cache with AVX2: a byte that is cleared or copied; an element that is stored alone;
- * a vector that is built by shuffles; and a call to clear or copy a stretch of memory. */
+/* Measured in cache with AVX2: a byte that is cleared, and one copied; an element that is stored
+ * alone; a vector that is built by shuffles; and a call to clear or copy a stretch of memory. */
 #define BYTE_NS 0.016
+#define COPIED_BYTE_NS 0.027
 #define ELEMENT_NS 0.45
 #define SHUFFLED_VECTOR_NS 0.8
 #define CALL_NS 15.0
@@ -95,7 +96,7 @@ static estimate estimate_copy(const plan *p)
     if (t->n != 1)
         return (estimate){"it takes only N = 1", .refused = true};
     return (estimate){"each matrix is its one element", .phases = 1, .units = t->matrices.count,
-                      .nanoseconds = (double)p->footprint.bytes_written * BYTE_NS};
+                      .nanoseconds = (double)p->footprint.bytes_written * COPIED_BYTE_NS};
 }
 
 static estimate estimate_elements(const plan *p)

@@ -34,7 +34,7 @@ static void weigh_common(scatter_tiling *t, const budget *b)
 {
     const affine_tiling *a = &t->parts[0].affine;
     t->convert_ns = tk_affine_nanoseconds(a, b, t->updates * t->parts[0].rows.count) +
-                    SEEK_NS * (double)t->updates;
+                    SEEK_NS * (double)t->updates * (a->joined > 1 ? 2 : 1);
     t->hold_ns = tk_hold_nanoseconds(a, b) * (double)a->channels;
     t->budget_rows = rows_in_budget(a, b);
     t->budget_channels = channels_in_budget(b);

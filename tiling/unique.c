@@ -80,7 +80,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
  * the tie. */
 static estimate unranked(const plan *p, const char *reason)
 {
-    const double element_ns = 2.5;
+    const double element_ns = 2.0;
     const unique_tiling *t = (const unique_tiling *)p->tiling;
     return (estimate){reason, .phases = UNIQUE_PHASES,
                       .units = ceil_div(t->total_length, t->tile_length),
