@@ -1,4 +1,4 @@
-"""The engines' modes, each against the nearest plain one of our own, for each byte that it moves."""
+"""The engines' modes, each against the nearest plain one of our own, for each byte moved."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -161,7 +161,7 @@ static void write_q8_0(const writing *given)
             if (i >= s.count)
                 break;
             q8_0 *block = (q8_0 *)w.y + at / 32;
-            block->scale = halves[at / 32];
+            block->scale = halves[at / 32]; // NOLINT(*.Assign): w.count is whole blocks
             memcpy(block->values + at % 32, (const char *)&bytes + i, PIECE);
         }
     });
