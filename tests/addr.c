@@ -51,10 +51,13 @@ static bool make_example(example *made, uint64_t key)
 
     const int64_t shape[] = {one_in(3) ? 1 : m, one_in(3) ? 1 : n};
     const int rank = (int)ONE_OF(0, 1, 2, 2, 2);
+    const bool reads_input = !key_field("addr", "beta", key);
     if (one_in(3))
         args->input = args->out;
-    else if (!key_field("addr", "beta", key) || one_in(2))
+    else if (reads_input || one_in(2))
         fill(example_add(made, "input", dtype, rank, shape + 2 - rank));
+    if (reads_input && args->input == args->out && one_in(2))
+        args->beta = tk_integer(1); /* the usual update, which has its own loops */
     return true;
 }
 

@@ -61,7 +61,7 @@ typedef struct variant {
     tk_dtype dtype;
     bool with_beta, with_alpha;
     addr_form form;
-    bool unit_beta;
+    bool unit_beta, in_place;
 } variant;
 
 /* A step is four vectors of working values, or else has as many elements as the usual one. */
@@ -167,7 +167,10 @@ INLINE void update_row(variant is, const row *r, char *to, int64_t count, bool s
     for (const int64_t end = count - ((count - at) % length ? 2 : 1) * length; at <= end;
          at += length) {
         compute(is, r, WHOLE(at), out);
-        step_write_ahead(to, out, size, WHOLE(at), streaming);
+        if (is.in_place)
+            step_write(to, out, size, WHOLE(at), false);
+        else
+            step_write_ahead(to, out, size, WHOLE(at), streaming);
     }
     if (at < count) {
         compute(is, r, WHOLE(at), out);
@@ -181,7 +184,8 @@ INLINE void update_row(variant is, const row *r, char *to, int64_t count, bool s
 INLINE void update_rows(variant is, addr_run run)
 {
     /* Ordinary and streaming stores meet at a row's ends, which only a long row repays. */
-    const bool streaming = run.streaming && run.count >= 4 * STEP;
+    const bool streaming = !is.in_place && run.streaming && run.count >= 4 * STEP;
+    run.input_along |= is.in_place;
     row r = {
         .input_wrap = run.input_along ? -1 : 0,
         .beta = splat_coefficient(is.dtype, run.beta),
@@ -205,17 +209,21 @@ INLINE void update_rows(variant is, addr_run run)
             if (is.form == VEC2_ALONG)
                 r.factor = multiply(is.dtype, r.alpha, r.factor);
         }
-        update_row(is, &r, run.operands[ADDR_OUT] + i * run.row_steps[ADDR_OUT], run.count,
-                   streaming);
+        const int out = is.in_place ? ADDR_INPUT : ADDR_OUT;
+        update_row(is, &r, run.operands[out] + i * run.row_steps[out], run.count, streaming);
     }
 }
 
 INLINE void update(tk_dtype dtype, bool with_beta, bool with_alpha, const addr_run *run)
 {
-    /* The usual update has a loop of its own where arithmetic, and not memory, bounds it. */
-    const bool unit_beta =
-        dtype == TK_BF16 ? run->beta.f32 == 1 : dtype == TK_INT8 && run->beta.integer == 1;
-    if (with_beta && with_alpha && unit_beta && run->form == VEC2_ALONG)
+    /* The usual update, in the usual dtypes, has leaner loops of its own. */
+    const bool unit_beta = dtype == TK_F32 || dtype == TK_BF16
+                               ? run->beta.f32 == 1
+                               : dtype == TK_INT8 && run->beta.integer == 1;
+    const bool usual = with_beta && with_alpha && unit_beta && run->form == VEC2_ALONG;
+    if (usual && run->input_along && run->operands[ADDR_INPUT] == run->operands[ADDR_OUT])
+        update_rows((variant){dtype, true, true, VEC2_ALONG, true, true}, *run);
+    else if (usual)
         update_rows((variant){dtype, true, true, VEC2_ALONG, true}, *run);
     else if (!with_alpha || run->form == VEC2_ALONG)
         update_rows((variant){dtype, with_beta, with_alpha, VEC2_ALONG}, *run);
