@@ -25,11 +25,11 @@ def duration(seconds: float) -> str:
 def table_row(case: Case, seconds: float) -> str:
     torch.manual_seed(0)
     contest = case.make()
-    ours = contest.ours()
+    ours = contest.result_of(contest.ours)
     for name, call in contest.peers.items():
-        if not contest.agree(ours, call()):
+        if not contest.agree(ours, contest.result_of(call)):
             sys.exit(f"{case.operator} {case.name}: the result of {name} differs from ours")
-    times = measure({"tilekey": contest.ours, **contest.peers}, seconds)
+    times = measure({"tilekey": contest.ours, **contest.peers}, seconds, contest.two_pools)
     time, spread = times.pop("tilekey")
     speeds = {name: peer * contest.work / time for name, (peer, _) in times.items()}
     ratios = [

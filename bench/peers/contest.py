@@ -1,5 +1,6 @@
 """One case, and how its contestants are checked and timed."""
 
+import copy
 import statistics
 import time
 from collections.abc import Callable
@@ -21,6 +22,15 @@ class Contest:
     agree: Callable[[Any, Any], bool]
     peers: dict[str, Call] = field(default_factory=dict)
     work: float = 1  # ours, over a peer's
+    two_pools: bool = False  # a peer has threads of its own, and not OpenMP's
+    restore: Call | None = None  # fills the buffers that all of them update in place
+
+    def result_of(self, call: Call) -> Any:
+        """Return what one contestant makes of the case's own inputs."""
+        if not self.restore:
+            return call()
+        self.restore()
+        return copy.deepcopy(call())
 
 
 @dataclass
@@ -58,13 +68,35 @@ def _sample(call: Call, repeats: int) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def measure(calls: dict[str, Call], seconds: float) -> dict[str, tuple[float, float]]:
+def _let_threads_sleep() -> None:
+    """A pool's idle threads spin for a while, on the cores that the next contestant needs."""
+    nap = 5e-3
+    for _ in range(200):  # OMP_WAIT_POLICY=active would spin for ever
+        used = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - used < nap / 10:
+            return
+
+
+def _repeats(call: Call, two_pools: bool) -> int:
+    if two_pools:
+        _let_threads_sleep()
+        call()
+    return 1 + int(SAMPLE_SECONDS / _sample(call, 1))
+
+
+def measure(
+    calls: dict[str, Call], seconds: float, two_pools: bool
+) -> dict[str, tuple[float, float]]:
     """Return each call's median time, and half its interquartile range as a share of that."""
-    repeats = {name: 1 + int(SAMPLE_SECONDS / _sample(call, 1)) for name, call in calls.items()}
+    repeats = {name: _repeats(call, two_pools) for name, call in calls.items()}
     samples: dict[str, list[float]] = {name: [] for name in calls}
     end, rounds = time.perf_counter() + seconds, 0
-    while rounds < 5 or time.perf_counter() < end:
+    while rounds < (15 if two_pools else 5) or time.perf_counter() < end:
         for name, call in calls.items():
+            if two_pools:
+                _let_threads_sleep()
+                _sample(call, repeats[name])
             call()  # wakes its threads, and brings warm buffers back
             samples[name].append(_sample(call, repeats[name]))
         rounds += 1

@@ -58,17 +58,15 @@ def copies_of(m: int, n: int, dtype: torch.dtype) -> int:
 def addr(m: int, n: int, dtype: torch.dtype) -> Contest:
     """In place, which is all that sger can do. Whole numbers keep every peer's rounding alike."""
     vec1, vec2 = (torch.randint(-3, 4, [length]).to(dtype) for length in (m, n))
-    copies = copies_of(m, n, dtype)
-
-    def matrices() -> list[tuple[Any, ...]]:
-        return [(torch.ones(m, n, dtype=dtype),) for _ in range(copies)]
-
-    contest = Contest(in_turn(lambda a: tk.addr(a, vec1, vec2, out=a), matrices()), all_equal)
-    contest.peers["eager"] = in_turn(lambda a: torch.addr(a, vec1, vec2, out=a), matrices())
+    # Everyone gets the same matrices: where their pages happen to lie changes the time.
+    sets = [(torch.empty(m, n, dtype=dtype),) for _ in range(copies_of(m, n, dtype))]
+    contest = Contest(in_turn(lambda a: tk.addr(a, vec1, vec2, out=a), sets), all_equal)
+    contest.restore = lambda: [a.fill_(1) for (a,) in sets]
+    contest.peers["eager"] = in_turn(lambda a: torch.addr(a, vec1, vec2, out=a), sets)
     if dtype == torch.float32 and native.sger():
         sger = partial(native.sger(), 1.0, vec2.numpy(), vec1.numpy(), overwrite_a=True)
-        transposes = [(a.numpy().T,) for (a,) in matrices()]
-        contest.peers["sger"] = in_turn(lambda a: sger(a=a).T, transposes)
+        contest.peers["sger"] = in_turn(lambda a: sger(a=a).T, [(a.numpy().T,) for (a,) in sets])
+        contest.two_pools = True
     return contest
 
 
