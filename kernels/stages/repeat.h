@@ -24,7 +24,7 @@ INLINE vu8 splat_element(int64_t size, const char *element)
     uint64_t bits = 0;
     if (size == 16)
         return vu8_load_groups(element);
-    memcpy(&bits, element, (size_t)size); /* every target is little-endian */
+    memcpy(&bits, element, (size_t)min64(size, 8)); /* every target is little-endian */
     return splat_bits(size, bits);
 }
 
