@@ -104,13 +104,14 @@ INLINE void prefetch(const void *from, int64_t ahead, int64_t bytes)
         __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead + line)));
 }
 
+enum { OUTPUT_PREFETCH_BYTES = 1024 };
+
 /* step_write for a long output, which is seldom in the cache. Its lines have to be read before
  * ordinary stores can land, and stores wait in order. */
 INLINE void step_write_ahead(void *run, const vu8 *vectors, int64_t size, step s, bool streaming)
 {
-    enum { AHEAD_BYTES = 1024 };
     if (__builtin_expect(!streaming, 1))
-        prefetch((char *)run + s.at * size, AHEAD_BYTES, s.whole * size);
+        prefetch((char *)run + s.at * size, OUTPUT_PREFETCH_BYTES, s.whole * size);
     step_write(run, vectors, size, s, streaming);
 }
 

@@ -1,6 +1,7 @@
 /* unique's stages, and the table from its keys to them. */
 #include "kernels/unique.h"
 
+#include "kernels/stages/repeat.h"
 #include "kernels/stages/steps.h"
 
 enum { PREFETCH_BYTES = 2048 };
@@ -151,8 +152,7 @@ INLINE int64_t write_singles(tk_dtype dtype, char *output, char *counts, const c
 {
     const int64_t size = dtype_bytes(dtype), length = VECTOR_BYTES / size;
     const key_code code = key_code_of(dtype);
-    const vu8 sign =
-        size == 8 ? (vu8)((vu64){0} + code.sign) : (vu8)vu32_splat((uint32_t)code.sign);
+    const vu8 sign = splat_bits(size, code.sign);
     const vu8 flip = vu8_splat(descending ? 0xFF : 0);
     int64_t at = 0;
     for (; size >= 4 && at + length < count; at += length) {
@@ -168,7 +168,7 @@ INLINE int64_t write_singles(tk_dtype dtype, char *output, char *counts, const c
         UNROLLED
         for (int k = 0; k < 8 / size; k++)
             if (counts)
-                vu8_store(counts + at * 8, k, (vu8)((vu64){0} + 1));
+                vu8_store(counts + at * 8, k, splat_bits(8, 1));
     }
     return at;
 }

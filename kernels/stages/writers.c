@@ -152,7 +152,7 @@ static void write_q8_0(const writing *given)
     EACH_STEP_ONCE(s, w.count, STEP, {
         vf32 v[4];
         prefetch(w.soon, 2 * s.at, 2 * STEP);
-        prefetch(w.y, s.at + 1024, STEP);
+        prefetch(w.y, s.at + OUTPUT_PREFETCH_BYTES, STEP);
         scaled_step(v, w.t, multipliers, 5, s);
         const vu8 bytes = encode_small_int8(v);
         UNROLLED
@@ -206,7 +206,7 @@ static void write_q8_K(const writing *w)
         EACH_STEP_ONCE(s, 256, STEP, {
             vf32 v[4];
             prefetch(w->soon, 2 * (256 * i + s.at), 2 * STEP);
-            prefetch(&blocks[i], s.at + 1024, STEP);
+            prefetch(&blocks[i], s.at + OUTPUT_PREFETCH_BYTES, STEP);
             scaled_step(v, t, &multiplier, 8, s);
             const vu8 bytes = encode_small_int8(v);
             vu8_store(blocks[i].values + s.at, 0, bytes);
