@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "command.h"
+#include "bench/cases/command.h"
 
 static const command *const commands[] = {&info_command,  &explain_command, &run_command,
                                           &bench_command, &sweep_command,   &tune_command};

@@ -3,7 +3,7 @@
 
 #include "dispatch/target.h"
 #include "tilekey/tilekey.h"
-#include "tiling/arguments.h"
+#include "tiling/planner/arguments.h"
 
 /* A workspace up to this size goes on the stack. */
 enum { SMALL_WORKSPACE_BYTES = 2048 };

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "dispatch/target.h"
-#include "tiling/arguments.h"
+#include "tiling/planner/arguments.h"
 
 static bool within(int32_t index, int count)
 {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "kernels/simd/float_state.h"
-#include "tiling/planner.h"
+#include "tiling/planner/planner.h"
 
 static const plan *inside(const tk_plan *shell)
 {

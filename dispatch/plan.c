@@ -1,10 +1,10 @@
 /* Planning: options and the machine make a budget, the tiling pass a key, and the key a kernel. */
-#include "dispatch/machine.h"
-#include "dispatch/tuning.h"
+#include "dispatch/machine/machine.h"
+#include "dispatch/tuning/tuning.h"
 #include "kernels/simd/float_state.h"
 #include "tilekey/machine.h"
-#include "tiling/arguments.h"
-#include "tiling/planner.h"
+#include "tiling/planner/arguments.h"
+#include "tiling/planner/planner.h"
 
 static tk_status check_option(const char *name, int64_t value, int64_t most, tk_error *error)
 {

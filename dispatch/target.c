@@ -1,7 +1,7 @@
 /* One target's record. This file is compiled once for each, and holds no code. */
 #include "dispatch/target.h"
 
-#include "dispatch/cpu.h"
+#include "dispatch/machine/cpu.h"
 
 #define DECLARE(name) extern const kernel_table FOR_TARGET(name);
 TK_OPERATORS(DECLARE)

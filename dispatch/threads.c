@@ -4,7 +4,7 @@
 #include <omp.h>
 #include <pthread.h>
 
-#include "dispatch/machine.h"
+#include "dispatch/machine/machine.h"
 
 /* A forked child inherits libgomp's record of a team but none of its threads, and would wait for
  * them for ever. Anyone in the parent may have started that team, so this watches from load time.

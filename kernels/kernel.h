@@ -3,7 +3,7 @@
 #ifndef KERNELS_KERNEL_H
 #define KERNELS_KERNEL_H
 
-#include "tiling/operator.h"
+#include "tiling/planner/operator.h"
 
 /* A plan bound to buffers. */
 typedef struct call {

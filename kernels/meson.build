@@ -1,24 +1,25 @@
 driver_sources = files(
-  'affine.c',
-  'groups.c',
-  'places.c',
-  'repeat.c',
-  'staging.c',
-  'unique/bucket.c',
-  'unique/buckets.c',
+  'quant_update_scatter/indices.c',
+  'shared/groups.c',
+  'shared/row_quant/driver.c',
+  'shared/scaled_rows/feeder.c',
+  'shared/short_rows/repeater.c',
+  'shared/strided_copy.c',
+  'unique/distribute.c',
   'unique/hash.c',
   'unique/job.c',
   'unique/merge.c',
   'unique/radix.c',
   'unique/sort.c',
+  'unique/sort_bucket.c',
   'unique/table.c',
 )
-stage_sources = files('../dispatch/target.c', 'stages/affine_tools.c', 'stages/writers.c')
+stage_sources = files('../dispatch/target.c', 'shared/row_quant/stages.c', 'shared/scaled_rows/stages.c')
 foreach op : operators
-  if import('fs').exists(op + '.c') # swiglu_quant runs on quantize's driver
-    driver_sources += files(op + '.c')
+  if import('fs').exists(op / 'driver.c') # the others run on a shared one
+    driver_sources += files(op / 'driver.c')
   endif
-  stage_sources += files('stages' / op + '.c')
+  stage_sources += files(op / 'stages.c')
 endforeach
 
 # The compiler arguments for each build of the stages. Nothing else gets -m flags. An emulated build

@@ -29,7 +29,7 @@ harness_sources = files(
   'harness/example.c',
   'harness/guarded.c',
   'harness/harness.c',
-  'harness/quantiser.c',
+  'harness/row_quant_examples.c',
   'harness/random.c',
   'harness/recipe.c',
   'harness/settled.c',
@@ -55,19 +55,20 @@ harness = declare_dependency(
 # Tests run side by side, so idle threads must sleep and not spin.
 test_environment = {'OMP_WAIT_POLICY': 'passive'}
 
-foreach name : operators + ['float8', 'hosts', 'interface', 'paged', 'partition', 'simd']
-  test(name, executable(name, name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
+foreach name : operators + ['paged']
+  test(name, executable(name, 'ops' / name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
        suite: name in operators ? 'operators' : [])
 endforeach
-foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'keys', 'tuning']
+foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float8', 'hosts', 'interface', 'keys', 'partition',
+                'simd', 'tuning']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
-  test(name, executable(name, name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
+  test(name, executable(name, 'core' / name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
 endforeach
-test('machine', executable('machine', 'machine.c', objects: tilekey_command.extract_objects('cli.c'), dependencies: harness))
+test('machine', executable('machine', 'core/machine.c', objects: tilekey_command.extract_objects('base/cli.c'), dependencies: harness))
 executable('update_corpus', 'update_corpus.c', dependencies: harness)
 
 if get_option('default_library') != 'static'
-  loading = executable('loading', 'loading.c', include_directories: private_include,
+  loading = executable('loading', 'core/loading.c', include_directories: private_include,
                        dependencies: [cmocka, libm, cc.find_library('dl', required: false)])
   plugin = get_option('default_library') == 'both' ? libtilekey.get_shared_lib() : libtilekey
   test('loading', loading, args: plugin.full_path(), depends: plugin, timeout: 600)

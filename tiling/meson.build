@@ -1,4 +1,14 @@
-tiling_sources = files('affine.c', 'arguments.c', 'dtype.c', 'error.c', 'planner.c', 'quantiser.c', 'scale_rule.c', 'scatter_arguments.c', 'view.c')
+tiling_sources = files(
+  'base/dtype.c',
+  'base/error.c',
+  'base/view.c',
+  'ops/scatter_arguments.c',
+  'planner/arguments.c',
+  'planner/planner.c',
+  'shared/row_quant.c',
+  'shared/scale_rule.c',
+  'shared/scaled_rows.c',
+)
 foreach op : operators
-  tiling_sources += files(op + '.c')
+  tiling_sources += files('ops' / op + '.c')
 endforeach

@@ -21,21 +21,21 @@ class Fault(NamedTuple):
 FAULTS = [
     Fault(
         "a tail stores an element too many",
-        "kernels/stages/steps.h",
+        "kernels/vector/loop.h",
         "tail_store(to, vectors, s.count * size)",
         "tail_store(to, vectors, (s.count + 1) * size)",
         "digests",
     ),
     Fault(
         "a tail reads a whole step",
-        "kernels/stages/steps.h",
+        "kernels/vector/loop.h",
         "first, s.count * size);",
         "first, s.whole * size);",
         "dequantize",
     ),
     Fault(
         "the last short step is left out",
-        "kernels/stages/steps.h",
+        "kernels/vector/loop.h",
         "if (at_ < (total)) { ",
         "if (at_ + 1 < (total)) { ",
         "addr",
@@ -56,21 +56,21 @@ FAULTS = [
     ),
     Fault(
         "two blocks share a unit",
-        "tiling/partition.h",
+        "tiling/base/partition.h",
         "block * share + min64(block, long_blocks)",
         "block * share",
         "digests",
     ),
     Fault(
         "an offset has 32 bits",
-        "tiling/matrix_diag.c",
+        "tiling/ops/matrix_diag.c",
         "t->row_step = y->step[",
         "t->row_step = (int32_t)y->step[",
         "matrix_diag",
     ),
     Fault(
         "a beta of 0 reads its input",
-        "tiling/addr.c",
+        "tiling/ops/addr.c",
         "ADDR_KEY(out->dtype, is_zero(args->beta),",
         "ADDR_KEY(out->dtype, false,",
         "addr",
@@ -98,7 +98,7 @@ FAULTS = [
     ),
     Fault(
         "AVX-512 is used without the system's support",
-        "dispatch/cpu.c",
+        "dispatch/machine/cpu.c",
         "(r.xcr0 & XCR0_AVX512) != XCR0_AVX512",
         "false",
         "machine",
@@ -112,7 +112,7 @@ FAULTS = [
     ),
     Fault(
         "the container's quota is ignored",
-        "dispatch/machine.c",
+        "dispatch/machine/machine.c",
         "tk_team_size(m->cpu_quota)",
         "tk_team_size(0)",
         "hosts",

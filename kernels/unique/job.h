@@ -2,7 +2,7 @@
 #ifndef KERNELS_UNIQUE_JOB_H
 #define KERNELS_UNIQUE_JOB_H
 
-#include "kernels/unique.h"
+#include "kernels/unique/unique_stages.h"
 
 /* What a block tells the others. A field is written in one phase, and read only in later ones. */
 typedef struct summary {

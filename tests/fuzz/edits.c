@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tests/harness/corpus.h"
-#include "tiling/operator.h"
+#include "tiling/planner/operator.h"
 
 /* ---- The input, which goes on as zeros once it is used up ---- */
 

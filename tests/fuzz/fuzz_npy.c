@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "bench/npy.h"
+#include "bench/io/npy.h"
 #include "tests/fuzz/enclosure.h"
 
 static unsigned char file[4096];

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "bench/instance.h"
-#include "bench/jobs.h"
+#include "bench/cases/instance.h"
+#include "bench/cases/jobs.h"
 #include "dispatch/target.h"
 #include "tests/fuzz/enclosure.h"
 

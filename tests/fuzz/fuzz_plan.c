@@ -10,8 +10,8 @@
 #include "tests/fuzz/enclosure.h"
 #include "tests/harness/random.h"
 #include "tests/reference/numbers.h"
-#include "tiling/dtype.h"
-#include "tiling/partition.h"
+#include "tiling/base/dtype.h"
+#include "tiling/base/partition.h"
 
 enum { USUAL_ELEMENTS = 1200, MAX_ELEMENTS = 1 << 15, MAX_SPAN = 1 << 20, MAX_WORKSPACE = 1 << 24 };
 

@@ -1,6 +1,6 @@
 /* What Linux says of caches and containers. The input is the contents of every file. */
-#include "dispatch/machine.h"
-#include "dispatch/system.h"
+#include "dispatch/machine/machine.h"
+#include "dispatch/machine/system.h"
 #include "tests/fuzz/enclosure.h"
 
 static int64_t knows_nothing(int level)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "dispatch/target.h"
-#include "dispatch/tuning_text.h"
+#include "dispatch/tuning/tuning_text.h"
 #include "tests/fuzz/enclosure.h"
 
 static bool read_text(tuning *t, char *text, size_t size)

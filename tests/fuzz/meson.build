@@ -11,7 +11,7 @@ guided_library = static_library(
   tiling_sources + dispatch_sources + command_sources,
   c_args: guided,
   link_with: guided_drivers,
-  include_directories: [private_include, include_directories('../../bench')],
+  include_directories: private_include,
   objects: kernel_objects,
   dependencies: library_dependencies,
 )

@@ -6,7 +6,7 @@
 
 #include "tests/harness/cmocka.h"
 #include "tests/reference/numbers.h"
-#include "tiling/error.h"
+#include "tiling/base/error.h"
 
 void example_free(example *e)
 {

@@ -1,8 +1,8 @@
 /* Compiled once for each target. */
 #include "tests/harness/probes.h"
 
-#include "kernels/stages/formats.h"
-#include "kernels/stages/gate.h"
+#include "kernels/vector/activations.h"
+#include "kernels/vector/convert.h"
 
 static void fma_all(float *out, const float *a, const float *b, const float *c, int64_t count)
 {

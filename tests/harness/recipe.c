@@ -7,7 +7,7 @@
 #include "tests/harness/cmocka.h"
 #include "tests/harness/random.h"
 #include "tests/reference/numbers.h"
-#include "tiling/dtype.h"
+#include "tiling/base/dtype.h"
 
 /* ---- Text ---- */
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dispatch/machine.h"
+#include "dispatch/machine/machine.h"
 #include "tests/harness/cmocka.h"
 #include "tests/harness/probes.h"
 #include "tests/test_config.h"

@@ -1,0 +1,36 @@
+/* A request made real: its tensors and, if they are wanted, their data. */
+#ifndef BENCH_CASES_INSTANCE_H
+#define BENCH_CASES_INSTANCE_H
+
+#include "bench/cases/request.h"
+
+typedef struct instance {
+    const tk_operator *op;
+    int tensor_count;
+    tk_tensor tensors[TK_MAX_TENSORS]; /* an absent one has TK_NO_DTYPE */
+    int replaced;                      /* the output that is tensor 0, or -1 */
+    _Alignas(8) unsigned char args[TK_MAX_ARGS_BYTES];
+} instance;
+
+/* Reads or makes up the inputs, and makes the outputs. The request is checked by planning before
+ * any data is made. */
+void instance_make(instance *in, const request *r, bool with_data);
+void instance_copy(instance *copy, const instance *original);
+void instance_free(instance *in);
+
+void swap_last_dimensions(tk_tensor *t);
+
+/* The bytes that its tensors take. */
+int64_t instance_bytes(const instance *in);
+
+tk_status instance_plan(instance *in, tk_plan *plan, const tk_options *options, tk_error *error);
+
+/* These exit with the library's sentence if binding fails. The second returns the split that ran.
+ */
+void instance_bind(tk_call *call, const instance *in, const tk_plan *plan, void *workspace);
+const char *instance_run(const instance *in, const tk_plan *plan, void *workspace);
+
+/* A key in a few characters: its base if it has one, or else its operator's own fields in hex. */
+text key_text(const tk_operator *op, const tk_plan *plan);
+
+#endif

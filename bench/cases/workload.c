@@ -1,0 +1,36 @@
+#include "bench/cases/workload.h"
+
+#include <string.h>
+
+#include "config.h"
+
+#define DECLARE(name) extern const suite name##_suite;
+TK_OPERATORS(DECLARE)
+
+const suite *suite_of(const tk_operator *op)
+{
+#define MATCH(operator_name)                   \
+    if (strcmp(op->name, #operator_name) == 0) \
+        return &operator_name##_suite;
+    TK_OPERATORS(MATCH)
+    die("this command was built without %s", op->name);
+}
+
+void expand_shape(request *r)
+{
+    const suite *s = suite_of(r->op);
+    tk_tensor sized = {.dtype = TK_UINT8, .rank = r->shape.rank};
+    for (int d = 0; d < sized.rank; d++)
+        sized.shape[d] = r->shape.shape[d] ? r->shape.shape[d] : 1;
+    if (sized.rank < s->least_rank || sized.rank > s->most_rank)
+        die_of_usage("--shape is %s, but for %s it is %s", shape_text(&r->shape).chars, r->op->name,
+                     s->shape_help);
+    if (tensor_bytes(&sized) < 0 || tensor_bytes(&sized) > INT64_C(1) << 56)
+        die("--shape is %s, which is more than 2^56 elements", shape_text(&r->shape).chars);
+    s->expand(r, tk_dtype_about(r->dtype ? r->dtype : s->dtype)->name);
+}
+
+const tk_tensor *main_tensor(const instance *in)
+{
+    return &in->tensors[tensor_named(in->op, suite_of(in->op)->main_tensor)];
+}

@@ -1,0 +1,38 @@
+/* What the command knows of an operator beyond its descriptor: what --shape means, and the
+ * standard cases. */
+#ifndef BENCH_CASES_WORKLOAD_H
+#define BENCH_CASES_WORKLOAD_H
+
+#include "bench/cases/instance.h"
+
+typedef struct workload {
+    const char *name;
+    const char *settings; /* as for request_set_all */
+    bool cold;
+    bool slow;                   /* left out unless its operator is named */
+    const char *const *variants; /* in place of the suite's */
+} workload;
+
+typedef struct suite {
+    const char *shape_help;
+    int least_rank, most_rank; /* of --shape */
+    tk_dtype dtype;            /* if there is no --dtype */
+
+    /* Gives a source to each input that --shape implies. */
+    void (*expand)(request *r, const char *dtype);
+
+    const char *main_tensor;     /* the one whose shape tells cases apart */
+    const workload *workloads;   /* up to a NULL name */
+    const char *const *variants; /* more settings, for each workload in turn; up to a NULL */
+} suite;
+
+/* The variants that quantize and swiglu_quant share. */
+#define OUTPUT_VARIANTS                                                                            \
+    "y-dtype=uint8", "y-dtype=e4m3fn", "quant-mode=asymmetric", "block-size=32", "block-size=128", \
+        "block-size=128 y-dtype=e4m3fn", "y-dtype=q8_0", "y-dtype=q8_K"
+
+const suite *suite_of(const tk_operator *op);
+void expand_shape(request *r);
+const tk_tensor *main_tensor(const instance *in);
+
+#endif

@@ -1,0 +1,24 @@
+#include "bench/cases/workload.h"
+
+static void expand(request *r, const char *dtype)
+{
+    request_default(r, "q", "%s:%s:below=100", dtype, shape_text(&r->shape).chars);
+    request_default(r, "scales", "f32:%" PRId64 ":scales", r->shape.shape[r->shape.rank - 1]);
+}
+
+const suite dequantize_suite = {
+    .shape_help = "that of q",
+    .least_rank = 1,
+    .most_rank = TK_MAX_RANK,
+    .dtype = TK_INT8,
+    .expand = expand,
+    .main_tensor = "q",
+    .workloads =
+        (const workload[]){
+            {"one-layer", "shape=8x1024x128 out-dtype=bf16"},
+            {"batch", "shape=4x8x4096x128 out-dtype=bf16", .cold = true, .slow = true},
+            {0},
+        },
+    .variants =
+        (const char *const[]){"dtype=int8", "dtype=e4m3fn", "dtype=e5m2", "dtype=hifloat8", NULL},
+};

@@ -1,0 +1,141 @@
+/* tilekey bench */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bench/cases/jobs.h"
+#include "bench/cases/workload.h"
+#include "bench/io/json.h"
+#include "bench/measure/limit.h"
+#include "bench/measure/rotation.h"
+#include "bench/measure/timing.h"
+
+typedef struct result {
+    const job *job;
+    int threads;
+    contender ours;
+    limit limit;
+    subject timings[2]; /* ours, and the limit's */
+} result;
+
+static double bytes_moved(const result *r)
+{
+    return (double)(r->limit.bytes_read + r->limit.bytes_written);
+}
+
+static void print_result(const result *r, bool first_of_operator)
+{
+    const subject *ours = &r->timings[0];
+    if (first_of_operator)
+        printf("\n%-22s %-16s %9s %-13s %9s %6s %7s %6s\n", text_of("%s", r->job->op->name).chars,
+               text_of("%s, %d thread%s", tk_plan_isa(&r->ours.plan), r->threads,
+                       r->threads == 1 ? "" : "s")
+                   .chars,
+               "key", "split", "time", "spread", "GB/s", "limit");
+    /* A call that moves under a few lines is all fixed cost, and has no meaningful limit. */
+    const bool tiny = bytes_moved(r) < 4096;
+    printf("  %-20s %-16s %9s %-13s %9s %5.0f%% %7.1f %6s  %s\n",
+           text_of("%s%s", r->job->name.chars, r->job->cold ? " (cold)" : "").chars,
+           shape_text(main_tensor(r->ours.turns->copies)).chars,
+           key_text(r->job->op, &r->ours.plan).chars, r->ours.ran, time_text(ours->median).chars,
+           100 * ours->spread, bytes_moved(r) / ours->median * 1e-9,
+           tiny ? "-" : text_of("%.0f%%", 100 * r->timings[1].median / ours->median).chars,
+           r->job->variant);
+    fflush(stdout);
+}
+
+static void result_as_json(const result *r)
+{
+    json_object(NULL);
+    json_string("case", r->job->name.chars);
+    json_string("settings", r->job->settings.chars);
+    json_plan(r->ours.turns->copies, &r->ours.plan);
+    json_shape("shape", main_tensor(r->ours.turns->copies));
+    json_string("split_that_ran", r->ours.ran);
+    json_bool("cold", r->job->cold);
+    json_integer("threads", r->threads);
+    json_integer("samples", r->timings[0].count);
+    json_real("seconds", r->timings[0].median);
+    json_real("spread", r->timings[0].spread);
+    json_real("gb_per_second", bytes_moved(r) / r->timings[0].median * 1e-9);
+    json_string("limit_method", limit_method(&r->limit));
+    json_real("limit_seconds", r->timings[1].median);
+    json_real("limit_spread", r->timings[1].spread);
+    json_real("share_of_limit", r->timings[1].median / r->timings[0].median);
+    json_close();
+}
+
+static void time_job(result *out, rotation *turns, const invocation *v, double seconds)
+{
+    static request r;
+    job_request(&r, out->job, v);
+    out->threads = r.options.threads ? r.options.threads : tk_default_threads();
+
+    tk_error error;
+    rotation_make(turns, &r, out->job->cold);
+    must(contender_plan(&out->ours, turns, &r.options, &error), &error);
+    out->limit = limit_of(&out->ours.plan, r.in_place, turns->count, out->threads);
+    out->limit.only_libc = own_value(v, "libc");
+    limit_prepare(&out->limit, !out->job->cold);
+    out->timings[0] = (subject){contender_call, &out->ours};
+    out->timings[1] = (subject){limit_call, &out->limit};
+    measure(out->timings, 2, seconds, 7, !out->job->cold);
+    limit_free(&out->limit);
+    free(out->ours.workspace);
+}
+
+static void bench(const invocation *v)
+{
+    static job jobs[MAX_JOBS];
+    const int count = list_jobs(jobs, v, true);
+    const double seconds = seconds_wanted(v, 400);
+
+    const double started = now();
+    for (int i = 0; i < count; i++) {
+        if (own_value(v, "list")) {
+            printf("%s %s: %s\n", jobs[i].op->name, jobs[i].name.chars, jobs[i].settings.chars);
+            continue;
+        }
+        show_progress(text_of("%s %s", jobs[i].op->name, jobs[i].name.chars).chars, i, count,
+                      started);
+        static result r;
+        static rotation turns;
+        r.job = &jobs[i];
+        time_job(&r, &turns, v, seconds);
+        show_progress(NULL, 0, 0, 0);
+
+        if (i == 0 && v->json) {
+            json_begin("tilekey bench", 1);
+            json_array("results");
+        } else if (i == 0) {
+            printf(
+                "tilekey %s on %s\n\"limit\" is our speed as a share of a loop that only moves the "
+                "same bytes, timed in turn.\n",
+                tk_version(), tk_cpu_name());
+        }
+        if (v->json)
+            result_as_json(&r);
+        else
+            print_result(&r, i == 0 || jobs[i].op != jobs[i - 1].op);
+        rotation_free(&turns);
+    }
+    if (v->json && !own_value(v, "list")) {
+        json_close();
+        json_close();
+    }
+}
+
+const command bench_command = {
+    .name = "bench",
+    .summary = "Time the standard workloads, or your own shape or files, beside the memory limit.",
+    .example = "tilekey bench swiglu_quant --shape 64x11008 --dtype f16 --threads 1",
+    .takes = MAYBE_OPERATOR,
+    .options =
+        (const own_option[]){
+            JOB_OPTIONS,
+            {"libc", "", "take memcpy and memset as the limit, and no faster loop"},
+            {"list", "", "name the cases, and time nothing"},
+            {"milliseconds", "N", "how long to time each case (400)"},
+            {0},
+        },
+    .run = bench,
+};

@@ -1,0 +1,159 @@
+/* tilekey explain */
+#include <stdio.h>
+
+#include "bench/cases/command.h"
+#include "bench/cases/instance.h"
+#include "bench/io/json.h"
+
+static int32_t field_value(const tk_plan *plan, const tk_key_field *field)
+{
+    return (int32_t)(tk_plan_key(plan) >> field->shift & ((UINT64_C(1) << field->bits) - 1));
+}
+
+static const char *field_meaning(const tk_plan *plan, const tk_key_field *field)
+{
+    const tk_choice *c = field->values;
+    while (c->name && c->value != field_value(plan, field))
+        c++;
+    return c->name;
+}
+
+/* Neighbouring blocks with equal shares go on one line. */
+static void print_shares(const tk_plan *plan)
+{
+    int64_t start, end, first, next_end;
+    const char *units;
+    for (int block = 0, last; (units = tk_plan_share(plan, block, &start, &end));
+         block = last + 1) {
+        const int64_t each = end - start;
+        for (last = block;
+             tk_plan_share(plan, last + 1, &first, &next_end) && next_end - first == each; last++)
+            end = next_end;
+        printf("  block %-12s %" PRId64 " %s%s, from %" PRId64 " up to %" PRId64 "\n",
+               (last > block ? text_of("%d..%d", block, last) : text_of("%d", block)).chars, each,
+               units, last > block ? " each" : "", start, end);
+    }
+}
+
+/* The first block's share is the largest. Bytes are modelled as spread evenly over the units. */
+static void print_balance(const tk_plan *plan)
+{
+    int64_t first, largest, units;
+    tk_plan_share(plan, 0, &first, &largest);
+    tk_plan_share(plan, tk_plan_blocks(plan) - 1, &first, &units);
+    if (tk_plan_blocks(plan) == 1)
+        return;
+    const double share = (double)largest / (double)units;
+    const double bytes = (double)(tk_plan_bytes_read(plan) + tk_plan_bytes_written(plan));
+    printf("  the largest share is %.1f%% over the mean, and moves about %s\n",
+           100 * (share * tk_plan_blocks(plan) - 1), size_text((int64_t)(share * bytes)).chars);
+}
+
+static void print_plan(const instance *in, const tk_plan *plan, const char *why)
+{
+    printf("%s on %s\n", in->op->name, tk_plan_isa(plan));
+    for (int i = 0; i < in->tensor_count; i++)
+        if (in->tensors[i].dtype)
+            printf("  %-18s %s [%s]\n", tk_operator_tensor(in->op, i)->name,
+                   tk_dtype_about(in->tensors[i].dtype)->name, shape_text(&in->tensors[i]).chars);
+
+    printf("\nkey 0x%016" PRIx64 "\n", tk_plan_key(plan));
+    const tk_key_field *field;
+    for (int i = 0; (field = tk_operator_key_field(in->op, i)); i++)
+        printf("  %-18s %d: %s\n", field->name, field_value(plan, field),
+               field_meaning(plan, field));
+    printf("  %-18s %s\n\ntiling\n", "split", tk_plan_split(plan));
+    int64_t value;
+    const char *name;
+    for (int i = 0; (name = tk_plan_tiling(plan, i, &value)); i++)
+        printf("  %-18s %" PRId64 "\n", name, value);
+
+    printf("\nphases %d, blocks %d, workers %d; reads %s, writes %s, workspace %s\n",
+           tk_plan_phases(plan), tk_plan_blocks(plan), tk_plan_workers(plan),
+           size_text(tk_plan_bytes_read(plan)).chars, size_text(tk_plan_bytes_written(plan)).chars,
+           size_text((int64_t)tk_plan_workspace(plan)).chars);
+    print_shares(plan);
+    print_balance(plan);
+
+    printf("\nsplits, with times that are modelled and not measured\n");
+    tk_candidate c;
+    for (int i = 0; tk_plan_candidate(plan, i, &c); i++)
+        printf("%c %-14s %-22s %s\n", c.split == tk_plan_split(plan) ? '*' : ' ', c.split,
+               c.applies ? text_of("%s, %d block%s", time_text(c.nanoseconds * 1e-9).chars,
+                                   c.blocks, c.blocks == 1 ? "" : "s")
+                               .chars
+                         : "does not apply",
+               c.reason);
+    printf("\n%s\n", why);
+}
+
+static void choices_as_json(const tk_plan *plan)
+{
+    json_array("shares");
+    int64_t first, end;
+    const char *units;
+    for (int block = 0; (units = tk_plan_share(plan, block, &first, &end)); block++) {
+        json_object(NULL);
+        json_string("units", units);
+        json_integer("first", first);
+        json_integer("end", end);
+        json_close();
+    }
+    json_close();
+    json_array("candidates");
+    tk_candidate c;
+    for (int i = 0; tk_plan_candidate(plan, i, &c); i++) {
+        json_object(NULL);
+        json_string("split", c.split);
+        json_bool("applies", c.applies);
+        json_integer("blocks", c.blocks);
+        json_real("modelled_seconds", c.nanoseconds * 1e-9);
+        json_string("reason", c.reason);
+        json_close();
+    }
+    json_close();
+}
+
+static void plan_as_json(const instance *in, const tk_plan *plan, const char *why)
+{
+    json_begin("tilekey explain", 1);
+    json_plan(in, plan);
+    json_object("key_fields");
+    const tk_key_field *field;
+    for (int i = 0; (field = tk_operator_key_field(in->op, i)); i++)
+        json_string(field->name, field_meaning(plan, field));
+    json_close();
+    json_object("tiling");
+    int64_t value;
+    const char *name;
+    for (int i = 0; (name = tk_plan_tiling(plan, i, &value)); i++)
+        json_integer(name, value);
+    json_close();
+    choices_as_json(plan);
+    json_bool("tuned", tk_plan_is_tuned(plan));
+    json_string("why", why);
+    json_close();
+}
+
+static void explain(const invocation *v)
+{
+    static request r;
+    request_start(&r, v->op);
+    apply_settings(&r, v);
+    instance in;
+    instance_make(&in, &r, false);
+    tk_plan plan;
+    tk_error error;
+    must(instance_plan(&in, &plan, &r.options, &error), &error);
+    char why[512];
+    tk_plan_why(&plan, why, sizeof why);
+    (v->json ? plan_as_json : print_plan)(&in, &plan, why);
+}
+
+const command explain_command = {
+    .name = "explain",
+    .summary = "Show a call's key, its tiling, each block's share, and why that split was chosen.",
+    .example = "tilekey explain swiglu_quant --shape 4x14336 --cores 16 --l2 2M",
+    .takes = ONE_OPERATOR,
+    .run = explain,
+};

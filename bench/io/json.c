@@ -1,0 +1,138 @@
+#include "bench/io/json.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static char closers[16];
+static int depth;
+static bool empty; /* the innermost object or array has no member yet */
+
+static void quote(const char *chars)
+{
+    putchar('"');
+    for (const unsigned char *c = (const unsigned char *)chars; *c; c++) {
+        if (*c < ' ')
+            printf("\\u%04x", *c);
+        else
+            printf(*c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+    }
+    putchar('"');
+}
+
+static void start_member(const char *name)
+{
+    if (depth > 0)
+        printf("%s\n%*s", empty ? "" : ",", 2 * depth, "");
+    if (name) {
+        quote(name);
+        printf(": ");
+    }
+    empty = false;
+}
+
+static void open_bracket(const char *name, const char pair[2])
+{
+    start_member(name);
+    putchar(pair[0]);
+    closers[depth++] = pair[1];
+    empty = true;
+}
+
+void json_object(const char *name)
+{
+    open_bracket(name, "{}");
+}
+
+void json_array(const char *name)
+{
+    open_bracket(name, "[]");
+}
+
+void json_close(void)
+{
+    depth--;
+    if (!empty)
+        printf("\n%*s", 2 * depth, "");
+    printf("%c%s", closers[depth], depth ? "" : "\n");
+    empty = false;
+}
+
+void json_string(const char *name, const char *value)
+{
+    start_member(name);
+    if (value)
+        quote(value);
+    else
+        printf("null");
+}
+
+void json_integer(const char *name, int64_t value)
+{
+    start_member(name);
+    printf("%" PRId64, value);
+}
+
+void json_real(const char *name, double value)
+{
+    start_member(name);
+    printf(isfinite(value) ? "%.6g" : "null", value);
+}
+
+void json_bool(const char *name, bool value)
+{
+    start_member(name);
+    printf(value ? "true" : "false");
+}
+
+void json_shape(const char *name, const tk_tensor *tensor)
+{
+    start_member(name);
+    putchar('[');
+    for (int d = 0; d < tensor->rank; d++)
+        printf("%s%" PRId64, d ? ", " : "", tensor->shape[d]);
+    putchar(']');
+}
+
+void json_begin(const char *format, int version)
+{
+    json_object(NULL);
+    json_string("format", format);
+    json_integer("format_version", version);
+    json_string("tilekey", tk_version());
+    json_object("machine");
+    json_string("cpu", tk_cpu_name());
+    json_integer("threads", tk_default_threads());
+    for (int level = 1; level <= 3; level++)
+        json_integer(text_of("l%d_bytes", level).chars, tk_cache_bytes(level));
+    json_string("sort_isa", tk_sort_isa());
+    json_array("isas");
+    for (int i = 0; tk_isa_at(i); i++)
+        json_string(NULL, tk_isa_at(i));
+    json_close();
+    json_close();
+}
+
+void json_plan(const instance *in, const tk_plan *plan)
+{
+    json_string("operator", in->op->name);
+    json_object("tensors");
+    for (int i = 0; i < in->tensor_count; i++) {
+        if (!in->tensors[i].dtype)
+            continue;
+        json_object(tk_operator_tensor(in->op, i)->name);
+        json_string("dtype", tk_dtype_about(in->tensors[i].dtype)->name);
+        json_shape("shape", &in->tensors[i]);
+        json_close();
+    }
+    json_close();
+    json_string("isa", tk_plan_isa(plan));
+    json_string("key", text_of("0x%016" PRIx64, tk_plan_key(plan)).chars);
+    json_integer("base_key", (uint16_t)tk_plan_key(plan));
+    json_string("split", tk_plan_split(plan));
+    json_integer("phases", tk_plan_phases(plan));
+    json_integer("blocks", tk_plan_blocks(plan));
+    json_integer("workers", tk_plan_workers(plan));
+    json_integer("workspace_bytes", (int64_t)tk_plan_workspace(plan));
+    json_integer("bytes_read", tk_plan_bytes_read(plan));
+    json_integer("bytes_written", tk_plan_bytes_written(plan));
+}

@@ -1,0 +1,24 @@
+/* Writes JSON to standard output. A name is NULL inside an array. */
+#ifndef BENCH_IO_JSON_H
+#define BENCH_IO_JSON_H
+
+#include "bench/cases/instance.h"
+
+/* Opens the top object, with the format's name and version, the library's version and the machine.
+ */
+void json_begin(const char *format, int version);
+
+void json_object(const char *name);
+void json_array(const char *name);
+void json_close(void);
+
+void json_string(const char *name, const char *value); /* null if the value is NULL */
+void json_integer(const char *name, int64_t value);
+void json_real(const char *name, double value);
+void json_bool(const char *name, bool value);
+void json_shape(const char *name, const tk_tensor *tensor);
+
+/* The members that say which call this is and how it was planned. */
+void json_plan(const instance *in, const tk_plan *plan);
+
+#endif

@@ -1,0 +1,37 @@
+/* What the CPU can run. */
+#ifndef DISPATCH_MACHINE_CPU_H
+#define DISPATCH_MACHINE_CPU_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Named as the compiler's -m flags are, since meson.build makes both from one list. */
+enum {
+    FEATURE_AVX2 = 1 << 0,
+    FEATURE_FMA = 1 << 1,
+    FEATURE_F16C = 1 << 2,
+    FEATURE_POPCNT = 1 << 3,
+    FEATURE_BMI = 1 << 4,
+    FEATURE_BMI2 = 1 << 5,
+    FEATURE_AVX512F = 1 << 6,
+    FEATURE_AVX512BW = 1 << 7,
+    FEATURE_AVX512DQ = 1 << 8,
+    FEATURE_AVX512VL = 1 << 9,
+};
+
+/* The registers that x86 features are read from. */
+typedef struct x86_report {
+    uint32_t leaf1_ecx, leaf7_ebx;
+    uint64_t xcr0; /* which registers the operating system saves */
+} x86_report;
+
+/* The features that the CPU has and the operating system supports. */
+unsigned tk_x86_features(x86_report report);
+unsigned tk_cpu_features(void);
+
+void tk_read_cpu_name(char *name, size_t size);
+
+/* What the CPU itself says of its data cache at a level, or 0. */
+int64_t tk_cpu_cache_bytes(int level);
+
+#endif

@@ -1,0 +1,120 @@
+#include "dispatch/machine/machine.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dispatch/machine/cpu.h"
+#include "dispatch/machine/system.h"
+#include "dispatch/threads.h"
+#include "dispatch/tuning/tuning.h"
+#include "tilekey/machine.h"
+
+static const target *runnable_target(unsigned features, int index)
+{
+    for (const target *const *t = tk_targets; *t && index >= 0; t++)
+        if (((*t)->features & ~features) == 0 && index-- == 0)
+            return *t;
+    return NULL;
+}
+
+tk_status tk_find_target(const target **found, unsigned features, const char *name,
+                         const char *source, tk_error *error)
+{
+    for (int i = 0; (*found = runnable_target(features, i)); i++)
+        if (!name || strcmp(name, (*found)->name) == 0)
+            return TK_OK;
+    phrase names = {""};
+    for (int i = 0; runnable_target(features, i); i++)
+        tk_phrase_add(&names, runnable_target(features, i)->name);
+    return FAIL(error, TK_ERROR_UNSUPPORTED, "%s is \"%.40s\", but this CPU runs only: %s", source,
+                name, names.text);
+}
+
+/* A hypervisor may report anything. */
+static bool could_be_a_cache(int64_t bytes)
+{
+    return bytes >= 1024 && bytes <= MAX_CACHE_BYTES;
+}
+
+void tk_find_caches(int64_t bytes[3], const char *root, int64_t (*from_cpu)(int level))
+{
+    static const int64_t typical[3] = {32 << 10, 512 << 10, 16 << 20};
+    for (int level = 1; level <= 3; level++) {
+        int64_t size = tk_system_cache_bytes(root, level);
+        if (!could_be_a_cache(size))
+            size = from_cpu(level);
+        bytes[level - 1] = could_be_a_cache(size) ? size : typical[level - 1];
+    }
+}
+
+/* A variable that is empty counts as unset. */
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static void read_threads_setting(machine *m)
+{
+    const char *text = setting("TILEKEY_THREADS");
+    if (!text)
+        return;
+    char *end;
+    const long threads = strtol(text, &end, 10);
+    if (*end == '\0' && threads >= 1 && threads <= TK_MAX_THREADS)
+        m->threads = (int)threads;
+    else
+        tk_report(&m->threads_error, TK_ERROR_ARGUMENT,
+                  "TILEKEY_THREADS is \"%.40s\", but it must be a number from 1 to %d", text,
+                  TK_MAX_THREADS);
+}
+
+static machine this_machine;
+
+static void read_machine(void)
+{
+    machine *m = &this_machine;
+    tk_read_cpu_name(m->cpu_name, sizeof m->cpu_name);
+    m->features = tk_cpu_features();
+    tk_find_caches(m->cache_bytes, "", tk_cpu_cache_bytes);
+    m->cpu_quota = tk_system_cpu_quota("");
+    tk_find_target(&m->target, m->features, setting("TILEKEY_ISA"), "TILEKEY_ISA", &m->isa_error);
+    read_threads_setting(m);
+    if (setting("TILEKEY_TUNING"))
+        tk_load_tuning_for(m->cpu_name, setting("TILEKEY_TUNING"), &m->tuning_error);
+}
+
+const machine *tk_machine(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_machine);
+    return &this_machine;
+}
+
+const char *tk_version(void)
+{
+    return TK_VERSION;
+}
+
+const char *tk_cpu_name(void)
+{
+    return tk_machine()->cpu_name;
+}
+
+int64_t tk_cache_bytes(int32_t level)
+{
+    return level >= 1 && level <= 3 ? tk_machine()->cache_bytes[level - 1] : 0;
+}
+
+const char *tk_isa_at(int32_t index)
+{
+    const target *t = runnable_target(tk_machine()->features, index);
+    return t ? t->name : NULL;
+}
+
+int32_t tk_default_threads(void)
+{
+    const machine *m = tk_machine();
+    return m->threads ? m->threads : tk_team_size(m->cpu_quota);
+}

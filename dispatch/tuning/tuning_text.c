@@ -1,0 +1,202 @@
+#include "dispatch/tuning/tuning_text.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "dispatch/target.h"
+
+enum { FORMAT_VERSION = 1, LINE_BYTES = 512, MAX_WORDS = 32, ENTRY_WORDS = 8 };
+
+#define OWN_KEY_BITS (KEY_FIELD(TK_KEY_OPERATOR_SHIFT, 1) - 1 - KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15))
+
+tk_status tk_add_entry(tuning *t, const tuning_entry *entry, tk_error *error)
+{
+    const int place = find_entry(t, &entry->situation);
+    if (place == MAX_TUNING_ENTRIES)
+        return FAIL(error, TK_ERROR_SIZE, "a tuning file holds at most %d entries",
+                    MAX_TUNING_ENTRIES);
+    t->count += place == t->count;
+    t->entries[place] = *entry;
+    return TK_OK;
+}
+
+/* ---- Lines, as editors and spreadsheets leave them ---- */
+
+typedef struct words {
+    char text[LINE_BYTES];
+    const char *word[MAX_WORDS];
+    int count;
+} words;
+
+/* Lower-cases w->text and cuts it up, without its byte-order mark or comment. */
+static void split_words(words *w)
+{
+    for (char *c = w->text; *c; c++)
+        if (*c >= 'A' && *c <= 'Z')
+            *c += 'a' - 'A';
+    w->text[strcspn(w->text, "#")] = '\0';
+    char *rest, *start = w->text + (strncmp(w->text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
+    w->count = 0;
+    for (char *word; w->count < MAX_WORDS && (word = strtok_r(start, " \t,;\"", &rest));
+         start = NULL)
+        w->word[w->count++] = word;
+}
+
+/* Reads on to the next line that has words; there are none at the end of the file. */
+static tk_status next_line(words *w, FILE *file, int *line, tk_error *error)
+{
+    for (w->count = 0; w->count == 0 && !feof(file); split_words(w)) {
+        ++*line;
+        size_t length = 0;
+        int c;
+        for (; (c = getc(file)) != EOF && c != '\n' && c != '\r'; w->text[length++] = (char)c)
+            if (c == 0 || length == LINE_BYTES - 1)
+                return FAIL(error, TK_ERROR_ARGUMENT,
+                            c ? "the line is too long" : "this is not UTF-8 text");
+        if (c == '\r' && (c = getc(file)) != '\n')
+            ungetc(c, file);
+        if (ferror(file))
+            return FAIL(error, TK_ERROR_ARGUMENT, "%s", strerror(errno));
+        w->text[length] = '\0';
+    }
+    return TK_OK;
+}
+
+static bool says(const words *w, const char *text)
+{
+    words expected;
+    snprintf(expected.text, sizeof expected.text, "%s", text);
+    split_words(&expected);
+    for (int i = 0; i < w->count && i < expected.count; i++)
+        if (strcmp(w->word[i], expected.word[i]) != 0)
+            return false;
+    return w->count == expected.count;
+}
+
+/* ---- Entries ---- */
+
+static tk_status read_number(int64_t *value, const char *word, const char *name, int64_t most,
+                             tk_error *error)
+{
+    char *end;
+    *value = strtoll(word, &end, 10);
+    if (*end || *value < 1 || *value > most)
+        return FAIL(error, TK_ERROR_ARGUMENT, "%s is \"%.40s\", but it must be from 1 to %" PRId64,
+                    name, word, most);
+    return TK_OK;
+}
+
+static tk_status read_shape(shape_class *shape, const char *word, tk_error *error)
+{
+    const char *at = word;
+    for (int d = 0; d < TK_MAX_RANK; d++) {
+        char *end;
+        const int64_t length = strtoll(at, &end, 10);
+        if (length < 1 || length > MAX_TENSOR_BYTES * 2 || (length & (length - 1)) != 0 ||
+            (*end && *end != 'x'))
+            break;
+        shape->bits[d] = class_of_length(length);
+        if (!*end)
+            return TK_OK;
+        at = end + 1;
+    }
+    return FAIL(error, TK_ERROR_ARGUMENT,
+                "the shape is \"%.40s\", but it must be powers of two, as in 4x1024", word);
+}
+
+static tk_status read_entry(tuning_entry *e, const words *w, tk_error *error)
+{
+    if (w->count != ENTRY_WORDS)
+        return FAIL(error, TK_ERROR_ARGUMENT, "an entry has %d fields, and this has %d",
+                    ENTRY_WORDS, w->count);
+    const operator_def *op = (const operator_def *)tk_operator_named(w->word[0]);
+    if (!op)
+        return FAIL(error, TK_ERROR_ARGUMENT, "there is no operator \"%.40s\"", w->word[0]);
+    char *end;
+    const uint64_t key = strtoull(w->word[1], &end, 16);
+    if (*end || key & ~OWN_KEY_BITS)
+        return FAIL(error, TK_ERROR_ARGUMENT, "\"%.40s\" is not a key", w->word[1]);
+    *e = (tuning_entry){.situation.key = key | KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number)};
+    TRY(read_shape(&e->situation.shape, w->word[2], error));
+
+    const target *const *t = tk_targets;
+    while (*t && strcmp((*t)->name, w->word[3]) != 0)
+        t++;
+    if (!*t)
+        return FAIL(error, TK_ERROR_ARGUMENT, "there is no target \"%.40s\"", w->word[3]);
+    strncpy(e->situation.isa, (*t)->name, ISA_NAME_BYTES - 1);
+    while (e->split < op->split_count && strcmp(op->splits[e->split].info.name, w->word[5]) != 0)
+        e->split++;
+    if (e->split == op->split_count)
+        return FAIL(error, TK_ERROR_ARGUMENT, "%s has no split \"%.40s\"", op->about.name,
+                    w->word[5]);
+
+    int64_t blocks;
+    TRY(read_number(&e->situation.threads, w->word[4], "threads", TK_MAX_THREADS, error));
+    TRY(read_number(&blocks, w->word[6], "blocks", MAX_BLOCKS, error));
+    e->blocks = (int)blocks;
+    return read_number(&e->tile_bytes, w->word[7], "the tile", MAX_CACHE_BYTES, error);
+}
+
+static tk_status read_lines(tuning *t, FILE *file, const char *cpu, int *line, tk_error *error)
+{
+    words w;
+    char cpu_line[LINE_BYTES];
+    snprintf(cpu_line, sizeof cpu_line, "cpu %s", cpu);
+    TRY(next_line(&w, file, line, error));
+    if (!says(&w, "tilekey tuning 1"))
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "a tuning file that this release reads starts with \"tilekey tuning %d\"",
+                    FORMAT_VERSION);
+    TRY(next_line(&w, file, line, error));
+    if (w.count > 0 && !says(&w, cpu_line))
+        return FAIL(error, TK_ERROR_UNSUPPORTED, "the file is for another CPU than this %s", cpu);
+
+    for (;;) {
+        TRY(next_line(&w, file, line, error));
+        if (w.count == 0)
+            return FAIL(error, TK_ERROR_ARGUMENT,
+                        "the file is cut short: its last line must be \"end\"");
+        if (says(&w, "end"))
+            break;
+        tuning_entry entry;
+        TRY(read_entry(&entry, &w, error));
+        TRY(tk_add_entry(t, &entry, error));
+    }
+    TRY(next_line(&w, file, line, error));
+    return w.count ? FAIL(error, TK_ERROR_ARGUMENT, "nothing may follow \"end\"") : TK_OK;
+}
+
+tk_status tk_read_tuning(tuning *t, FILE *file, const char *cpu, tk_error *error)
+{
+    int line = 0;
+    const tk_status status = read_lines(t, file, cpu, &line, error);
+    char where[32];
+    snprintf(where, sizeof where, "line %d", line);
+    if (status != TK_OK)
+        tk_blame(error, where);
+    return status;
+}
+
+static void write_entry(FILE *file, const tuning_entry *e)
+{
+    const situation *s = &e->situation;
+    const operator_def *const *op = tk_operators;
+    while ((uint64_t)(*op)->number != s->key >> TK_KEY_OPERATOR_SHIFT)
+        op++;
+    fprintf(file, "%s 0x%" PRIx64, (*op)->about.name, s->key & OWN_KEY_BITS);
+    for (int d = 0; d < TK_MAX_RANK && s->shape.bits[d]; d++)
+        fprintf(file, "%c%" PRId64, d ? 'x' : ' ', INT64_C(1) << (s->shape.bits[d] - 1));
+    fprintf(file, " %s %" PRId64 " %s %d %" PRId64 "\n", s->isa, s->threads,
+            (*op)->splits[e->split].info.name, e->blocks, e->tile_bytes);
+}
+
+void tk_write_tuning(FILE *file, const tuning *t, const char *cpu)
+{
+    fprintf(file,
+            "tilekey tuning %d\ncpu %s\n# operator key shape target threads split blocks tile\n",
+            FORMAT_VERSION, cpu);
+    for (int i = 0; i < t->count; i++)
+        write_entry(file, &t->entries[i]);
+    fputs("end\n", file);
+}

@@ -1,0 +1,10 @@
+/* quantize's stages, and the table from its keys to them. */
+#include "kernels/shared/row_quant/readers.h"
+
+#define STAGES(source, gate) READERS(source, gate, APART, NULL)
+EACH_SOURCE(STAGES, NO_GATE)
+
+#define ROWS(source, gate) READER_ROWS(source, 0, APART, source##_##gate##_APART)
+static const kernel kernels[] = {EACH_SOURCE(ROWS, NO_GATE)};
+
+const kernel_table FOR_TARGET(quantize) = {QUANT_KEY_MASK, kernels, COUNT_OF(kernels)};

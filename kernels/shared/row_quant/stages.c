@@ -1,0 +1,245 @@
+/* The stages that write t as y, for quantize and swiglu_quant. */
+#include <math.h>
+
+#include "kernels/shared/row_quant/row_quant_stages.h"
+#include "kernels/vector/absmax.h"
+#include "kernels/vector/float8.h"
+
+enum { LEAST_BLOCK = 32, MOST_BLOCKS = T_TILE_COLUMNS / LEAST_BLOCK };
+
+INLINE vu8 encode(tk_dtype target, const vf32 v[4], bool in_range)
+{
+    if (target == TK_E4M3FN || target == TK_E5M2)
+        return encode_fp8(target, v, in_range);
+    const vu8 bytes = in_range ? encode_small_int8(v) : encode_int8(v);
+    return target == TK_UINT8               ? bytes ^ 0x80
+           : target == TK_INT4 && !in_range ? saturate_int4(bytes)
+                                            : bytes;
+}
+
+/* ---- Under one multiplier ---- */
+
+INLINE void write_run(tk_dtype target, bool shifted, writing w)
+{
+    const bool streaming = w.streaming && whole_lines(w.y, w.count);
+    spare room[2];
+    EACH_STEP(s, w.count, STEP, {
+        const void *t = step_source(&room[0], w.t, 4, s);
+        prefetch(w.soon, 2 * s.at, 2 * STEP);
+        const void *offsets = shifted ? step_factors(&room[1], w.offsets, s) : NULL;
+        vf32 v[4];
+        UNROLLED
+        for (int k = 0; k < 4; k++) {
+            v[k] = widen(TK_F32, t, k) * w.multiplier;
+            if (shifted)
+                v[k] += widen(TK_F32, offsets, k);
+        }
+        write_bytes(target, w.y, encode(target, v, !shifted), s, streaming);
+    });
+}
+
+/* Lanes past the end of a partial step repeat its first value. NaNs are the top's business. */
+static void widen_range(row_extremes *seen, const float *t, int64_t count)
+{
+    vf32 least = vf32_splat(seen->least), largest = vf32_splat(seen->largest);
+    EACH_STEP(s, count, STEP, {
+        float padded[STEP];
+        for (int i = 0; s.partial && i < STEP; i++)
+            padded[i] = t[i < s.count ? i : 0];
+        vf32 v[4];
+        UNROLLED
+        for (int k = 0; k < 4; k++)
+            v[k] = widen(TK_F32, s.partial ? padded : t + s.at, k);
+        least = vf32_min(least, vf32_min(vf32_min(v[0], v[1]), vf32_min(v[2], v[3])));
+        largest = vf32_max(largest, vf32_max(vf32_max(v[0], v[1]), vf32_max(v[2], v[3])));
+    });
+    for (int i = 0; i < LANES; i++) {
+        seen->least = least[i] < seen->least ? least[i] : seen->least;
+        seen->largest = largest[i] > seen->largest ? largest[i] : seen->largest;
+    }
+}
+
+/* ---- Blocks: first the multipliers of all in the tile, and then their values ---- */
+
+/* ggml has no floor. A block too small for its multiplier to be finite is all zeros. */
+INLINE lane_scales q8_0_scaling(vi32 tops)
+{
+    const vf32 multiplier = 127 / (vf32)tops;
+    return unless_spoiled(tops, (vf32)((vi32)multiplier & ((vi32)multiplier < F32_INFINITY)),
+                          (vf32)tops / 127);
+}
+
+/* With no rule, they are those of q8_0. A spoiled block's t is cleared. */
+INLINE void scale_blocks(float *multipliers, const writing *w, const scale_rule *rule, int64_t size)
+{
+    const int64_t blocks = ceil_div(w->count, size);
+    if (w->count % size != 0)
+        memset(w->t + w->count, 0, (size_t)(blocks * size - w->count) * sizeof *w->t);
+    for (int64_t first = 0; first < blocks; first += LANES) {
+        float *t = w->t + first * size;
+        const vi32 tops = tops_of(TK_F32, (const char *)t, 4 * size, blocks - first, size);
+        const lane_scales s = rule ? scaling_of(rule, tops) : q8_0_scaling(tops);
+        vu8_store(multipliers + first, 0, (vu8)s.multiplier);
+        vu8_store(w->scales + first, 0, (vu8)s.stored);
+        for (uint64_t spoiled = vu8_signs((vu8)s.spoiled); spoiled; spoiled >>= 4, t += size)
+            if (spoiled & 1)
+                memset(t, 0, (size_t)size * sizeof *t);
+    }
+}
+
+static void scale_blocks_by_rule(float *multipliers, const writing *w)
+{
+    if (w->block_size == 32)
+        scale_blocks(multipliers, w, w->rule, 32);
+    else if (w->block_size == 64)
+        scale_blocks(multipliers, w, w->rule, 64);
+    else
+        scale_blocks(multipliers, w, w->rule, 128);
+}
+
+INLINE void scaled_step(vf32 v[4], const float *t, const float *multipliers, int block_shift,
+                        step s)
+{
+    spare room;
+    const void *values = step_source(&room, t, 4, s);
+    UNROLLED
+    for (int k = 0; k < 4; k++)
+        v[k] = widen(TK_F32, values, k) *
+               multipliers[(s.at +
+                            (k * LANES < s.count ? k * LANES / LEAST_BLOCK * LEAST_BLOCK : 0)) >>
+                           block_shift];
+}
+
+INLINE void write_blocks(tk_dtype target, const writing *given)
+{
+    float multipliers[MOST_BLOCKS + LANES];
+    scale_blocks_by_rule(multipliers, given);
+    const writing w = *given;
+    const bool streaming = w.streaming && whole_lines(w.y, w.count);
+    const int shift = __builtin_ctzll((uint64_t)w.block_size);
+    EACH_STEP_ONCE(s, w.count, STEP, {
+        vf32 v[4];
+        prefetch(w.soon, 2 * s.at, 2 * STEP);
+        scaled_step(v, w.t, multipliers, shift, s);
+        write_bytes(target, w.y, encode(target, v, false), s, streaming);
+    });
+}
+
+/* ---- ggml's blocks ---- */
+
+typedef struct q8_0 {
+    uint16_t scale;
+    int8_t values[32];
+} q8_0;
+
+typedef struct q8_K {
+    float scale;
+    int8_t values[256];
+    int16_t sums[16];
+} q8_K;
+
+static void write_q8_0(const writing *given)
+{
+    enum { PIECE = STEP < 32 ? STEP : 32 };
+    float multipliers[MOST_BLOCKS + LANES];
+    uint16_t halves[MOST_BLOCKS + 2 * LANES];
+    scale_blocks(multipliers, given, NULL, 32);
+    const writing w = *given;
+    for (int64_t first = 0; first < w.count / 32; first += LANES) {
+        const vf32 scales = widen(TK_F32, w.scales + first, 0);
+        vu8_store(halves + first, 0, (vu8)vf32_to_f16(scales, scales));
+    }
+    EACH_STEP_ONCE(s, w.count, STEP, {
+        vf32 v[4];
+        prefetch(w.soon, 2 * s.at, 2 * STEP);
+        prefetch(w.y, s.at + OUTPUT_PREFETCH_BYTES, STEP);
+        scaled_step(v, w.t, multipliers, 5, s);
+        const vu8 bytes = encode_small_int8(v);
+        UNROLLED
+        for (int64_t i = 0; i < STEP; i += PIECE) {
+            const uint64_t at = (uint64_t)(s.at + i);
+            if (i >= s.count)
+                break;
+            q8_0 *block = (q8_0 *)w.y + at / 32;
+            block->scale = halves[at / 32]; // NOLINT(*.Assign): w.count is whole blocks
+            memcpy(block->values + at % 32, (const char *)&bytes + i, PIECE);
+        }
+    });
+}
+
+/* The first value of the largest magnitude. It is looked for only if both signs reach that. */
+static float first_extreme(const float *t)
+{
+    vi32 positive = {0}, negative = {0};
+    UNROLLED
+    for (int k = 0; k < 256 / LANES; k += 2) {
+        const vi32 a = (vi32)vu8_load(t, k), b = (vi32)vu8_load(t, k + 1);
+        positive = vi32_max(positive, vi32_max(a, b));
+        negative = vi32_max(negative, vi32_max(a ^ INT32_MIN, b ^ INT32_MIN));
+    }
+    const int32_t above = vi32_max_across(positive), below = vi32_max_across(negative);
+    int32_t bits = above > below ? above : below | INT32_MIN;
+    for (int i = 0; above == below; i++) {
+        memcpy(&bits, t + i, sizeof bits);
+        if ((bits & INT32_MAX) == above)
+            break;
+    }
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static void write_q8_K(const writing *w)
+{
+    q8_K *blocks = w->y;
+    float multipliers[T_TILE_COLUMNS / 256];
+    for (int64_t i = 0; i < w->count / 256; i++) {
+        const float extreme = first_extreme(w->t + 256 * i), multiplier = -127 / extreme;
+        multipliers[i] = isfinite(multiplier) ? multiplier : 0;
+        blocks[i].scale = !isfinite(extreme) ? NAN : isfinite(multiplier) ? 1 / multiplier : 0;
+        if (!isfinite(extreme))
+            memset(w->t + 256 * i, 0, 256 * sizeof *w->t);
+    }
+    for (int64_t i = 0; i < w->count / 256; i++) {
+        const float *t = w->t + 256 * i, multiplier = multipliers[i];
+        uint64_t eights[32]; /* sums, in excess 128 */
+        EACH_STEP_ONCE(s, 256, STEP, {
+            vf32 v[4];
+            prefetch(w->soon, 2 * (256 * i + s.at), 2 * STEP);
+            prefetch(&blocks[i], s.at + OUTPUT_PREFETCH_BYTES, STEP);
+            scaled_step(v, t, &multiplier, 8, s);
+            const vu8 bytes = encode_small_int8(v);
+            vu8_store(blocks[i].values + s.at, 0, bytes);
+            vu8_store(eights + s.at / 8, 0, (vu8)vu8_sums(bytes ^ 0x80));
+        });
+        UNROLLED
+        for (int j = 0; j < 16; j++)
+            blocks[i].sums[j] = (int16_t)((int)(eights[2 * j] + eights[2 * j + 1]) - 16 * 128);
+    }
+}
+
+/* ---- One list makes both the functions and the table's rows ---- */
+
+#define EACH_OUTPUT(X) X(INT8) X(UINT8) X(INT4) X(E4M3FN) X(E5M2)
+
+#define STAGES(target)                             \
+    static void scaled_##target(const writing *w)  \
+    {                                              \
+        write_run(TK_##target, false, *w);         \
+    }                                              \
+    static void shifted_##target(const writing *w) \
+    {                                              \
+        write_run(TK_##target, true, *w);          \
+    }                                              \
+    static void blocks_##target(const writing *w)  \
+    {                                              \
+        write_blocks(TK_##target, w);              \
+    }
+EACH_OUTPUT(STAGES)
+
+#define ROW(target) [TK_##target] = {scaled_##target, shifted_##target, blocks_##target},
+
+const writers FOR_TARGET(writers) = {
+    {[TK_Q8_0] = {.blocks = write_q8_0}, [TK_Q8_K] = {.blocks = write_q8_K}, EACH_OUTPUT(ROW)},
+    widen_range,
+};

@@ -1,0 +1,27 @@
+/* matrix_diag's key and tiling struct. Rows are numbered through all of the matrices. */
+#ifndef TILING_OPS_MATRIX_DIAG_H
+#define TILING_OPS_MATRIX_DIAG_H
+
+#include "tiling/base/loops.h"
+#include "tiling/planner/operator.h"
+
+enum { DIAG_X, DIAG_Y }; /* also in the nest */
+enum { DIAG_COPY, DIAG_ELEMENTS, DIAG_PACKED, DIAG_MATRICES, DIAG_BANDS };
+
+#define DIAG_KEY(element_bytes) KEY_FIELD(KEY_FIELDS_SHIFT, element_bytes)
+
+/* The longest row that is built in registers. */
+enum { DIAG_PACKED_ROW_BYTES = 64 };
+
+typedef struct diag_tiling {
+    nest matrices;
+    int64_t n, element_bytes;
+    int64_t x_step, row_step, column_step;
+    bool rows_adjacent;     /* a matrix is one stretch of memory */
+    bool matrices_adjacent; /* and so is a run of the nest's innermost loop */
+
+    int64_t unit_rows, tile_rows;
+    int64_t streaming;
+} diag_tiling;
+
+#endif

@@ -1,0 +1,141 @@
+#include "tiling/planner/planner.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "tiling/planner/arguments.h"
+#include "tiling/planner/tuning_table.h"
+
+/* Measured on two cores: waking a spinning team and joining it, with the blocks' cold starts; and
+ * each barrier between phases. */
+#define LAUNCH_NS 2500.0
+#define BARRIER_NS 1200.0
+
+static double team_nanoseconds(const estimate *e)
+{
+    return LAUNCH_NS + BARRIER_NS * (e->phases - 1);
+}
+
+/* Each block gets at least as much work as the team costs. A second block then starts to pay just
+ * where it is first taken, so a slower split cannot win by being the first to get one. */
+static inline int choose_blocks(const estimate *e, const budget *b)
+{
+    if (b->blocks > 0)
+        return (int)max64(1, min64(b->blocks, e->units));
+    if (b->threads == 1 || e->nanoseconds < 2 * LAUNCH_NS)
+        return 1;
+    const double worthwhile = e->nanoseconds / team_nanoseconds(e);
+    const int blocks = worthwhile < b->threads ? (int)worthwhile : b->threads;
+    return (int)max64(1, min64(blocks, e->units));
+}
+
+static inline double time_on(const estimate *e, int blocks, const budget *b)
+{
+    const int workers = (int)min64(blocks, b->threads);
+    if (workers == 1)
+        return e->nanoseconds;
+    const double largest_share = (double)ceil_div(e->units, workers) / (double)e->units;
+    return e->nanoseconds * largest_share + team_nanoseconds(e);
+}
+
+verdict tk_weigh_split(const plan *p, int index)
+{
+    verdict v = {.estimate = p->op->splits[index].estimate(p)};
+    if (!v.estimate.refused) {
+        v.blocks = choose_blocks(&v.estimate, &p->budget);
+        v.nanoseconds = time_on(&v.estimate, v.blocks, &p->budget);
+    }
+    return v;
+}
+
+/* The earlier split wins a tie. Every operator has one that always applies. */
+static verdict choose_split(plan *p)
+{
+    verdict best = {.nanoseconds = INFINITY};
+    for (int i = 0, count = p->op->split_count; i < count; i++) {
+        const estimate e = p->op->splits[i].estimate(p);
+        if (e.refused)
+            continue;
+        const int blocks = choose_blocks(&e, &p->budget);
+        const double nanoseconds = time_on(&e, blocks, &p->budget);
+        if (nanoseconds < best.nanoseconds) {
+            best = (verdict){.estimate = e, .blocks = blocks, .nanoseconds = nanoseconds};
+            p->split = i;
+        }
+    }
+    return best;
+}
+
+/* Takes a tuning entry's choice, if there is one and its split applies to this shape. */
+static bool follow_tuning(plan *p, verdict *v)
+{
+    const tuning *t = p->budget.tuning;
+    if (!t)
+        return false;
+    const situation s = situation_of(p);
+    const int found = find_entry(t, &s);
+    if (found == t->count || tk_weigh_split(p, t->entries[found].split).estimate.refused)
+        return false;
+    p->split = t->entries[found].split;
+    p->budget.blocks = t->entries[found].blocks;
+    p->budget.tile_bytes = t->entries[found].tile_bytes;
+    *v = tk_weigh_split(p, p->split);
+    return true;
+}
+
+static tk_status force_split(plan *p, verdict *v, const char *name, tk_error *error)
+{
+    const operator_def *op = p->op;
+    for (p->split = 0; p->split < op->split_count; p->split++) {
+        if (strcmp(name, op->splits[p->split].info.name) != 0)
+            continue;
+        *v = tk_weigh_split(p, p->split);
+        if (v->estimate.refused)
+            return FAIL(error, TK_ERROR_UNSUPPORTED, "split %s does not apply, because %s", name,
+                        v->estimate.reason);
+        return TK_OK;
+    }
+    phrase names = {""};
+    for (int i = 0; i < op->split_count; i++)
+        tk_phrase_add(&names, op->splits[i].info.name);
+    return FAIL(error, TK_ERROR_ARGUMENT, "split is \"%.40s\", but it must be one of: %s", name,
+                names.text);
+}
+
+tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budget *b,
+                  const char *split_name, tk_error *error)
+{
+    arguments a;
+    TRY(tk_check_inputs(&a, &p->footprint, op, args, NULL, error));
+    TRY(tk_check_outputs(&a, &p->footprint, op, error));
+
+    p->op = op;
+    p->budget = *b;
+    p->workspace_bytes = 0;
+
+    TRY(op->describe(p, a.tensors, a.args, error));
+
+    p->key |= KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number);
+    const view *sized = &a.tensors[op->shape_tensor];
+    p->rank = sized->rank;
+    memcpy(p->shape, sized->shape, sizeof p->shape);
+
+    verdict v;
+    p->forced = split_name != NULL;
+    p->tuned = !p->forced && follow_tuning(p, &v);
+    if (split_name)
+        TRY(force_split(p, &v, split_name, error));
+    else if (!p->tuned)
+        v = choose_split(p);
+    p->key |= KEY_FIELD(TK_KEY_SPLIT_SHIFT, p->split);
+    p->phases = v.estimate.phases;
+    p->units = v.estimate.units;
+    p->blocks = v.blocks;
+    p->workers = (int)min64(v.blocks, b->threads);
+    if (op->splits[p->split].fill)
+        op->splits[p->split].fill(p);
+
+    if (p->workspace_bytes > MAX_TENSOR_BYTES)
+        return FAIL(error, TK_ERROR_SIZE, "the workspace would be more than 2^56 bytes");
+    return TK_OK;
+}

@@ -1,0 +1,51 @@
+/* Measured choices, as the planner sees them. */
+#ifndef TILING_PLANNER_TUNING_TABLE_H
+#define TILING_PLANNER_TUNING_TABLE_H
+
+#include <string.h>
+
+#include "tiling/planner/operator.h"
+
+enum { MAX_TUNING_ENTRIES = 2048, ISA_NAME_BYTES = 16 };
+
+/* What an entry is for. It has no padding, and unused bytes are zero, so it compares as memory. */
+typedef struct situation {
+    uint64_t key; /* with the operator's number, and without a split */
+    shape_class shape;
+    char isa[ISA_NAME_BYTES];
+    int64_t threads;
+} situation;
+
+typedef struct tuning_entry {
+    situation situation;
+    int split, blocks;
+    int64_t tile_bytes;
+} tuning_entry;
+
+typedef struct tuning {
+    const struct tuning *replaced;
+    int count;
+    tuning_entry entries[MAX_TUNING_ENTRIES];
+} tuning;
+
+static inline situation situation_of(const plan *p)
+{
+    situation s = {
+        p->key & ~KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15), {{1}}, .threads = p->budget.threads};
+    for (int d = 0; d < p->rank; d++)
+        s.shape.bits[d] = class_of_length(p->shape[d]);
+    strncpy(s.isa, p->budget.isa, sizeof s.isa - 1);
+    return s;
+}
+
+/* The entry's index, or the count if there is none. */
+static inline int find_entry(const tuning *t, const situation *s)
+{
+    int i = 0;
+    while (i < t->count && (t->entries[i].situation.key != s->key ||
+                            memcmp(&t->entries[i].situation, s, sizeof *s) != 0))
+        i++;
+    return i;
+}
+
+#endif

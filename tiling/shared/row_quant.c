@@ -1,0 +1,290 @@
+#include "tiling/shared/row_quant.h"
+
+/* ---- Arguments ---- */
+
+static int64_t groups_in(const view *tensors)
+{
+    return present(&tensors[QUANT_GROUPS]) ? tensors[QUANT_GROUPS].elements : 1;
+}
+
+/* FACTORS_NONE if the tensor is absent, or its shape is neither form. */
+static inline factor_form form_of(const view *tensors, int which, int64_t columns)
+{
+    const view *factors = &tensors[which];
+    if (!present(factors))
+        return FACTORS_NONE;
+    const bool grouped = present(&tensors[QUANT_GROUPS]);
+    const int64_t groups = groups_in(tensors);
+    if (has_shape(factors, 1, &groups) || (!grouped && factors->rank == 0))
+        return FACTORS_TENSOR;
+    if (has_shape(factors, 2, (const int64_t[]){groups, columns}) ||
+        (!grouped && has_shape(factors, 1, &columns)))
+        return FACTORS_CHANNEL;
+    return FACTORS_NONE;
+}
+
+static inline tk_status check_factors(const view *tensors, int which, const char *name,
+                                      int64_t columns, tk_error *error)
+{
+    if (!present(&tensors[which]) || form_of(tensors, which, columns) != FACTORS_NONE)
+        return TK_OK;
+    return FAIL(error, TK_ERROR_SHAPE,
+                "%s has shape %s, but %s it must be [%" PRId64 ", %" PRId64
+                "] (per channel) or [%" PRId64 "] (per tensor)",
+                name, SHAPE_OF(&tensors[which]),
+                present(&tensors[QUANT_GROUPS]) ? "for this group_index" : "without group_index",
+                groups_in(tensors), columns, groups_in(tensors));
+}
+
+static bool holds_own_scales(tk_dtype y)
+{
+    return y == TK_Q8_0 || y == TK_Q8_K;
+}
+
+/* A setting that the call would ignore is an error. */
+static tk_status check_mode(tk_dtype y, const quantiser_call *call, tk_error *error)
+{
+    const char *mode = tk_quant_modes[call->quant_mode].name;
+    const bool dynamic = call->quant_mode == TK_DYNAMIC,
+               asymmetric = call->quant_mode == TK_ASYMMETRIC;
+    if (holds_own_scales(y) && (!dynamic || call->block_size || call->scale_is_multiplier))
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "y is %s, which has ggml's own blocks and scales: quant_mode must be dynamic, "
+                    "without block_size or scale_is_multiplier",
+                    dtype_name(y));
+    if (call->block_size && !dynamic)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "block_size is %d with quant_mode %s, but only dynamic takes one",
+                    call->block_size, mode);
+    if (asymmetric && (y == TK_INT4 || y == TK_E4M3FN || y == TK_E5M2))
+        return FAIL(error, TK_ERROR_DTYPE,
+                    "y is %s, but in asymmetric mode it must be int8 or uint8", dtype_name(y));
+    if (asymmetric && call->top_ceiling.kind != TK_UNSET)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "top_ceiling is set, but asymmetric mode has only a floor");
+    return tk_check_top_bounds(call->top_floor, call->top_ceiling,
+                               holds_own_scales(y)             ? "ggml's blocks have no bounds"
+                               : call->quant_mode == TK_STATIC ? "static mode finds no scale"
+                                                               : NULL,
+                               error);
+}
+
+tk_status tk_infer_quantiser(const view *tensors, const quantiser_call *call, demand *outputs,
+                             tk_error *error)
+{
+    const view *x = &tensors[QUANT_X], *list = &tensors[QUANT_GROUPS];
+    const view *smooth = &tensors[QUANT_SMOOTH], *offsets = &tensors[QUANT_OFFSETS];
+    if (present(list) && list->rank != 1)
+        return FAIL(error, TK_ERROR_SHAPE, "group_index has shape %s, but it must have rank 1",
+                    SHAPE_OF(list));
+    if (present(offsets) && call->quant_mode != TK_STATIC)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "offsets is given with quant_mode %s, but only static takes offsets",
+                    tk_quant_modes[call->quant_mode].name);
+    TRY(check_factors(tensors, QUANT_SMOOTH, "smooth_scales", call->columns, error));
+    TRY(check_factors(tensors, QUANT_OFFSETS, "offsets", call->columns, error));
+    if (present(smooth) && present(offsets) && smooth->elements != offsets->elements)
+        return FAIL(error, TK_ERROR_SHAPE,
+                    "offsets has shape %s, but it must have that of smooth_scales, %s",
+                    SHAPE_OF(offsets), SHAPE_OF(smooth));
+    TRY(check_mode(tensors[QUANT_Y].dtype, call, error));
+
+    const int last = x->rank - 1;
+    require(&outputs[QUANT_Y], TK_INT8, x->rank, x->shape);
+    outputs[QUANT_Y].shape[last] = call->columns;
+    require(&outputs[QUANT_SCALE], TK_F32, last, x->shape);
+    if (call->block_size)
+        outputs[QUANT_SCALE].shape[outputs[QUANT_SCALE].rank++] =
+            ceil_div(call->columns, call->block_size);
+    if (call->quant_mode == TK_STATIC || holds_own_scales(tensors[QUANT_Y].dtype))
+        outputs[QUANT_SCALE].presence = DEMAND_ABSENT;
+    if (call->quant_mode == TK_ASYMMETRIC)
+        require(&outputs[QUANT_ZERO_POINT], TK_INT32, last, x->shape);
+    else
+        outputs[QUANT_ZERO_POINT].presence = DEMAND_ABSENT;
+    return TK_OK;
+}
+
+/* ---- The key, and what every split shares ---- */
+
+static inline factor_layout layout_of(const view *tensors, int which, factor_form form)
+{
+    const view *v = &tensors[which];
+    return (factor_layout){
+        .given = present(v),
+        .group_step = present(&tensors[QUANT_GROUPS]) ? v->step[0] : 0,
+        .column_step = form == FACTORS_CHANNEL ? last_step(v) : 4,
+    };
+}
+
+static uint64_t key_of(const quantiser_tiling *t, tk_dtype x, int block_size)
+{
+    const int source = x == TK_F16    ? QUANT_FROM_F16
+                       : x == TK_BF16 ? QUANT_FROM_BF16
+                                      : QUANT_FROM_F32;
+    const int mode = t->mode != TK_STATIC            ? QUANT_DYNAMIC
+                     : t->factors == FACTORS_CHANNEL ? QUANT_STATIC_CHANNEL
+                                                     : QUANT_STATIC_TENSOR;
+    const int span = t->mode == TK_ASYMMETRIC ? SPAN_ASYMMETRIC_ROW
+                     : block_size == 128      ? SPAN_128
+                                              : block_size / 32;
+    return QUANT_KEY(source, mode, 0, 0) | KEY_FIELD(QUANT_Y_SHIFT, t->target) |
+           KEY_FIELD(QUANT_FACTORS_SHIFT, t->factors) | KEY_FIELD(QUANT_SPAN_SHIFT, span);
+}
+
+static void describe_factors(quantiser_tiling *t, const view *tensors, const quantiser_call *call)
+{
+    const view *list = &tensors[QUANT_GROUPS];
+    const factor_form smooth = form_of(tensors, QUANT_SMOOTH, t->columns),
+                      offsets = form_of(tensors, QUANT_OFFSETS, t->columns);
+    t->factors = (factor_form)max64(max64(smooth, offsets),
+                                    t->mode == TK_STATIC ? FACTORS_TENSOR : FACTORS_NONE);
+    t->smooth = layout_of(tensors, QUANT_SMOOTH, smooth);
+    t->offsets = layout_of(tensors, QUANT_OFFSETS, offsets);
+    t->groups = (group_layout){list->dtype, call->group_list_type == TK_COUNT, groups_in(tensors),
+                               list->step[0]};
+}
+
+void tk_describe_quantiser(plan *p, const view *tensors, const quantiser_call *call)
+{
+    quantiser_tiling *t = (quantiser_tiling *)p->tiling;
+    const view *a = &tensors[t->operands[0].tensor], *b = &tensors[t->operands[1].tensor];
+    const view *y = &tensors[QUANT_Y], *scale = &tensors[QUANT_SCALE];
+    t->columns = call->columns;
+    t->mode = (tk_quant_mode)call->quant_mode;
+    t->target = y->dtype;
+    t->rule =
+        tk_scale_rule(y->dtype, call->top_floor, call->top_ceiling, call->scale_is_multiplier != 0);
+    t->block_size = holds_own_scales(y->dtype) ? dtype_table[y->dtype].elements : call->block_size;
+    t->y_step = dtype_table[y->dtype].elements > 1 ? 1 : last_step(y);
+    t->scale_step = call->block_size ? last_step(scale) : 0;
+    describe_factors(t, tensors, call);
+
+    nest_clear(&t->rows);
+    for (int d = 0; d < y->rank - 1; d++)
+        nest_add(&t->rows,
+                 (loop){y->shape[d], {a->step[d], b->step[d], y->step[d], scale->step[d]}});
+    flatten_view(&t->zero_points, &tensors[QUANT_ZERO_POINT]);
+    p->rows = t->rows.count;
+
+    const bool contiguous = t->operands[0].step == t->operands[0].size &&
+                            t->operands[1].step == t->operands[1].size && t->y_step == 1 &&
+                            t->smooth.column_step == 4 && t->offsets.column_step == 4;
+    t->tile_columns = !contiguous      ? STAGING_BYTES / 4
+                      : scales_rows(t) ? t->columns
+                                       : T_TILE_COLUMNS;
+    t->strip_columns = max64(CACHE_LINE, t->block_size);
+    t->streaming = contiguous && streaming_pays(p);
+    t->t_row_bytes = scales_rows(t) ? round_up(4 * t->columns, CACHE_LINE) : 0;
+    t->keeps_t = 0;
+    p->key = key_of(t, a->dtype, call->block_size);
+}
+
+/* ---- Splits ---- */
+
+/* Measured: the calls, the reduction and the two divisions that each row costs. */
+#define ROW_NS 25.0
+
+static double work_nanoseconds(const plan *p)
+{
+    const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
+    const double vectors = 4.0 * (double)t->columns / p->budget.vector_bytes;
+    return (double)t->rows.count * (vectors * t->vector_ns + ROW_NS);
+}
+
+static estimate estimate_rows(const plan *p)
+{
+    return (estimate){
+        .reason = p->rows >= p->budget.threads
+                      ? "there is a row for every thread, and each is read once"
+                      : "each row is read once, though there are fewer rows than threads",
+        .phases = 1,
+        .units = p->rows,
+        .nanoseconds = work_nanoseconds(p),
+    };
+}
+
+static void fill_rows(plan *p)
+{
+    const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
+    reserve(p, p->rows > 0 ? p->workers : 0, t->t_row_bytes);
+}
+
+/* Under a scale for the whole row, no block can quantise until all have seen it. The workspace
+ * allows a row of t for each worker; with more rows than that, the second phase computes t again.
+ */
+static estimate estimate_columns(const plan *p)
+{
+    const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
+    const bool reads_twice = scales_rows(t) && p->rows > p->budget.threads;
+    return (estimate){
+        .reason = reads_twice ? "threads share each row, but must compute it twice"
+                              : "threads share each row, so that a few rows keep them all busy",
+        .phases = scales_rows(t) ? 2 : 1,
+        .units = ceil_div(t->columns, t->strip_columns),
+        .nanoseconds = work_nanoseconds(p) * (reads_twice ? 1.8 : 1.0) +
+                       (double)p->rows * ROW_NS * p->budget.threads,
+    };
+}
+
+static void fill_columns(plan *p)
+{
+    quantiser_tiling *t = (quantiser_tiling *)p->tiling;
+    if (!scales_rows(t))
+        return;
+    fill_rows(p);
+    t->keeps_t = p->rows <= p->workers;
+    t->seen_row_bytes = t->mode == TK_ASYMMETRIC ? 12 : 4;
+    t->seen_block_bytes = round_up(t->seen_row_bytes * p->rows, CACHE_LINE);
+    t->seen_offset = reserve(p, p->blocks, t->seen_block_bytes);
+}
+
+const split tk_quantiser_splits[] = {
+    [QUANT_ROWS] = {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows},
+    [QUANT_COLUMNS] = {{"columns", "blocks share each row, for a few long rows"},
+                       "strips of columns",
+                       estimate_columns,
+                       fill_columns},
+};
+
+/* ---- For the descriptors ---- */
+
+const tk_choice tk_quant_modes[] = {
+    {"dynamic", TK_DYNAMIC}, {"static", TK_STATIC}, {"asymmetric", TK_ASYMMETRIC}, {0}};
+const tk_choice tk_group_list_types[] = {{"cumsum", TK_CUMSUM}, {"count", TK_COUNT}, {0}};
+
+const tk_choice tk_quantiser_bases[] = {
+    {"f16 static per tensor", 104},
+    {"f16 static per channel", 105},
+    {"f16 dynamic", 106},
+    {"bf16 static per tensor", 204},
+    {"bf16 static per channel", 205},
+    {"bf16 dynamic", 206},
+    {"f32 static per tensor", 304},
+    {"f32 static per channel", 305},
+    {"f32 dynamic", 306},
+    {0},
+};
+const tk_choice tk_quantiser_targets[] = {
+    {"int8", TK_INT8}, {"int4", TK_INT4}, {"uint8", TK_UINT8}, {"e4m3fn", TK_E4M3FN},
+    {"e5m2", TK_E5M2}, {"q8_0", TK_Q8_0}, {"q8_K", TK_Q8_K},   {0}};
+const tk_choice tk_factor_forms[] = {
+    {"none", FACTORS_NONE}, {"tensor", FACTORS_TENSOR}, {"channel", FACTORS_CHANNEL}, {0}};
+const tk_choice tk_scale_spans[] = {{"row", SPAN_ROW},
+                                    {"32", SPAN_32},
+                                    {"64", SPAN_64},
+                                    {"128", SPAN_128},
+                                    {"asymmetric row", SPAN_ASYMMETRIC_ROW},
+                                    {0}};
+
+const tiling_field tk_quantiser_tiling_fields[] = {
+    {"rows", offsetof(quantiser_tiling, rows.count)},
+    TILING_FIELD(quantiser_tiling, columns),
+    TILING_FIELD(quantiser_tiling, tile_columns),
+    {"groups", offsetof(quantiser_tiling, groups.count)},
+    TILING_FIELD(quantiser_tiling, t_row_bytes),
+    TILING_FIELD(quantiser_tiling, keeps_t),
+    TILING_FIELD(quantiser_tiling, streaming),
+    TILING_FIELD(quantiser_tiling, strip_columns),
+    TILING_FIELD(quantiser_tiling, block_size),
+};

@@ -1,0 +1,117 @@
+#include "tiling/shared/scaled_rows.h"
+
+const tk_choice tk_cache_choices[] = {
+    {"int8", TK_INT8}, {"e4m3fn", TK_E4M3FN}, {"e5m2", TK_E5M2}, {"hifloat8", TK_HIFLOAT8}, {0}};
+const tk_choice tk_float_choices[] = {{"f32", TK_F32}, {"f16", TK_F16}, {"bf16", TK_BF16}, {0}};
+const tk_choice tk_scale_choices[] = {{"f32", TK_F32}, {"bf16", TK_BF16}, {0}};
+const tk_choice tk_zero_point_choices[] = {
+    {"none", TK_NO_DTYPE}, {"int32", TK_INT32}, {"bf16", TK_BF16}, {0}};
+
+tk_status tk_check_channel_values(const view *values, const char *name, int64_t channels,
+                                  tk_error *error)
+{
+    if (!present(values))
+        return TK_OK;
+    if (values->elements != 1 && values->elements != channels)
+        return FAIL(error, TK_ERROR_SHAPE,
+                    "%s has shape %s, but it must have one element, or one for each of the %" PRId64
+                    " channels",
+                    name, SHAPE_OF(values), channels);
+    if (values->rank <= 1 || values->elements == 0)
+        return TK_OK;
+    nest flat;
+    flatten_view(&flat, values);
+    if (flat.depth > 1)
+        return FAIL(error, TK_ERROR_SHAPE,
+                    "%s has shape %s and uneven gaps, but its elements must be evenly spaced", name,
+                    SHAPE_OF(values));
+    return TK_OK;
+}
+
+tk_status tk_check_row_values(const view *values, const char *name, int rank, const int64_t *shape,
+                              const char *spans, tk_error *error)
+{
+    bool fits = values->rank <= rank;
+    for (int d = 0; fits && d < values->rank; d++)
+        fits = values->shape[d] == 1 || values->shape[d] == shape[rank - values->rank + d];
+    if (!fits)
+        return FAIL(error, TK_ERROR_SHAPE, "%s has shape %s, but it must broadcast to the %s, %s",
+                    name, SHAPE_OF(values), spans, tk_shape_phrase(rank, shape).text);
+    return TK_OK;
+}
+
+static channel_values values_of(const view *v, affine_form form)
+{
+    int64_t step = 0;
+    for (int d = 0; form == PER_CHANNEL && d < v->rank; d++)
+        if (v->shape[d] > 1)
+            step = v->step[d];
+    return (channel_values){v->dtype, step};
+}
+
+/* Measured in cache with AVX2: a vector to or from int8; what an 8-bit float and a division add to
+ * that; starting a row; and an element and a row that are gathered or staged. */
+#define VECTOR_NS 0.7
+#define FLOAT8_NS 1.0
+#define DIVISION_NS 0.4
+#define ROW_NS 1.0
+#define GATHERED_ELEMENT_NS 1.0
+#define GATHERED_ROW_NS 10.0
+
+/* From here on, repeating the factors costs less than starting each row. */
+enum { MANY_ROWS = 64 };
+
+/* Enough rows to make a whole number of steps, if their factors can be held. */
+static int64_t rows_to_join(int64_t channels, int64_t rows)
+{
+    enum { LEAST_JOINED_CHANNELS = 512 }; /* so that the loop over rows is rarely felt */
+    const int64_t for_whole_steps = CHANNEL_GRAIN / min64(channels & -channels, CHANNEL_GRAIN);
+    const int64_t wanted = round_up(ceil_div(LEAST_JOINED_CHANNELS, channels), for_whole_steps);
+    return max64(1, min64(rows, min64(wanted, HELD_CHANNELS / channels)));
+}
+
+void tk_describe_affine(affine_tiling *a, const plan *p, const view *const tensors[NEST_TENSORS],
+                        affine_form form, const loop *rows, bool divides)
+{
+    const view *source = tensors[AT_SOURCE], *target = tensors[AT_TARGET];
+    a->channels = last_length(source);
+    a->source_bytes = dtype_bytes(source->dtype);
+    a->target_bytes = dtype_bytes(target->dtype);
+    a->source_step = last_step(source);
+    a->target_step = last_step(target);
+    a->form = form;
+    a->scales = values_of(tensors[AT_SCALES], form);
+    a->zero_points = values_of(tensors[AT_ZERO_POINTS], form);
+    a->vector_ns = VECTOR_NS +
+                   (source->dtype == TK_INT8 || target->dtype == TK_INT8 ? 0 : FLOAT8_NS) +
+                   (divides || form == MEASURED ? DIVISION_NS : 0);
+
+    const int64_t step = p->budget.vector_bytes; /* as many elements as a vector has bytes */
+    const bool strided = a->source_step != a->source_bytes || a->target_step != a->target_bytes;
+    const bool adjacent = rows->step[AT_SOURCE] == a->channels * a->source_bytes &&
+                          rows->step[AT_TARGET] == a->channels * a->target_bytes;
+    const bool joins = form == PER_CHANNEL && !strided && adjacent && a->channels > 0 &&
+                       ((a->channels & (step - 1)) != 0 || rows->count >= MANY_ROWS);
+    a->joined = joins ? rows_to_join(a->channels, rows->count) : 1;
+    a->gathered = form == PER_CHANNEL && a->channels * a->joined < step;
+    a->staged = strided && !a->gathered;
+    a->streaming = !a->gathered && !a->staged && streaming_pays(p);
+}
+
+double tk_affine_nanoseconds(const affine_tiling *a, const budget *b, int64_t rows)
+{
+    const double channels = (double)a->channels;
+    return (double)rows *
+           (a->gathered || a->staged
+                ? channels * GATHERED_ELEMENT_NS + GATHERED_ROW_NS
+                : channels * 4 / b->vector_bytes * a->vector_ns + ROW_NS / (double)a->joined);
+}
+
+/* Factors that are contiguous f32 already are only read. */
+double tk_hold_nanoseconds(const affine_tiling *a, const budget *b)
+{
+    if (a->form != PER_CHANNEL)
+        return 0;
+    const bool ready = a->scales.dtype == TK_F32 && a->scales.step == 4 && !a->zero_points.dtype;
+    return (ready ? 0.25 : 1.0) * VECTOR_NS * 4 / b->vector_bytes;
+}
