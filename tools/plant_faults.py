@@ -64,8 +64,8 @@ FAULTS = [
     Fault(
         "an offset has 32 bits",
         "tiling/ops/matrix_diag.c",
-        "t->row_step = y->step[",
-        "t->row_step = (int32_t)y->step[",
+        "t->row_stride = y->stride[",
+        "t->row_stride = (int32_t)y->stride[",
         "matrix_diag",
     ),
     Fault(

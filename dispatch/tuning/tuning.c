@@ -88,7 +88,7 @@ static tk_status save(tuning *t, const char *path, const tk_plan *plans, int32_t
             return FAIL(error, TK_ERROR_ARGUMENT,
                         "plans[%d] is not one that planning has filled in", i);
         TRY(tk_add_entry(
-            t, &(const tuning_entry){situation_of(p), p->split, p->blocks, p->budget.tile_bytes},
+            t, &(const tuning_entry){tuning_key_of(p), p->split, p->blocks, p->budget.tile_bytes},
             error));
     }
     return replace_file(path, t, error);

@@ -11,7 +11,7 @@ enum { FORMAT_VERSION = 1, LINE_BYTES = 512, MAX_WORDS = 32, ENTRY_WORDS = 8 };
 
 tk_status tk_add_entry(tuning *t, const tuning_entry *entry, tk_error *error)
 {
-    const int place = find_entry(t, &entry->situation);
+    const int place = find_entry(t, &entry->key);
     if (place == MAX_TUNING_ENTRIES)
         return FAIL(error, TK_ERROR_SIZE, "a tuning file holds at most %d entries",
                     MAX_TUNING_ENTRIES);
@@ -116,15 +116,15 @@ static tk_status read_entry(tuning_entry *e, const words *w, tk_error *error)
     const uint64_t key = strtoull(w->word[1], &end, 16);
     if (*end || key & ~OWN_KEY_BITS)
         return FAIL(error, TK_ERROR_ARGUMENT, "\"%.40s\" is not a key", w->word[1]);
-    *e = (tuning_entry){.situation.key = key | KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number)};
-    TRY(read_shape(&e->situation.shape, w->word[2], error));
+    *e = (tuning_entry){.key.call_key = key | KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number)};
+    TRY(read_shape(&e->key.shape, w->word[2], error));
 
     const target *const *t = tk_targets;
     while (*t && strcmp((*t)->name, w->word[3]) != 0)
         t++;
     if (!*t)
         return FAIL(error, TK_ERROR_ARGUMENT, "there is no target \"%.40s\"", w->word[3]);
-    strncpy(e->situation.isa, (*t)->name, ISA_NAME_BYTES - 1);
+    strncpy(e->key.isa, (*t)->name, ISA_NAME_BYTES - 1);
     while (e->split < op->split_count && strcmp(op->splits[e->split].info.name, w->word[5]) != 0)
         e->split++;
     if (e->split == op->split_count)
@@ -132,7 +132,7 @@ static tk_status read_entry(tuning_entry *e, const words *w, tk_error *error)
                     w->word[5]);
 
     int64_t blocks;
-    TRY(read_number(&e->situation.threads, w->word[4], "threads", TK_MAX_THREADS, error));
+    TRY(read_number(&e->key.threads, w->word[4], "threads", TK_MAX_THREADS, error));
     TRY(read_number(&blocks, w->word[6], "blocks", MAX_BLOCKS, error));
     e->blocks = (int)blocks;
     return read_number(&e->tile_bytes, w->word[7], "the tile", MAX_CACHE_BYTES, error);
@@ -180,11 +180,11 @@ tk_status tk_read_tuning(tuning *t, FILE *file, const char *cpu, tk_error *error
 
 static void write_entry(FILE *file, const tuning_entry *e)
 {
-    const situation *s = &e->situation;
+    const tuning_key *s = &e->key;
     const operator_def *const *op = tk_operators;
-    while ((uint64_t)(*op)->number != s->key >> TK_KEY_OPERATOR_SHIFT)
+    while ((uint64_t)(*op)->number != s->call_key >> TK_KEY_OPERATOR_SHIFT)
         op++;
-    fprintf(file, "%s 0x%" PRIx64, (*op)->about.name, s->key & OWN_KEY_BITS);
+    fprintf(file, "%s 0x%" PRIx64, (*op)->about.name, s->call_key & OWN_KEY_BITS);
     for (int d = 0; d < TK_MAX_RANK && s->shape.bits[d]; d++)
         fprintf(file, "%c%" PRId64, d ? 'x' : ' ', INT64_C(1) << (s->shape.bits[d] - 1));
     fprintf(file, " %s %" PRId64 " %s %d %" PRId64 "\n", s->isa, s->threads,

@@ -11,7 +11,7 @@ tk_status tk_read_tuning(tuning *t, FILE *file, const char *cpu, tk_error *error
 
 void tk_write_tuning(FILE *file, const tuning *t, const char *cpu);
 
-/* Adds an entry, or replaces the one for its situation. */
+/* Adds an entry, or replaces the one for its key. */
 tk_status tk_add_entry(tuning *t, const tuning_entry *entry, tk_error *error);
 
 #endif

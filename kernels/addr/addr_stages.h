@@ -12,7 +12,7 @@ typedef enum addr_form { VEC2_ALONG, VEC1_ALONG, BOTH_ALONG } addr_form;
 /* Rows of `count` contiguous elements. */
 typedef struct addr_run {
     char *operands[4];
-    int64_t row_steps[4];
+    int64_t row_strides[4];
     int64_t rows, count;
     addr_form form;
     bool input_along;

@@ -7,7 +7,7 @@
 static char *operand_at(const call *c, int which, int64_t row, int64_t column)
 {
     const spread s = ((const addr_tiling *)tiling_of(c))->operands[which];
-    return c->buffers[which] + row * s.row_step + column * s.column_step;
+    return c->buffers[which] + row * s.row_stride + column * s.column_stride;
 }
 
 static bool is_read(const call *c, int which)
@@ -22,28 +22,29 @@ static bool is_strided(const call *c, const addr_run *run, int which)
     const addr_tiling *t = tiling_of(c);
     const bool along =
         which == ADDR_INPUT ? run->input_along : which != (t->transposed ? ADDR_VEC2 : ADDR_VEC1);
-    return is_read(c, which) && along && t->operands[which].column_step != t->element_bytes;
+    return is_read(c, which) && along && t->operands[which].column_stride != t->element_bytes;
 }
 
 /* Row by row. An operand that is the same for every row is gathered once. */
-static void update_staged(const call *c, addr_run run)
+static void update_strided(const call *c, addr_run run)
 {
     const addr_tiling *t = tiling_of(c);
     const addr_stages *stages = stages_of(c);
     const addr_run whole = run;
-    staging tiles[4];
+    copy_tile tiles[4];
     run.rows = 1;
     for (int64_t row = 0; row < whole.rows; row++) {
         for (int i = ADDR_INPUT; i <= ADDR_OUT; i++) {
-            char *start = whole.operands[i] + row * whole.row_steps[i];
+            char *start = whole.operands[i] + row * whole.row_strides[i];
             const bool strided = is_strided(c, &run, i);
-            if (strided && i != ADDR_OUT && (row == 0 || whole.row_steps[i] != 0))
-                stage_in(&tiles[i], start, t->operands[i].column_step, t->element_bytes, run.count);
+            if (strided && i != ADDR_OUT && (row == 0 || whole.row_strides[i] != 0))
+                copy_in(&tiles[i], start, t->operands[i].column_stride, t->element_bytes,
+                        run.count);
             run.operands[i] = strided ? tiles[i].bytes : start;
         }
         stages->update(&run);
-        stage_out(&tiles[ADDR_OUT], whole.operands[ADDR_OUT] + row * whole.row_steps[ADDR_OUT],
-                  t->operands[ADDR_OUT].column_step, t->element_bytes, run.count);
+        copy_out(&tiles[ADDR_OUT], whole.operands[ADDR_OUT] + row * whole.row_strides[ADDR_OUT],
+                 t->operands[ADDR_OUT].column_stride, t->element_bytes, run.count);
     }
 }
 
@@ -52,16 +53,16 @@ static void update_strips(const call *c, addr_run *run, range rows, range column
     const addr_tiling *t = tiling_of(c);
     const addr_stages *stages = stages_of(c);
     run->form = t->transposed ? VEC1_ALONG : VEC2_ALONG;
-    run->input_along = t->operands[ADDR_INPUT].column_step != 0;
+    run->input_along = t->operands[ADDR_INPUT].column_stride != 0;
     run->rows = range_length(rows);
     for (int64_t column = columns.first; column < columns.end; column += t->tile_columns) {
         run->count = min64(t->tile_columns, columns.end - column);
         for (int i = ADDR_INPUT; i <= ADDR_OUT; i++) {
             run->operands[i] = operand_at(c, i, rows.first, column);
-            run->row_steps[i] = t->operands[i].row_step;
+            run->row_strides[i] = t->operands[i].row_stride;
         }
-        if (t->staged)
-            update_staged(c, *run);
+        if (t->strided)
+            update_strided(c, *run);
         else
             stages->update(run);
     }
@@ -77,7 +78,7 @@ typedef struct flattener {
 static bool is_dense(const addr_tiling *t, int which)
 {
     const spread s = t->operands[which];
-    return s.column_step == t->element_bytes && s.row_step == t->columns * t->element_bytes;
+    return s.column_stride == t->element_bytes && s.row_stride == t->columns * t->element_bytes;
 }
 
 static char *flatten(const call *c, flattener *f, int which, range rows, bool first_tile)
@@ -89,22 +90,22 @@ static char *flatten(const call *c, flattener *f, int which, range rows, bool fi
     char *start = operand_at(c, which, rows.first, 0), *tile = f->tiles[which];
     if (!is_read(c, which) || is_dense(t, which))
         return start;
-    if (which == ADDR_OUT || (s.row_step == 0 && !first_tile))
+    if (which == ADDR_OUT || (s.row_stride == 0 && !first_tile))
         return tile;
 
-    if (s.row_step == 0) {
-        tk_copy_strided(tile, size, start, s.column_step, size, t->columns);
+    if (s.row_stride == 0) {
+        tk_copy_strided(tile, size, start, s.column_stride, size, t->columns);
         tk_repeat_bytes(tile, row_bytes, count * row_bytes);
-    } else if (s.column_step == 0) {
+    } else if (s.column_stride == 0) {
         char *gathered = f->tiles[ADDR_OUT]; /* free until the stage writes it */
-        if (s.row_step != size)
-            tk_copy_strided(gathered, size, start, s.row_step, size, count);
+        if (s.row_stride != size)
+            tk_copy_strided(gathered, size, start, s.row_stride, size, count);
         ((const addr_stages *)stages_of(c))
-            ->repeat(tile, s.row_step == size ? start : gathered, count * size, &f->repeats);
+            ->repeat(tile, s.row_stride == size ? start : gathered, count * size, &f->repeats);
     } else {
         for (int64_t column = 0; column < t->columns; column++)
-            tk_copy_strided(tile + column * size, row_bytes, start + column * s.column_step,
-                            s.row_step, size, count);
+            tk_copy_strided(tile + column * size, row_bytes, start + column * s.column_stride,
+                            s.row_stride, size, count);
     }
     return tile;
 }
@@ -127,7 +128,7 @@ static void update_flat(const call *c, addr_run *run, range rows)
         run->count = range_length(tile) * t->columns;
         ((const addr_stages *)stages_of(c))->update(run);
         for (int64_t column = 0; !is_dense(t, ADDR_OUT) && column < t->columns; column++)
-            tk_copy_strided(operand_at(c, ADDR_OUT, row, column), out.row_step,
+            tk_copy_strided(operand_at(c, ADDR_OUT, row, column), out.row_stride,
                             f.tiles[ADDR_OUT] + column * size, t->columns * size, size,
                             range_length(tile));
     }

@@ -192,9 +192,9 @@ INLINE void update_rows(variant is, addr_run run)
         .alpha = splat_coefficient(is.dtype, run.alpha),
     };
     for (int64_t i = 0; i < run.rows; i++) {
-        r.input = run.operands[ADDR_INPUT] + i * run.row_steps[ADDR_INPUT];
-        r.vec1 = run.operands[ADDR_VEC1] + i * run.row_steps[ADDR_VEC1];
-        r.vec2 = run.operands[ADDR_VEC2] + i * run.row_steps[ADDR_VEC2];
+        r.input = run.operands[ADDR_INPUT] + i * run.row_strides[ADDR_INPUT];
+        r.vec1 = run.operands[ADDR_VEC1] + i * run.row_strides[ADDR_VEC1];
+        r.vec2 = run.operands[ADDR_VEC2] + i * run.row_strides[ADDR_VEC2];
         spare copies;
         if (is.with_beta && !run.input_along) {
             UNROLLED
@@ -210,7 +210,7 @@ INLINE void update_rows(variant is, addr_run run)
                 r.factor = multiply(is.dtype, r.alpha, r.factor);
         }
         const int out = is.in_place ? ADDR_INPUT : ADDR_OUT;
-        update_row(is, &r, run.operands[out] + i * run.row_steps[out], run.count, streaming);
+        update_row(is, &r, run.operands[out] + i * run.row_strides[out], run.count, streaming);
     }
 }
 

@@ -7,8 +7,8 @@ static void feed_blocks(feeder *f, const dequantize_tiling *t, pointers row)
 {
     if (t->blocks.count > 0)
         tk_feed(f, &row, &t->blocks, (range){0, t->block_size});
-    const pointers rest = moved(row, t->blocks.step, t->blocks.count);
-    tk_feed(f, &rest, &(const loop){1}, (range){0, t->affine.channels % t->block_size});
+    const pointers rest = moved(row, t->blocks.stride, t->blocks.count);
+    tk_feed(f, &rest, &(const loop){1}, (range){0, t->scaled.channels % t->block_size});
 }
 
 static void run_part(const call *c, range rows, range channels)
@@ -20,11 +20,11 @@ static void run_part(const call *c, range rows, range channels)
         return;
 
     feeder f;
-    tk_feeder_start(&f, &t->affine, stages_of(c));
+    tk_feeder_start(&f, &t->scaled, stages_of(c));
     cursor at;
     cursor_seek(&at, &t->rows, rows.first);
     if (!t->block_size)
-        feed_nest(&f, start, &t->rows, &at, range_length(rows), channels);
+        feed_loops(&f, start, &t->rows, &at, range_length(rows), channels);
     for (int64_t row = rows.first; t->block_size && row < rows.end;
          row++, cursor_advance(&at, &t->rows, 1))
         feed_blocks(&f, t, moved(start, at.offset, 1));
@@ -35,7 +35,7 @@ static void run_rows(const call *c, range rows, int worker)
 {
     (void)worker;
     const dequantize_tiling *t = tiling_of(c);
-    run_part(c, rows, (range){0, t->affine.channels});
+    run_part(c, rows, (range){0, t->scaled.channels});
 }
 
 static void run(const call *c, int phase, int block, int worker)
@@ -46,7 +46,7 @@ static void run(const call *c, int phase, int block, int worker)
     if (c->plan->split == DEQUANTIZE_ROWS)
         run_rows(c, share, worker);
     else
-        run_part(c, (range){0, t->rows.count}, items_of(share, CHANNEL_GRAIN, t->affine.channels));
+        run_part(c, (range){0, t->rows.count}, items_of(share, CHANNEL_GRAIN, t->scaled.channels));
 }
 
 const driver tk_dequantize_driver = {.run = run, .run_rows = run_rows};

@@ -3,20 +3,20 @@
 
 #include "kernels/shared/scaled_rows/row_loop.h"
 
-INLINE void dequantise(tk_dtype q, bool shifted, tk_dtype out, affine_run run)
+INLINE void dequantise(tk_dtype q, bool shifted, tk_dtype out, scaled_run run)
 {
-    EACH_AFFINE_STEP(run, 1, dtype_bytes(out), shifted, {
+    EACH_SCALED_STEP(run, 1, dtype_bytes(out), shifted, {
         vf32 v[4];
         UNROLLED
         for (int k = 0; k < 4; k++) {
-            v[k] = decode_bytes(q, source, k);
+            v[k] = decode_bytes(q, src, k);
             if (shifted)
                 v[k] -= widen(TK_F32, zero_points, k);
             v[k] *= widen(TK_F32, scales, k);
         }
         vu8 results[4];
         narrow(out, v, results);
-        step_write_ahead(target, results, dtype_bytes(out), s, streaming);
+        step_write_ahead(dst, results, dtype_bytes(out), s, streaming);
     });
 }
 
@@ -26,7 +26,7 @@ INLINE void dequantise(tk_dtype q, bool shifted, tk_dtype out, affine_run run)
 #define EACH_KERNEL(X) EACH_CACHE(X, F32) EACH_CACHE(X, F16) EACH_CACHE(X, BF16)
 
 #define STAGE(q, out)                                  \
-    static void q##_to_##out(const affine_run *run)    \
+    static void q##_to_##out(const scaled_run *run)    \
     {                                                  \
         if (run->zero_points)                          \
             dequantise(TK_##q, true, TK_##out, *run);  \
@@ -39,7 +39,7 @@ extern const driver tk_dequantize_driver;
 
 #define ROW(q, out)                                           \
     {DEQUANTIZE_KEY(TK_##q, TK_##out), &tk_dequantize_driver, \
-     &(const affine_stages){q##_to_##out, &FOR_TARGET(affine_tools)}},
+     &(const scaled_rows_stages){q##_to_##out, &FOR_TARGET(scaled_rows_tools)}},
 static const kernel kernels[] = {EACH_KERNEL(ROW)};
 
 const kernel_table FOR_TARGET(dequantize) = {DEQUANTIZE_KEY(63, 63), kernels, COUNT_OF(kernels)};

@@ -8,11 +8,11 @@
 
 static void copy(const diag_tiling *t, const diag_run *run)
 {
-    if (run->x_matrix_step == t->element_bytes && run->y_matrix_step == t->element_bytes)
+    if (run->x_matrix_stride == t->element_bytes && run->y_matrix_stride == t->element_bytes)
         memcpy(run->y, run->x, (size_t)(run->rows * t->element_bytes));
     else
-        tk_copy_strided(run->y, run->y_matrix_step, run->x, run->x_matrix_step, t->element_bytes,
-                        run->rows);
+        tk_copy_strided(run->y, run->y_matrix_stride, run->x, run->x_matrix_stride,
+                        t->element_bytes, run->rows);
 }
 
 /* The C library's memset knows the fastest way to clear memory on the CPU at hand, but nothing else
@@ -27,7 +27,7 @@ static void clear_and_store(const diag_tiling *t, const diag_stages *stages, con
     if (t->rows_adjacent)
         memset(run->y, 0, (size_t)(run->rows * row_bytes));
     for (int64_t row = 0; !t->rows_adjacent && row < run->rows; row++)
-        memset(run->y + row * t->row_step, 0, (size_t)row_bytes);
+        memset(run->y + row * t->row_stride, 0, (size_t)row_bytes);
     stages->diagonal(t, run);
 }
 
@@ -46,7 +46,7 @@ static bool crosses_matrices(const diag_tiling *t, int way)
 {
     if (way == DIAG_PACKED)
         return t->matrices_adjacent &&
-               nest_inner(&t->matrices).step[DIAG_X] == t->n * t->element_bytes;
+               loops_inner(&t->matrices).stride[DIAG_X] == t->n * t->element_bytes;
     return way == DIAG_MATRICES ? t->matrices_adjacent : way != DIAG_BANDS;
 }
 
@@ -68,18 +68,18 @@ static void run_block(const call *c, int phase, int block, int worker)
     const bool streaming =
         t->streaming && (uintptr_t)c->buffers[DIAG_Y] % (uintptr_t)t->element_bytes == 0;
     const int64_t most = streaming ? INT64_MAX : t->tile_rows; /* a stream has tiles of its own */
-    const loop inner = nest_inner(&t->matrices);
+    const loop inner = loops_inner(&t->matrices);
     diag_run run = {.first = rows.first % t->n,
-                    .x_matrix_step = inner.step[DIAG_X],
-                    .y_matrix_step = inner.step[DIAG_Y]};
+                    .x_matrix_stride = inner.stride[DIAG_X],
+                    .y_matrix_stride = inner.stride[DIAG_Y]};
     cursor at;
     cursor_seek(&at, &t->matrices, rows.first / t->n);
 
     for (int64_t left = range_length(rows); left > 0; left -= run.rows) {
         run.rows = min64(min64(left, most),
                          (crosses ? cursor_run(&at, &t->matrices) : 1) * t->n - run.first);
-        run.x = c->buffers[DIAG_X] + at.offset[DIAG_X] + run.first * t->x_step;
-        run.y = c->buffers[DIAG_Y] + at.offset[DIAG_Y] + run.first * t->row_step;
+        run.x = c->buffers[DIAG_X] + at.offset[DIAG_X] + run.first * t->x_stride;
+        run.y = c->buffers[DIAG_Y] + at.offset[DIAG_Y] + run.first * t->row_stride;
         if (way == DIAG_COPY)
             copy(t, &run);
         else if (way == DIAG_ELEMENTS)

@@ -12,7 +12,7 @@ typedef struct diag_run {
     const char *x; /* its element */
     int64_t first; /* its number within its matrix */
     int64_t rows;
-    int64_t x_matrix_step, y_matrix_step;
+    int64_t x_matrix_stride, y_matrix_stride;
 } diag_run;
 
 /* For short rows: repeat each element along its row, and keep the copy that is on the diagonal. */

@@ -4,30 +4,30 @@
 #include "kernels/shared/short_rows/repeat.h"
 
 /* Runs the body for each row of a run, with `x` its element, `y` its start and `i` its number. */
-#define EACH_ROW(t, run, ...)                                                              \
-    do {                                                                                   \
-        const int64_t n_ = (t)->n, x_step_ = (t)->x_step, row_step_ = (t)->row_step;       \
-        const diag_run run_ = *(run);                                                      \
-        int64_t x_at_ = 0, y_at_ = 0;                                                      \
-        for (int64_t left_ = run_.rows, i = run_.first; left_ > 0; i = 0) {                \
-            const int64_t end_ = min64(n_, i + left_);                                     \
-            for (left_ -= end_ - i; i < end_; i++, x_at_ += x_step_, y_at_ += row_step_) { \
-                const char *x = run_.x + x_at_;                                            \
-                char *y = run_.y + y_at_;                                                  \
-                __VA_ARGS__                                                                \
-            }                                                                              \
-            x_at_ += run_.x_matrix_step - n_ * x_step_;                                    \
-            y_at_ += run_.y_matrix_step - n_ * row_step_;                                  \
-        }                                                                                  \
+#define EACH_ROW(t, run, ...)                                                                  \
+    do {                                                                                       \
+        const int64_t n_ = (t)->n, x_stride_ = (t)->x_stride, row_stride_ = (t)->row_stride;   \
+        const diag_run run_ = *(run);                                                          \
+        int64_t x_at_ = 0, y_at_ = 0;                                                          \
+        for (int64_t left_ = run_.rows, i = run_.first; left_ > 0; i = 0) {                    \
+            const int64_t end_ = min64(n_, i + left_);                                         \
+            for (left_ -= end_ - i; i < end_; i++, x_at_ += x_stride_, y_at_ += row_stride_) { \
+                const char *x = run_.x + x_at_;                                                \
+                char *y = run_.y + y_at_;                                                      \
+                __VA_ARGS__                                                                    \
+            }                                                                                  \
+            x_at_ += run_.x_matrix_stride - n_ * x_stride_;                                    \
+            y_at_ += run_.y_matrix_stride - n_ * row_stride_;                                  \
+        }                                                                                      \
     } while (0)
 
 INLINE void elements(size_t size, const diag_tiling *t, const diag_run *run)
 {
-    const int64_t n = t->n, column_step = t->column_step;
+    const int64_t n = t->n, column_stride = t->column_stride;
     EACH_ROW(t, run, {
         for (int64_t column = 0; column < n; column++)
-            memset(y + column * column_step, 0, size);
-        memcpy(y + i * column_step, x, size);
+            memset(y + column * column_stride, 0, size);
+        memcpy(y + i * column_stride, x, size);
     });
 }
 
@@ -102,7 +102,7 @@ INLINE void streamed(size_t size, const diag_tiling *t, const diag_run *run)
     char window[2 * CACHE_LINE] = {0}; /* slides over a line, to keep one element of it */
     memset(window + CACHE_LINE, 0xFF, size);
     char *start = run->y;
-    const int64_t bytes = run->rows * t->row_step;
+    const int64_t bytes = run->rows * t->row_stride;
     line l = {.at = -(int64_t)((uintptr_t)start % CACHE_LINE)};
     EACH_ROW(t, run, {
         const int64_t place = y - start + i * (int64_t)size;

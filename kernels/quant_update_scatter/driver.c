@@ -13,35 +13,35 @@ typedef struct job {
 } job;
 
 /* Factors for channels stay where they are. */
-static inline pointers pointers_at(const job *j, int64_t update, place p)
+static inline pointers pointers_at(const job *j, int64_t update, destination p)
 {
     const scatter_part *part = j->part;
     pointers at = j->start;
 #pragma GCC unroll 4
-    for (int t = 0; t < NEST_TENSORS; t++)
-        if (t < AT_SCALES || part->affine.form != PER_CHANNEL)
-            at.at[t] += update * part->update.step[t] + p.batch * part->batch.step[t] +
-                        p.offset * part->position.step[t];
+    for (int t = 0; t < LOOP_TENSORS; t++)
+        if (t < AT_SCALES || part->scaled.form != PER_CHANNEL)
+            at.at[t] += update * part->update.stride[t] + p.batch * part->batch.stride[t] +
+                        p.offset * part->position.stride[t];
     return at;
 }
 
 /* An update whose rows are one loop, as in a decode step, needs no cursor. */
 static inline void write_update(job *j, const pointers *first, cursor *at, int64_t rows)
 {
-    const nest *n = &j->part->rows;
+    const loops *n = &j->part->rows;
     if (n->depth == 1 && rows == n->count)
-        tk_feed(&j->feeder, first, n->loops, j->channels);
+        tk_feed(&j->feeder, first, n->loop, j->channels);
     else
-        feed_nest(&j->feeder, *first, n, at, rows, j->channels);
+        feed_loops(&j->feeder, *first, n, at, rows, j->channels);
 }
 
 /* No hardware prefetcher can guess where a run of rows starts in var; it takes over from there. */
-static inline void prefetch_run(const affine_tiling *a, const char *target, int64_t rows)
+static inline void prefetch_run(const scaled_rows_tiling *a, const char *dst, int64_t rows)
 {
     enum { HEAD_BYTES = 256 };
     const int64_t bytes = min64(HEAD_BYTES, rows * a->channels);
-    for (int64_t line = 0; a->target_step == 1 && line < bytes; line += CACHE_LINE)
-        __builtin_prefetch(target + line, 1);
+    for (int64_t line = 0; a->dst_stride == 1 && line < bytes; line += CACHE_LINE)
+        __builtin_prefetch(dst + line, 1);
 }
 
 /* ---- Offsets ---- */
@@ -52,7 +52,7 @@ typedef struct position {
     cursor at;
 } position;
 
-static inline void seek(position *p, const nest *rows, int64_t row)
+static inline void seek(position *p, const loops *rows, int64_t row)
 {
     const int64_t within = row % rows->count;
     p->update = row / rows->count;
@@ -62,15 +62,15 @@ static inline void seek(position *p, const nest *rows, int64_t row)
 
 static void prefetch_rows(const job *j, range tile)
 {
-    const nest *rows = &j->part->rows;
-    const bool adjacent = nest_inner(rows).step[AT_TARGET] == j->part->affine.channels;
+    const loops *rows = &j->part->rows;
+    const bool adjacent = loops_inner(rows).stride[AT_DST] == j->part->scaled.channels;
     position p;
     seek(&p, rows, tile.first);
     for (int64_t left = range_length(tile); left > 0; p.update++, p.left = rows->count) {
-        const char *target = pointers_at(j, p.update, place_of(j->call, p.update)).at[AT_TARGET];
+        const char *dst = pointers_at(j, p.update, destination_of(j->call, p.update)).at[AT_DST];
         for (int64_t run; left > 0 && p.left > 0; left -= run, p.left -= run) {
             run = adjacent ? min64(left, cursor_run(&p.at, rows)) : 1;
-            prefetch_run(&j->part->affine, target + p.at.offset[AT_TARGET], run);
+            prefetch_run(&j->part->scaled, dst + p.at.offset[AT_DST], run);
             cursor_advance(&p.at, rows, run);
         }
     }
@@ -78,12 +78,12 @@ static void prefetch_rows(const job *j, range tile)
 
 static void write_rows(job *j, range tile)
 {
-    const nest *rows = &j->part->rows;
+    const loops *rows = &j->part->rows;
     position p;
     seek(&p, rows, tile.first);
     for (int64_t left = range_length(tile); left > 0;
          left -= p.left, p.left = rows->count, p.update++) {
-        const pointers first = pointers_at(j, p.update, place_of(j->call, p.update));
+        const pointers first = pointers_at(j, p.update, destination_of(j->call, p.update));
         write_update(j, &first, &p.at, min64(left, p.left));
     }
 }
@@ -92,7 +92,7 @@ static void write_tiles(job *j, range rows)
 {
     for (int64_t first = rows.first; first < rows.end; first += j->part->tile_rows) {
         const range tile = {first, min64(first + j->part->tile_rows, rows.end)};
-        if (j->tiling->prefetches && !j->part->affine.streaming)
+        if (j->tiling->prefetches && !j->part->scaled.streaming)
             prefetch_rows(j, tile);
         write_rows(j, tile);
     }
@@ -118,25 +118,25 @@ static void write_slabs(job *j, range slabs, range positions)
 static void write_run(job *j, pointers first, int64_t count, cursor *at)
 {
     const scatter_part *part = j->part;
-    const nest *rows = &part->rows;
+    const loops *rows = &part->rows;
     loop tokens = {count};
-    for (int t = 0; t < NEST_TENSORS; t++)
-        tokens.step[t] = part->update.step[t] + part->position.step[t];
+    for (int t = 0; t < LOOP_TENSORS; t++)
+        tokens.stride[t] = part->update.stride[t] + part->position.stride[t];
 
-    if (rows->depth == 1 && loop_continues(&tokens, rows->loops)) {
-        loop all = rows->loops[0];
+    if (rows->depth == 1 && loop_continues(&tokens, rows->loop)) {
+        loop all = rows->loop[0];
         all.count *= count;
         tk_feed(&j->feeder, &first, &all, j->channels);
-    } else if ((tokens.step[AT_TARGET] == 1 || count > rows->count) && part->affine.joined == 1) {
-        j->feeder.soon =
-            (uintptr_t)first.at[AT_SOURCE] + (uintptr_t)(count * tokens.step[AT_SOURCE]);
+    } else if ((tokens.stride[AT_DST] == 1 || count > rows->count) && part->scaled.joined == 1) {
+        j->feeder.prefetch_at =
+            (uintptr_t)first.at[AT_SRC] + (uintptr_t)(count * tokens.stride[AT_SRC]);
         for (int64_t row = 0; row < rows->count; row++, cursor_advance(at, rows, 1)) {
             const pointers head = moved(first, at->offset, 1);
             tk_feed(&j->feeder, &head, &tokens, j->channels);
         }
-        j->feeder.soon = 0;
+        j->feeder.prefetch_at = 0;
     } else {
-        for (; count > 0; count--, first = moved(first, tokens.step, 1))
+        for (; count > 0; count--, first = moved(first, tokens.stride, 1))
             write_update(j, &first, at, rows->count);
     }
 }
@@ -151,7 +151,7 @@ static void write_tokens(job *j, range tokens)
         count = 1;
         if (slot < 0)
             continue;
-        const place p = {slot / page, slot % page};
+        const destination p = {slot / page, slot % page};
         const int64_t most = min64(tokens.end - token, page - p.offset);
         while (count < most && slot_of(j->call, token + count) == slot + count)
             count++;
@@ -170,25 +170,25 @@ static void write_part(job *j, int blocks, int block)
     const scatter_tiling *t = j->tiling;
     const scatter_part *part = j->part;
     const range slabs =
-        t->deals_positions ? (range){0, part->slabs} : partition(part->slabs, blocks, block);
+        t->assigns_positions ? (range){0, part->slabs} : partition(part->slabs, blocks, block);
     const range positions =
-        t->deals_positions ? partition(t->positions, blocks, block) : (range){0, t->positions};
+        t->assigns_positions ? partition(t->positions, blocks, block) : (range){0, t->positions};
     if (t->updates == 0 || part->rows.count == 0 ||
-        (part->affine.channels == 0 && part->affine.form != MEASURED))
+        (part->scaled.channels == 0 && part->scaled.form != MEASURED))
         return;
 
-    for (int i = 0; i < NEST_TENSORS; i++)
+    for (int i = 0; i < LOOP_TENSORS; i++)
         j->start.at[i] = j->call->buffers[part->tensors[i]];
-    tk_feeder_start(&j->feeder, &part->affine, stages_of(j->call));
+    tk_feeder_start(&j->feeder, &part->scaled, stages_of(j->call));
     j->channels.end = 0;
     do {
         j->channels = (range){j->channels.end,
-                              min64(j->channels.end + part->tile_channels, part->affine.channels)};
+                              min64(j->channels.end + part->tile_channels, part->scaled.channels)};
         if (t->paged)
             write_tokens(j, slabs);
         else
             write_slabs(j, slabs, positions);
-    } while (j->channels.end < part->affine.channels);
+    } while (j->channels.end < part->scaled.channels);
     tk_feeder_finish(&j->feeder);
 }
 
@@ -204,4 +204,4 @@ static void run(const call *c, int phase, int block, int worker)
         write_part(&j, c->in_order ? 1 : c->plan->blocks, block);
 }
 
-const driver tk_quant_update_scatter_driver = {.check = tk_check_places, .run = run};
+const driver tk_quant_update_scatter_driver = {.check = tk_check_indices, .run = run};

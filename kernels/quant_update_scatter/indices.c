@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static tk_status refuse_place(const scatter_tiling *t, int64_t update, place p, tk_error *error)
+static tk_status refuse_index(const scatter_tiling *t, int64_t update, destination p,
+                              tk_error *error)
 {
     const char *second = t->names_batch ? ", 1" : "";
     if (p.batch < 0 || p.batch >= t->batches)
@@ -47,7 +48,7 @@ static inline int64_t start_of(const call *c, int64_t update)
     const scatter_tiling *t = tiling_of(c);
     if (t->paged)
         return slot_of(c, update);
-    const place p = place_of(c, update);
+    const destination p = destination_of(c, update);
     return p.batch * t->axis_length + p.offset;
 }
 
@@ -76,9 +77,9 @@ static tk_status check_offsets(const call *c, tk_error *error)
     const scatter_tiling *t = tiling_of(c);
     const uint64_t last_offset = (uint64_t)(t->axis_length - t->positions);
     for (int64_t update = 0; update < t->updates; update++) {
-        const place p = place_of(c, update);
+        const destination p = destination_of(c, update);
         if ((uint64_t)p.batch >= (uint64_t)t->batches || (uint64_t)p.offset > last_offset)
-            return refuse_place(t, update, p, error);
+            return refuse_index(t, update, p, error);
     }
     return TK_OK;
 }
@@ -96,7 +97,7 @@ static tk_status check_slots(const call *c, tk_error *error)
     return TK_OK;
 }
 
-tk_status tk_check_places(call *c, tk_error *error)
+tk_status tk_check_indices(call *c, tk_error *error)
 {
     const scatter_tiling *t = tiling_of(c);
     TRY(t->paged ? check_slots(c, error) : check_offsets(c, error));

@@ -7,40 +7,40 @@
 enum { DIVIDE, MULTIPLY };
 
 INLINE void quantise(tk_dtype updates, int scaling, bool shifted, tk_dtype var, tk_round_mode mode,
-                     affine_run run)
+                     scaled_run run)
 {
-    EACH_AFFINE_STEP(run, dtype_bytes(updates), 1, shifted, {
+    EACH_SCALED_STEP(run, dtype_bytes(updates), 1, shifted, {
         vf32 v[4];
         UNROLLED
         for (int k = 0; k < 4; k++) {
-            const vf32 u = widen(updates, source, k);
+            const vf32 u = widen(updates, src, k);
             const vf32 scale = widen(TK_F32, scales, k);
             v[k] = scaling == MULTIPLY ? u * scale : u / scale;
             if (shifted)
                 v[k] += widen(TK_F32, zero_points, k);
         }
-        write_bytes(var, target, encode_bytes(var, mode, v), s, streaming);
+        write_bytes(var, dst, encode_bytes(var, mode, v), s, streaming);
     });
 }
 
 /* Nearly every model's heads have one of two sizes, which spares those the loop within a row. */
-INLINE void measure(tk_dtype updates, int32_t *tops, const char *source, int64_t pitch,
+INLINE void measure(tk_dtype updates, int32_t *absmax, const char *src, int64_t stride,
                     int64_t rows, int64_t count)
 {
     for (int64_t row = 0; row < rows; row += LANES) {
-        const char *first = source + row * pitch;
-        vu8_store(tops + row, 0,
-                  (vu8)(count == 128  ? tops_of(updates, first, pitch, rows - row, 128)
-                        : count == 64 ? tops_of(updates, first, pitch, rows - row, 64)
-                                      : tops_of(updates, first, pitch, rows - row, count)));
+        const char *first = src + row * stride;
+        vu8_store(absmax + row, 0,
+                  (vu8)(count == 128  ? absmax_of(updates, first, stride, rows - row, 128)
+                        : count == 64 ? absmax_of(updates, first, stride, rows - row, 64)
+                                      : absmax_of(updates, first, stride, rows - row, count)));
     }
 }
 
 #define MEASURE(updates)                                                                          \
-    static void measure_##updates(int32_t *tops, const char *source, int64_t pitch, int64_t rows, \
+    static void measure_##updates(int32_t *absmax, const char *src, int64_t stride, int64_t rows, \
                                   int64_t count)                                                  \
     {                                                                                             \
-        measure(TK_##updates, tops, source, pitch, rows, count);                                  \
+        measure(TK_##updates, absmax, src, stride, rows, count);                                  \
     }
 MEASURE(F32)
 MEASURE(F16)
@@ -57,7 +57,7 @@ MEASURE(BF16)
 // clang-format on
 
 #define STAGE(var, mode, updates, scaling)                                           \
-    static void updates##_##scaling##_##var##_##mode(const affine_run *run)          \
+    static void updates##_##scaling##_##var##_##mode(const scaled_run *run)          \
     {                                                                                \
         if (run->zero_points)                                                        \
             quantise(TK_##updates, scaling, true, TK_##var, TK_ROUND_##mode, *run);  \
@@ -68,11 +68,11 @@ EACH_KERNEL(STAGE)
 
 extern const driver tk_quant_update_scatter_driver;
 
-#define ROW(var, mode, updates, scaling)                                                     \
-    {SCATTER_KEY(TK_##var, TK_##updates, TK_ROUND_##mode, scaling),                          \
-     &tk_quant_update_scatter_driver,                                                        \
-     &(const affine_stages){updates##_##scaling##_##var##_##mode, &FOR_TARGET(affine_tools), \
-                            measure_##updates}},
+#define ROW(var, mode, updates, scaling)                               \
+    {SCATTER_KEY(TK_##var, TK_##updates, TK_ROUND_##mode, scaling),    \
+     &tk_quant_update_scatter_driver,                                  \
+     &(const scaled_rows_stages){updates##_##scaling##_##var##_##mode, \
+                                 &FOR_TARGET(scaled_rows_tools), measure_##updates}},
 static const kernel kernels[] = {EACH_KERNEL(ROW)};
 
 const kernel_table FOR_TARGET(quant_update_scatter) = {SCATTER_KEY(63, 63, 3, 1), kernels,

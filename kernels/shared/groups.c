@@ -5,7 +5,7 @@ tk_status tk_check_groups(const group_layout *groups, const char *list, int64_t 
 {
     int64_t end = 0;
     for (int64_t g = 0; groups->dtype != TK_NO_DTYPE && g < groups->count; g++) {
-        const int64_t entry = read_index(list + g * groups->step, groups->dtype);
+        const int64_t entry = read_index(list + g * groups->stride, groups->dtype);
         const int64_t least = groups->are_counts ? 0 : end;
         const int64_t most = rows - (groups->are_counts ? end : 0);
         if (entry < least || entry > most)

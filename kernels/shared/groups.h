@@ -24,7 +24,7 @@ static inline bool find_group(group_cursor *at, const group_layout *groups, cons
         if (++at->group == groups->count || groups->dtype == TK_NO_DTYPE)
             at->end = INT64_MAX;
         else
-            at->end = read_index(list + at->group * groups->step, groups->dtype) +
+            at->end = read_index(list + at->group * groups->stride, groups->dtype) +
                       (groups->are_counts ? at->end : 0);
     }
     return moves;

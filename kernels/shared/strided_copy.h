@@ -4,35 +4,35 @@
 
 #include "tiling/planner/operator.h"
 
-typedef struct staging {
-    _Alignas(CACHE_LINE) char bytes[STAGING_BYTES];
-} staging;
+typedef struct copy_tile {
+    _Alignas(CACHE_LINE) char bytes[COPY_TILE_BYTES];
+} copy_tile;
 
-/* Copies `count` elements of `size` bytes, a power of two up to 16. The steps are in bytes. */
-void tk_copy_strided(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t size,
-                     int64_t count);
+/* Copies `count` elements of `size` bytes, a power of two up to 16. The strides are in bytes. */
+void tk_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                     int64_t size, int64_t count);
 
 /* Where a stage can read a run. */
-static inline const void *stage_in(staging *tile, const char *run, int64_t step, int64_t size,
-                                   int64_t count)
+static inline const void *copy_in(copy_tile *tile, const char *run, int64_t stride, int64_t size,
+                                  int64_t count)
 {
-    if (step == size)
+    if (stride == size)
         return run;
-    tk_copy_strided(tile->bytes, size, run, step, size, count);
+    tk_copy_strided(tile->bytes, size, run, stride, size, count);
     return tile->bytes;
 }
 
-/* Where a stage can write a run. stage_out then takes it to its place. */
-static inline void *stage_target(staging *tile, char *run, int64_t step, int64_t size)
+/* Where a stage can write a run. copy_out then takes it to its place. */
+static inline void *copy_dst(copy_tile *tile, char *run, int64_t stride, int64_t size)
 {
-    return step == size ? run : tile->bytes;
+    return stride == size ? run : tile->bytes;
 }
 
-static inline void stage_out(const staging *tile, char *run, int64_t step, int64_t size,
-                             int64_t count)
+static inline void copy_out(const copy_tile *tile, char *run, int64_t stride, int64_t size,
+                            int64_t count)
 {
-    if (step != size)
-        tk_copy_strided(run, step, tile->bytes, size, size, count);
+    if (stride != size)
+        tk_copy_strided(run, stride, tile->bytes, size, size, count);
 }
 
 #endif

@@ -106,7 +106,8 @@ INLINE vu8 vu8_gather(vu8 v, vu32 lanes, vu8 bytes)
 }
 
 #if VECTOR_BYTES > 16
-/* The shuffles are common to the two. */
+/* Puts the low halves of each two lanes in the even lane, and their high halves in the odd one.
+ * vu16_lows and vu16_highs both start with this, so a caller of both pays for it once. */
 INLINE vu32 halves_parted(vu32 v)
 {
     static const uint8_t order[16] = {0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15};
@@ -132,14 +133,14 @@ INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)
 }
 #endif
 
-/* Each group of 16 bytes from its own place, `step` bytes after the last. */
-INLINE vu8 vu8_load_each_group(const char *from, int64_t step)
+/* Each group of 16 bytes from its own place, `stride` bytes after the last. */
+INLINE vu8 vu8_load_each_group(const char *from, int64_t stride)
 {
 #if VECTOR_BYTES == 16
-    (void)step;
+    (void)stride;
     return vu8_load(from, 0);
 #else
-    return vu8_join_groups(from, step);
+    return vu8_join_groups(from, stride);
 #endif
 }
 

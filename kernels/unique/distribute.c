@@ -1,41 +1,44 @@
-/* unique by dealing the keys into buckets of neighbouring values, and sorting each in the cache.
+/* unique by distributing the keys into buckets of neighbouring values, and sorting each in the
+ * cache.
  *
- * Each key leaves behind the place that it was dealt to, and sorting puts its rank beside that
- * place. So no index is carried along, and the inverse is a gather that is written in order. */
+ * Each key leaves behind the place that it was distributed to, and sorting puts its rank beside
+ * that place. So no index is carried along, and the inverse is a gather that is written in order.
+ */
 #include <string.h>
 
 #include "kernels/unique/sort_bucket.h"
 
 /* A block's area. Only `counts` is read by others. */
-typedef struct dealer {
+typedef struct distributor {
     uint32_t *counts; /* of its own keys in each bucket */
-    uint32_t *starts; /* of each bucket among all the dealt keys, and their end */
+    uint32_t *starts; /* of each bucket among all the distributed keys, and their end */
     uint16_t *bucket_of_bin;
     char *scratch;
     int shift; /* from a key, less the least, to its bin */
-} dealer;
+} distributor;
 
-static dealer dealer_of(const job *j, int block)
+static distributor distributor_of(const job *j, int block)
 {
     const unique_tiling *t = j->tiling;
     uint32_t *counts = area_of(j, block), *starts = counts + round_up(t->buckets, 16);
     uint16_t *bins = (uint16_t *)(starts + round_up(t->buckets + 1, 16));
-    return (dealer){counts, starts, bins, (char *)bins + round_up(2 << t->bin_bits, CACHE_LINE),
-                    (int)max64(0, bits_in(j->seen.most - j->seen.least) - t->bin_bits)};
+    return (distributor){counts, starts, bins,
+                         (char *)bins + round_up(2 << t->bin_bits, CACHE_LINE),
+                         (int)max64(0, bits_in(j->seen.most - j->seen.least) - t->bin_bits)};
 }
 
-static void *dealt_keys(const job *j)
+static void *bucket_keys(const job *j)
 {
     return buffer(j, 0);
 }
 
-static uint32_t *dealt_ranks(const job *j)
+static uint32_t *bucket_ranks(const job *j)
 {
     return buffer(j, 1);
 }
 
 /* Every block draws the same sample, and so gives the buckets the same bins. */
-static void share_out_bins(const job *j, dealer d)
+static void share_out_bins(const job *j, distributor d)
 {
     const unique_tiling *t = j->tiling;
     const int64_t bins = INT64_C(1) << t->bin_bits, samples = t->buckets * SAMPLES_PER_BUCKET;
@@ -52,7 +55,7 @@ static void share_out_bins(const job *j, dealer d)
     }
 }
 
-HOT void count_keys(job j, dealer d, bool wide)
+HOT void count_keys(job j, distributor d, bool wide)
 {
     memset(d.counts, 0, (size_t)j.tiling->buckets * sizeof *d.counts);
     if (j.tiling->buckets == 1) {
@@ -66,14 +69,14 @@ HOT void count_keys(job j, dealer d, bool wide)
 
 /* Finds where each bucket starts, and where in it this block's keys go. False if one is too full.
  */
-static bool lay_out(const job *j, dealer d, uint32_t *places)
+static bool lay_out(const job *j, distributor d, uint32_t *positions)
 {
     const int64_t buckets = j->tiling->buckets;
     uint32_t *totals = memset(d.starts + 1, 0, (size_t)buckets * sizeof *totals);
     for (int other = 0; other < j->blocks; other++) {
-        const uint32_t *counts = dealer_of(j, other).counts;
+        const uint32_t *counts = distributor_of(j, other).counts;
         if (other == j->block)
-            memcpy(places, totals, (size_t)buckets * sizeof *totals);
+            memcpy(positions, totals, (size_t)buckets * sizeof *totals);
         for (int64_t b = 0; b < buckets; b++)
             totals[b] += counts[b];
     }
@@ -81,45 +84,46 @@ static bool lay_out(const job *j, dealer d, uint32_t *places)
     for (int64_t b = 0; b < buckets; b++) {
         if (totals[b] > j->tiling->bucket_capacity)
             return false;
-        places[b] += d.starts[b];
+        positions[b] += d.starts[b];
         totals[b] += d.starts[b];
     }
     return true;
 }
 
-HOT void deal_keys(job j, dealer d, uint32_t *places, bool wide, bool leaves_place)
+HOT void distribute_keys(job j, distributor d, uint32_t *positions, bool wide, bool leaves_position)
 {
-    char *dealt = dealt_keys(&j);
-    __asm__("" : "+r"(dealt)); /* or the two parts of the address are added for every key */
+    char *distributed = bucket_keys(&j);
+    __asm__("" : "+r"(distributed)); /* or the two parts of the address are added for every key */
 #pragma GCC unroll 4
     for (int64_t i = j.elements.first; i < j.elements.end; i++) {
         const uint64_t key = key_at(j.keys, wide, i);
-        const int64_t place = places[d.bucket_of_bin[(key - j.seen.least) >> d.shift]]++;
-        put_key(dealt, wide, place, key);
-        __builtin_prefetch(dealt + place * (wide ? 8 : 4) + CACHE_LINE, 1); /* too many streams */
-        if (leaves_place)
+        const int64_t place = positions[d.bucket_of_bin[(key - j.seen.least) >> d.shift]]++;
+        put_key(distributed, wide, place, key);
+        __builtin_prefetch(distributed + place * (wide ? 8 : 4) + CACHE_LINE,
+                           1); /* too many streams */
+        if (leaves_position)
             put_key(j.keys, wide, i, (uint64_t)place);
     }
 }
 
-static bool deal(const job *j, dealer d)
+static bool distribute(const job *j, distributor d)
 {
-    uint32_t *places = (uint32_t *)d.scratch;
-    if (!lay_out(j, d, places))
+    uint32_t *positions = (uint32_t *)d.scratch;
+    if (!lay_out(j, d, positions))
         return false;
     if (j->wide && j->inverse)
-        deal_keys(*j, d, places, true, true);
+        distribute_keys(*j, d, positions, true, true);
     else if (j->wide)
-        deal_keys(*j, d, places, true, false);
+        distribute_keys(*j, d, positions, true, false);
     else if (j->inverse)
-        deal_keys(*j, d, places, false, true);
+        distribute_keys(*j, d, positions, false, true);
     else
-        deal_keys(*j, d, places, false, false);
+        distribute_keys(*j, d, positions, false, false);
     return true;
 }
 
 /* A block takes the buckets that start among its own elements' numbers. */
-static void sort_buckets(const job *j, dealer d)
+static void sort_buckets(const job *j, distributor d)
 {
     int64_t b = 0, rank = 0;
     while (d.starts[b] < j->elements.first)
@@ -128,9 +132,9 @@ static void sort_buckets(const job *j, dealer d)
     for (; d.starts[b] < j->elements.end; b++)
         if (d.starts[b + 1] > d.starts[b])
             rank =
-                tk_sort_bucket(j, (char *)dealt_keys(j) + d.starts[b] * j->tiling->key_bytes,
+                tk_sort_bucket(j, (char *)bucket_keys(j) + d.starts[b] * j->tiling->key_bytes,
                                d.starts[b + 1] - d.starts[b],
-                               j->inverse ? dealt_ranks(j) + d.starts[b] : NULL, rank, d.scratch);
+                               j->inverse ? bucket_ranks(j) + d.starts[b] : NULL, rank, d.scratch);
     summary_of(j, j->block)->merged = (range){first, d.starts[b]};
     summary_of(j, j->block)->values = rank;
 }
@@ -139,7 +143,7 @@ static void sort_buckets(const job *j, dealer d)
  * writes over its own entry, which spares a branch. */
 HOT void write_groups(job j, bool wide, range *left, int64_t stop, int64_t *next_rank)
 {
-    const void *keys = dealt_keys(&j);
+    const void *keys = bucket_keys(&j);
     const int64_t end = left->end;
     int64_t i = left->first, rank = *next_rank;
     uint64_t before = key_at(keys, wide, i);
@@ -158,15 +162,15 @@ HOT void write_groups(job j, bool wide, range *left, int64_t stop, int64_t *next
 static void write_values(const job *j, range left, int64_t rank)
 {
     const int64_t key_bytes = j->tiling->key_bytes;
-    const bool by_vectors = j->output_step == key_bytes && j->output_bytes == key_bytes &&
-                            (!j->counts || (j->wide_counts && j->counts_step == 8));
+    const bool by_vectors = j->output_stride == key_bytes && j->output_bytes == key_bytes &&
+                            (!j->counts || (j->wide_counts && j->counts_stride == 8));
     for (int64_t stretch = 8; left.first < left.end; stretch *= 2) {
         const int64_t singles =
             !by_vectors
                 ? 0
                 : j->stages->write_singles(j->output + rank * key_bytes,
                                            j->counts ? j->counts + rank * 8 : NULL,
-                                           (const char *)dealt_keys(j) + left.first * key_bytes,
+                                           (const char *)bucket_keys(j) + left.first * key_bytes,
                                            range_length(left), j->tiling->descending);
         left.first += singles;
         rank += singles;
@@ -193,7 +197,7 @@ static void write_buckets(const job *j)
     const range own = summary_of(j, j->block)->merged;
     const int64_t first_rank = tk_unique_first_rank(j);
     if (j->inverse && first_rank > 0)
-        add_to_ranks(dealt_ranks(j) + own.first, range_length(own), (uint32_t)first_rank);
+        add_to_ranks(bucket_ranks(j) + own.first, range_length(own), (uint32_t)first_rank);
     write_values(j, own, first_rank);
 }
 
@@ -202,12 +206,12 @@ static void write_buckets(const job *j)
 static void invert(job j)
 {
     j.ranks_ahead = CACHE_LINE / sizeof(uint32_t);
-    tk_unique_invert(&j, j.keys, j.wide, 0, dealt_ranks(&j));
+    tk_unique_invert(&j, j.keys, j.wide, 0, bucket_ranks(&j));
 }
 
 bool tk_unique_by_buckets(const job *j, int phase)
 {
-    const dealer d = dealer_of(j, j->block);
+    const distributor d = distributor_of(j, j->block);
     summary *own = summary_of(j, j->block);
     if (phase == 2) {
         share_out_bins(j, d);
@@ -218,7 +222,7 @@ bool tk_unique_by_buckets(const job *j, int phase)
         return true;
     }
     if (phase == 3)
-        own->crowded = !deal(j, d);
+        own->crowded = !distribute(j, d);
     if (own->crowded)
         return false;
     if (phase == 4)

@@ -4,7 +4,7 @@
  *       0    make the keys, and find the least and the most
  *       1    count             fill a dictionary
  *       2    add up            merge them         count for each        sort slices
- *       3    tally             invert             deal the keys         start merging
+ *       3    tally             invert             distribute the keys   start merging
  *       4    write the values                     sort each bucket      finish; find the heads
  *       5    invert                               write the values      tally, for first_seen
  *       6                                         invert                write everything
@@ -31,9 +31,9 @@ static job job_of(const call *c, int block, bool has_keys)
         .counts = t->with_counts ? c->buffers[UNIQUE_COUNTS] : NULL,
         .inverse = t->with_inverse ? c->buffers[UNIQUE_INVERSE] : NULL,
         .output_bytes = dtype_bytes(t->dtype),
-        .output_step = t->output_step,
-        .counts_step = t->counts_step,
-        .inverse_step = nest_inner(&t->inverse).step[0],
+        .output_stride = t->output_stride,
+        .counts_stride = t->counts_stride,
+        .inverse_stride = loops_inner(&t->inverse).stride[0],
         .wide_counts = t->counts_dtype == TK_INT64,
         .wide_inverse = t->inverse_dtype == TK_INT64,
         .tangled_inverse = t->inverse.depth > 1,
@@ -52,17 +52,17 @@ static key_range make_keys(const job *j)
 {
     const unique_tiling *t = j->tiling;
     const int64_t size = j->output_bytes,
-                  step = t->input.depth ? nest_inner(&t->input).step[0] : size;
+                  stride = t->input.depth ? loops_inner(&t->input).stride[0] : size;
     key_range seen = {UINT64_MAX, 0};
-    staging tile;
+    copy_tile tile;
     cursor at;
     cursor_seek(&at, &t->input, j->elements.first);
     for (int64_t i = j->elements.first, count; i < j->elements.end; i += count) {
         count = min64(j->elements.end - i, cursor_run(&at, &t->input));
-        if (step != size)
-            count = min64(count, STAGING_BYTES / size);
+        if (stride != size)
+            count = min64(count, COPY_TILE_BYTES / size);
         const void *values =
-            stage_in(&tile, j->call->buffers[UNIQUE_INPUT] + at.offset[0], step, size, count);
+            copy_in(&tile, j->call->buffers[UNIQUE_INPUT] + at.offset[0], stride, size, count);
         j->stages->make_keys(j->keys + i * t->key_bytes, values, count, t->descending, &seen);
         cursor_advance(&at, &t->input, count);
     }

@@ -10,18 +10,18 @@ int64_t tk_unique_inverse_offset(const unique_tiling *t, int64_t element)
 HOT void invert(job j, const void *ids, bool wide_ids, uint32_t origin, const uint32_t *ranks,
                 bool wide)
 {
-    char *at = j.inverse + j.elements.first * j.inverse_step;
+    char *at = j.inverse + j.elements.first * j.inverse_stride;
     int64_t i = j.elements.first;
     for (; i + 8 <= j.elements.end; i += 8) {
         __builtin_prefetch((const void *)((uintptr_t)at + 2048), 1);
 #pragma GCC unroll 8
-        for (int k = 0; k < 8; k++, at += j.inverse_step) {
+        for (int k = 0; k < 8; k++, at += j.inverse_stride) {
             const uint32_t *rank = &ranks[(uint32_t)key_at(ids, wide_ids, i + k) - origin];
             __builtin_prefetch(rank + j.ranks_ahead);
             put_index(at, wide, *rank);
         }
     }
-    for (; i < j.elements.end; i++, at += j.inverse_step)
+    for (; i < j.elements.end; i++, at += j.inverse_stride)
         put_index(at, wide, ranks[(uint32_t)key_at(ids, wide_ids, i) - origin]);
 }
 

@@ -10,7 +10,7 @@ typedef struct summary {
     bool has_keys;   /* it is false only while a table looks likely */
     int64_t entries; /* in its dictionary; -1 if that gave up */
     bool crowded;    /* some bucket is too full, so the sort goes by merging */
-    range merged;    /* its share of the sorted words, or of the dealt keys */
+    range merged;    /* its share of the sorted words, or of the distributed keys */
     int64_t values;  /* distinct ones in its share of the keys' range */
     int64_t firsts;  /* distinct ones that first occur among its elements */
 } summary;
@@ -32,10 +32,10 @@ typedef struct job {
     uint64_t flip;
 
     char *output, *counts, *inverse; /* the last two may be NULL */
-    int64_t output_bytes, output_step, counts_step, inverse_step;
+    int64_t output_bytes, output_stride, counts_stride, inverse_stride;
     bool wide_counts, wide_inverse;
     int64_t ranks_ahead; /* where inverting will want a rank soon, from the one that it wants now */
-    bool tangled_inverse; /* no single step walks it */
+    bool tangled_inverse; /* no single stride walks it */
 } job;
 
 /* The phases of each way after the first, which makes the keys. */
@@ -126,7 +126,7 @@ HOT void put_index(char *at, bool wide, int64_t index)
 /* Writes a distinct value, and how often it occurs, at its place in the outputs. */
 HOT void put_value(const job *j, int64_t rank, uint64_t key, int64_t count)
 {
-    char *at = j->output + rank * j->output_step;
+    char *at = j->output + rank * j->output_stride;
     const uint64_t value = value_of(j, key);
     if (j->output_bytes >= 4)
         put_index(at, j->output_bytes == 8, (int64_t)value);
@@ -135,7 +135,7 @@ HOT void put_value(const job *j, int64_t rank, uint64_t key, int64_t count)
     else
         *(uint8_t *)at = (uint8_t)value;
     if (j->counts)
-        put_index(j->counts + rank * j->counts_step, j->wide_counts, count);
+        put_index(j->counts + rank * j->counts_stride, j->wide_counts, count);
 }
 
 int64_t tk_unique_inverse_offset(const unique_tiling *t, int64_t element);
@@ -144,7 +144,7 @@ HOT void put_inverse(const job *j, int64_t element, int64_t rank)
 {
     const int64_t offset = __builtin_expect(j->tangled_inverse, 0)
                                ? tk_unique_inverse_offset(j->tiling, element)
-                               : element * j->inverse_step;
+                               : element * j->inverse_stride;
     put_index(j->inverse + offset, j->wide_inverse, rank);
 }
 

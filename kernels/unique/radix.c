@@ -3,16 +3,16 @@
 enum { DIGITS = 1 << RADIX_BITS };
 
 static void distribute(uint64_t *restrict to, const uint64_t *restrict from, int64_t count,
-                       int shift, uint32_t *restrict places)
+                       int shift, uint32_t *restrict positions)
 {
     for (uint32_t digit = 0, start = 0; digit < DIGITS; digit++) {
-        const uint32_t words = places[digit];
-        places[digit] = start;
+        const uint32_t words = positions[digit];
+        positions[digit] = start;
         start += words;
     }
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++) {
-        uint64_t *place = to + places[from[i] >> shift & (DIGITS - 1)]++;
+        uint64_t *place = to + positions[from[i] >> shift & (DIGITS - 1)]++;
         *place = from[i];
         __builtin_prefetch(place + 8, 1); /* too many streams for the hardware to follow */
     }

@@ -210,7 +210,7 @@ HOT void write_inverse(job j, const batch *b, packing how, bool all_distinct)
     const uint64_t *words = b->words;
     const int64_t *heads = b->heads, end = heads[b->count];
     for (int64_t at = heads[0], i = 0; at < end; at++, i += all_distinct || at == heads[i + 1]) {
-        __builtin_prefetch(j.inverse + j.inverse_step * index_in(words[at + AHEAD], how), 1);
+        __builtin_prefetch(j.inverse + j.inverse_stride * index_in(words[at + AHEAD], how), 1);
         put_inverse(&j, index_in(words[at], how), b->ranks[i]);
     }
 }

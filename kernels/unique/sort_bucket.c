@@ -22,17 +22,18 @@ typedef struct bucket {
 /* It leaves the memory system idle, and so also asks for an array that is soon wanted: a line for
  * every `per_line` words. */
 HOT void distribute(uint32_t *restrict to, const uint32_t *restrict from, int64_t count, int shift,
-                    uint32_t mask, uint32_t *restrict places, const char *soon, int per_line)
+                    uint32_t mask, uint32_t *restrict positions, const char *prefetch_at,
+                    int per_line)
 {
     int64_t i = 0;
-    for (; i + per_line <= count; i += per_line, soon += CACHE_LINE) {
-        __builtin_prefetch(soon, 0, 2);
+    for (; i + per_line <= count; i += per_line, prefetch_at += CACHE_LINE) {
+        __builtin_prefetch(prefetch_at, 0, 2);
 #pragma GCC unroll 16
         for (int k = 0; k < per_line; k++)
-            to[places[from[i + k] >> shift & mask]++] = from[i + k];
+            to[positions[from[i + k] >> shift & mask]++] = from[i + k];
     }
     for (; i < count; i++)
-        to[places[from[i] >> shift & mask]++] = from[i];
+        to[positions[from[i] >> shift & mask]++] = from[i];
 }
 
 HOT void sort_words(uint32_t *restrict words, uint32_t *restrict spare, int64_t count,
@@ -131,12 +132,12 @@ int64_t tk_sort_bucket(const job *j, void *keys, int64_t count, uint32_t *ranks,
     if (b.index_bits == USUAL_INDEX_BITS - 1)
         b.index_bits = USUAL_INDEX_BITS;
     const int digit_bits = (int)min64(32 - b.index_bits, 2 * max64(4, b.index_bits - 1));
-    const void *next_keys = (char *)keys + count * key_bytes, *soon = ranks ? ranks : keys;
+    const void *next_keys = (char *)keys + count * key_bytes, *prefetch_at = ranks ? ranks : keys;
     b.least = j->stages->abridge(words, keys, count, b.index_bits, digit_bits);
     if (b.index_bits == USUAL_INDEX_BITS)
-        sort_words(words, spare, count, USUAL_INDEX_BITS, USUAL_DIGIT_BITS, next_keys, soon);
+        sort_words(words, spare, count, USUAL_INDEX_BITS, USUAL_DIGIT_BITS, next_keys, prefetch_at);
     else
-        sort_words(words, spare, count, b.index_bits, digit_bits, next_keys, soon);
+        sort_words(words, spare, count, b.index_bits, digit_bits, next_keys, prefetch_at);
 
     progress p = {0, first_rank};
     put_key(spare, j->wide, 0, b.least);

@@ -162,8 +162,8 @@ static bool view_dlpack(tk_tensor *t, const dl_tensor *dl, bool read_only, PyObj
         t->shape[d] = dl->shape[d];
         t->strides[d] = dl->strides ? dl->strides[d] : 0;
     }
-    /* PyTorch conjugates lazily, and its memory does not show it; the imaginary part is negated so.
-     */
+    /* Refuse a PyTorch tensor whose memory holds its values before a pending conjugation or
+     * negation. A negated one is the imaginary part of a conjugate, and so is strided. */
     const bool may_be_part = t->rank == 0 || t->strides[t->rank - 1] != 1;
     if (dl->code == DL_COMPLEX ? says(array, "is_conj")
                                : dl->code == DL_FLOAT && may_be_part && says(array, "is_neg"))

@@ -20,7 +20,7 @@ static void check_shares(const tk_plan *planned, int cores)
     assert_true(least >= 1 && most - least <= 1);
 }
 
-/* `make` builds an example with at least `many` of the units that the split deals. */
+/* `make` builds an example with at least `many` of the units that the split assigns. */
 static void check_machines(void (*make)(const char *split_name, int64_t many), const char *op)
 {
     const tk_split_info *info;

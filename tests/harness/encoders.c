@@ -70,7 +70,7 @@ void add_broadcast_values(example *e, const char *name, tk_dtype dtype, int rank
     fill_factors(example_add(e, name, dtype, rank - dropped, own + dropped));
 }
 
-void add_top_bounds(example *e, bool may_have_ceiling)
+void add_absmax_bounds(example *e, bool may_have_ceiling)
 {
     if (one_in(4))
         example_set_number(e, "top_floor", tk_real(one_in(2) ? 1e-30 : 1.5));

@@ -24,7 +24,7 @@ void add_broadcast_values(example *e, const char *name, tk_dtype dtype, int rank
                           const int64_t *shape);
 
 /* Sometimes sets top_floor, and top_ceiling if it may. */
-void add_top_bounds(example *e, bool may_have_ceiling);
+void add_absmax_bounds(example *e, bool may_have_ceiling);
 
 /* Gives a contiguous tensor the strides of one whose last two dimensions are swapped in memory. */
 void transpose_rows(tk_tensor *t);

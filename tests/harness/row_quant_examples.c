@@ -22,7 +22,7 @@ static bool key_is_possible(uint64_t key)
     return ggml ? span == SPAN_ROW : span != SPAN_ASYMMETRIC_ROW || y == TK_INT8 || y == TK_UINT8;
 }
 
-int start_quantiser(example *e, const char *op, uint64_t key, int64_t *shape)
+int start_row_quant(example *e, const char *op, uint64_t key, int64_t *shape)
 {
     if (!key_is_possible(key))
         return 0;
@@ -76,7 +76,7 @@ static void add_factors(example *e, uint64_t key, int64_t rows, int64_t n)
     }
 }
 
-void finish_quantiser(example *e, uint64_t key, int rank, const int64_t *shape)
+void finish_row_quant(example *e, uint64_t key, int rank, const int64_t *shape)
 {
     const tk_dtype y = (tk_dtype)field("y", key);
     const int span = field("span", key);
@@ -93,7 +93,7 @@ void finish_quantiser(example *e, uint64_t key, int rank, const int64_t *shape)
     add_factors(e, key, rows, shape[rank - 1]);
     if (has_scale) {
         example_set(e, "scale_is_multiplier", one_in(2));
-        add_top_bounds(e, !asymmetric);
+        add_absmax_bounds(e, !asymmetric);
         example_add_output(e, "scale", TK_F32);
     }
     if (asymmetric)

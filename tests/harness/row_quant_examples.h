@@ -7,12 +7,12 @@
 
 /* Starts a random example for a key, and gives the shape of y. Returns its rank, or 0 if no call
  * has the key. */
-int start_quantiser(example *e, const char *op, uint64_t key, int64_t *shape);
+int start_row_quant(example *e, const char *op, uint64_t key, int64_t *shape);
 
 /* Adds x or up, in the key's dtype. */
 tk_tensor *add_operand(example *e, const char *name, uint64_t key, int rank, const int64_t *shape);
 
 /* Adds the rest. */
-void finish_quantiser(example *e, uint64_t key, int rank, const int64_t *shape);
+void finish_row_quant(example *e, uint64_t key, int rank, const int64_t *shape);
 
 #endif

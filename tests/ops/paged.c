@@ -109,16 +109,16 @@ TEST(keys_values_and_their_scales_may_share_one_allocation)
         int8_t key[4][2], value[2][4]; /* keys are [channel, position] */
         float scales[2][2];
     } pages[2] = {0};
-    const int64_t pitch = sizeof *pages;
+    const int64_t stride = sizeof *pages;
     float keys[] = {127, 2, -3, 4}, values[] = {10, -254, 0, 3};
     tk_error error;
     const tk_quant_update_scatter_args args = {
         sizeof args,
-        .var = &(tk_tensor){pages->key, TK_INT8, 3, true, {2, 2, 4}, {pitch, 1, 2}},
-        .value_var = &(tk_tensor){pages->value, TK_INT8, 3, true, {2, 2, 4}, {pitch, 4, 1}},
-        .scale_cache = &(tk_tensor){pages->scales[0], TK_F32, 2, true, {2, 2}, {pitch / 4, 1}},
+        .var = &(tk_tensor){pages->key, TK_INT8, 3, true, {2, 2, 4}, {stride, 1, 2}},
+        .value_var = &(tk_tensor){pages->value, TK_INT8, 3, true, {2, 2, 4}, {stride, 4, 1}},
+        .scale_cache = &(tk_tensor){pages->scales[0], TK_F32, 2, true, {2, 2}, {stride / 4, 1}},
         .value_scale_cache =
-            &(tk_tensor){pages->scales[1], TK_F32, 2, true, {2, 2}, {pitch / 4, 1}},
+            &(tk_tensor){pages->scales[1], TK_F32, 2, true, {2, 2}, {stride / 4, 1}},
         .updates = &(tk_tensor){keys, TK_F32, 2, .shape = {1, 4}},
         .value_updates = &(tk_tensor){values, TK_F32, 2, .shape = {1, 4}},
         .indices = &(tk_tensor){&(int64_t){3}, TK_INT64, 1, .shape = {1}},

@@ -128,7 +128,7 @@ static bool make_example(example *made, uint64_t key)
     args->paged = paged;
     args->per_row = form == PER_ROW;
     if (form == MEASURED)
-        add_top_bounds(made, true);
+        add_absmax_bounds(made, true);
 
     const int64_t channels = random_channels();
     const bool pairs = one_in(2);

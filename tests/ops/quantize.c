@@ -10,11 +10,11 @@ static tk_tensor *const x = &e.tensors[QUANT_X], *const y = &e.tensors[QUANT_Y],
 static bool make_example(example *made, uint64_t key)
 {
     int64_t shape[TK_MAX_RANK];
-    const int rank = start_quantiser(made, "quantize", key, shape);
+    const int rank = start_row_quant(made, "quantize", key, shape);
     if (rank == 0)
         return false;
     add_operand(made, "x", key, rank, shape);
-    finish_quantiser(made, key, rank, shape);
+    finish_row_quant(made, key, rank, shape);
     return true;
 }
 
@@ -32,7 +32,7 @@ static tk_quantize_args *start(tk_dtype dtype, int64_t rows, int64_t n)
     return args;
 }
 
-TEST(uint8_is_int8_plus_128_and_the_bounds_hold_the_top)
+TEST(uint8_is_int8_plus_128_and_the_bounds_hold_the_absmax)
 {
     tk_quantize_args *args = start(TK_UINT8, 2, 4);
     args->top_floor = tk_integer(127);
@@ -44,7 +44,7 @@ TEST(uint8_is_int8_plus_128_and_the_bounds_hold_the_top)
     assert_values(scale, VALUES(1, 2));
 }
 
-TEST(a_nan_spoils_only_its_block_and_the_last_may_be_short)
+TEST(a_nan_affects_only_its_block_and_the_last_may_be_short)
 {
     start(TK_E4M3FN, 1, 2880)->block_size = 128;
     example_add_output(&e, "scale", TK_F32);
@@ -198,8 +198,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_key_matches_the_reference),
-        cmocka_unit_test(uint8_is_int8_plus_128_and_the_bounds_hold_the_top),
-        cmocka_unit_test(a_nan_spoils_only_its_block_and_the_last_may_be_short),
+        cmocka_unit_test(uint8_is_int8_plus_128_and_the_bounds_hold_the_absmax),
+        cmocka_unit_test(a_nan_affects_only_its_block_and_the_last_may_be_short),
         cmocka_unit_test(asymmetric_rows_use_all_256_codes_and_a_constant_one_comes_back),
         cmocka_unit_test(q8_0_has_no_floor_and_an_outlier_overflows_its_scale),
         cmocka_unit_test(q8_K_takes_the_sign_of_its_first_extreme),

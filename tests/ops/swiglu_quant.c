@@ -8,7 +8,7 @@ static bool make_example(example *made, uint64_t key)
     const bool usual = key_field("swiglu_quant", "y", key) == TK_INT8 &&
                        key_field("swiglu_quant", "span", key) == SPAN_ROW;
     int64_t shape[TK_MAX_RANK], wide[TK_MAX_RANK];
-    const int rank = usual || one_in(2) ? start_quantiser(made, "swiglu_quant", key, shape) : 0;
+    const int rank = usual || one_in(2) ? start_row_quant(made, "swiglu_quant", key, shape) : 0;
     if (rank == 0)
         return false;
 
@@ -30,7 +30,7 @@ static bool make_example(example *made, uint64_t key)
     add_operand(made, "x", key, rank, wide);
     if (form == 3)
         add_operand(made, "up", key, rank, shape);
-    finish_quantiser(made, key, rank, shape);
+    finish_row_quant(made, key, rank, shape);
     return true;
 }
 
@@ -85,7 +85,7 @@ TEST(a_zero_row_gets_the_floor)
     assert_values(scale, VALUES(1e-8f / 127));
 }
 
-TEST(a_row_that_is_not_finite_spoils_only_itself)
+TEST(a_row_that_is_not_finite_affects_only_itself)
 {
     start(TK_F32, 4, 2);
     set_values(x, VALUES(32, -NAN, 1, 1, 32, 32, 1, -2, 32, 32, INFINITY, 1, -INFINITY, 32, 1, 1));
@@ -244,7 +244,7 @@ TEST(bad_operands_and_gates_are_refused)
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "up is given, but interleaved");
 }
 
-TEST(a_few_long_rows_are_shared_and_many_are_dealt)
+TEST(a_few_long_rows_are_shared_and_many_are_assigned_whole)
 {
     start(TK_BF16, 2, 100000);
     tk_plan planned = plan_example(&e, (tk_options){.threads = 8});
@@ -263,7 +263,7 @@ int main(void)
         cmocka_unit_test(a_very_negative_gate_is_zero),
         cmocka_unit_test(real_widths_are_written_to_their_end),
         cmocka_unit_test(a_zero_row_gets_the_floor),
-        cmocka_unit_test(a_row_that_is_not_finite_spoils_only_itself),
+        cmocka_unit_test(a_row_that_is_not_finite_affects_only_itself),
         cmocka_unit_test(static_int4_rounds_to_even_saturates_and_packs_low_first),
         cmocka_unit_test(rows_past_the_last_group_are_not_smoothed),
         cmocka_unit_test(without_groups_a_vector_of_scales_is_per_channel),
@@ -273,7 +273,7 @@ int main(void)
         cmocka_unit_test(bad_shapes_and_modes_are_refused),
         cmocka_unit_test(the_clamped_gate_bounds_both_operands_and_keeps_nan),
         cmocka_unit_test(bad_operands_and_gates_are_refused),
-        cmocka_unit_test(a_few_long_rows_are_shared_and_many_are_dealt),
+        cmocka_unit_test(a_few_long_rows_are_shared_and_many_are_assigned_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

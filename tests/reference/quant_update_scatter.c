@@ -9,8 +9,8 @@ typedef struct cache {
 } cache;
 
 /* The number of the row of var that a row of the updates goes to, or -1. */
-static int64_t place_of(const tk_quant_update_scatter_args *args, const cache *c,
-                        const int64_t *from)
+static int64_t destination_of(const tk_quant_update_scatter_args *args, const cache *c,
+                              const int64_t *from)
 {
     const tk_tensor *var = c->var, *indices = args->indices;
     const int64_t axis = ((c->axis.kind ? c->axis.as.integer : -2) + var->rank) % var->rank;
@@ -46,10 +46,10 @@ static void scale_row(const tk_quant_update_scatter_args *args, const cache *c, 
 {
     if (c->scale_cache) {
         const float q = reference_q(c->var->dtype),
-                    top = reference_top(u, channels, args->top_floor, args->top_ceiling);
-        set_number(c->scale_cache, place, args->reciprocal_scale ? q / top : top / q);
+                    absmax = reference_absmax(u, channels, args->top_floor, args->top_ceiling);
+        set_number(c->scale_cache, place, args->reciprocal_scale ? q / absmax : absmax / q);
         for (int64_t i = 0; i < channels; i++)
-            u[i] = isnan(top) ? 0 : u[i] * (q / top);
+            u[i] = isnan(absmax) ? 0 : u[i] * (q / absmax);
         return;
     }
     for (int64_t i = 0; i < channels; i++) {
@@ -68,7 +68,7 @@ static void scatter(const tk_quant_update_scatter_args *args, cache c)
     for (int64_t row = 0; u && row < element_count(&rows); row++) {
         int64_t from[TK_MAX_RANK] = {0};
         index_of_element(from, &rows, row);
-        const int64_t place = place_of(args, &c, from);
+        const int64_t place = destination_of(args, &c, from);
         if (place < 0)
             continue;
         for (int64_t i = 0; i < channels; i++)

@@ -28,20 +28,21 @@ static float factor(const tk_quantize_args *args, const tk_tensor *factors, int6
 
 static float largest_magnitude(const float *values, int64_t count)
 {
-    float top = 0;
+    float absmax = 0;
     for (int64_t i = 0; i < count; i++) {
         if (!isfinite(values[i]))
             return NAN;
-        top = fmaxf(top, fabsf(values[i]));
+        absmax = fmaxf(absmax, fabsf(values[i]));
     }
-    return top;
+    return absmax;
 }
 
-float reference_top(const float *values, int64_t count, tk_scalar floor, tk_scalar ceiling)
+float reference_absmax(const float *values, int64_t count, tk_scalar floor, tk_scalar ceiling)
 {
-    const float top = largest_magnitude(values, count);
-    return isnan(top) ? NAN
-                      : fmaxf(fminf(top, scalar_or(ceiling, INFINITY)), scalar_or(floor, 1e-8f));
+    const float absmax = largest_magnitude(values, count);
+    return isnan(absmax)
+               ? NAN
+               : fmaxf(fminf(absmax, scalar_or(ceiling, INFINITY)), scalar_or(floor, 1e-8f));
 }
 
 float reference_q(tk_dtype dtype)
@@ -62,26 +63,27 @@ static void symmetric(const tk_quantize_args *args, const float *t, int64_t firs
                       int64_t span)
 {
     const float q = reference_q(args->y->dtype),
-                top = reference_top(t, count, args->top_floor, args->top_ceiling);
+                absmax = reference_absmax(t, count, args->top_floor, args->top_ceiling);
     for (int64_t i = 0; i < count; i++)
-        set_y(args->y, first + i, isnan(top) ? 0 : t[i] * (q / top));
-    set_number(args->scale, span, args->scale_is_multiplier ? q / top : top / q);
+        set_y(args->y, first + i, isnan(absmax) ? 0 : t[i] * (q / absmax));
+    set_number(args->scale, span, args->scale_is_multiplier ? q / absmax : absmax / q);
 }
 
 static void asymmetric(const tk_quantize_args *args, const float *t, int64_t first, int64_t count,
                        int64_t span)
 {
-    const float top = largest_magnitude(t, count);
+    const float absmax = largest_magnitude(t, count);
     float least = count ? t[0] : 0, most = least;
     for (int64_t i = 0; i < count; i++) {
         least = fminf(least, t[i]);
         most = fmaxf(most, t[i]);
     }
-    const bool spoiled = isnan(top) || isinf(most - least);
+    const bool non_finite = isnan(absmax) || isinf(most - least);
     const float scale =
-        spoiled ? NAN
-                : fmaxf(fmaxf(most - least, top / 32768), scalar_or(args->top_floor, 1e-8f)) / 255;
-    const float zero_point = spoiled ? 0 : rintf(-128 - least / scale);
+        non_finite
+            ? NAN
+            : fmaxf(fmaxf(most - least, absmax / 32768), scalar_or(args->top_floor, 1e-8f)) / 255;
+    const float zero_point = non_finite ? 0 : rintf(-128 - least / scale);
     for (int64_t i = 0; i < count; i++)
         set_y(args->y, first + i, t[i] * (1 / scale) + zero_point);
     set_number(args->scale, span, args->scale_is_multiplier ? 1 / scale : scale);
@@ -91,20 +93,20 @@ static void asymmetric(const tk_quantize_args *args, const float *t, int64_t fir
 /* These assume a little-endian machine. */
 static void q8_0(uint8_t *block, const float *t)
 {
-    const float top = largest_magnitude(t, 32);
-    const uint64_t d = encode(TK_F16, top / 127);
+    const float absmax = largest_magnitude(t, 32);
+    const uint64_t d = encode(TK_F16, absmax / 127);
     memcpy(block, &d, 2);
     for (int i = 0; i < 32; i++)
-        block[2 + i] = isfinite(127 / top) ? (uint8_t)encode(TK_INT8, t[i] * (127 / top)) : 0;
+        block[2 + i] = isfinite(127 / absmax) ? (uint8_t)encode(TK_INT8, t[i] * (127 / absmax)) : 0;
 }
 
 static void q8_K(uint8_t *block, const float *t)
 {
-    const float top = largest_magnitude(t, 256);
+    const float absmax = largest_magnitude(t, 256);
     int first = 0;
-    while (first < 255 && fabsf(t[first]) != top)
+    while (first < 255 && fabsf(t[first]) != absmax)
         first++;
-    const float multiplier = isnan(top) ? NAN : -127 / t[first];
+    const float multiplier = isnan(absmax) ? NAN : -127 / t[first];
     const uint64_t d = encode(TK_F32, isinf(multiplier) ? 0 : 1 / multiplier);
     int16_t sums[16] = {0};
     for (int i = 0; i < 256; i++) {
@@ -134,7 +136,7 @@ static void write_row(const tk_quantize_args *args, const float *t, int64_t row,
     }
 }
 
-void reference_quantiser(const tk_quantize_args *args, value_source *value, const void *context)
+void reference_row_quant(const tk_quantize_args *args, value_source *value, const void *context)
 {
     const int64_t n = args->y->shape[args->y->rank - 1];
     int64_t rows = 1;
@@ -163,5 +165,5 @@ static float plain(const void *x, int64_t row, int64_t column, int64_t columns)
 void reference_quantize(const void *arguments)
 {
     const tk_quantize_args *args = arguments;
-    reference_quantiser(args, plain, args->x);
+    reference_row_quant(args, plain, args->x);
 }

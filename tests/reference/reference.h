@@ -11,10 +11,10 @@ TK_OPERATORS(DECLARE_REFERENCE)
 
 /* tk_quantize on values that a function gives, and not on args->x. */
 typedef float value_source(const void *context, int64_t row, int64_t column, int64_t columns);
-void reference_quantiser(const tk_quantize_args *args, value_source *value, const void *context);
+void reference_row_quant(const tk_quantize_args *args, value_source *value, const void *context);
 
 /* The largest magnitude, within its bounds; NaN if any value is not finite. */
-float reference_top(const float *values, int64_t count, tk_scalar floor, tk_scalar ceiling);
+float reference_absmax(const float *values, int64_t count, tk_scalar floor, tk_scalar ceiling);
 float reference_q(tk_dtype dtype);
 
 /* The gates' written sequences of operations. The first is TK_SILU's. */

@@ -70,7 +70,7 @@ static float gated(const void *arguments, int64_t row, int64_t column, int64_t n
 void reference_swiglu_quant(const void *arguments)
 {
     const tk_swiglu_quant_args *a = arguments;
-    reference_quantiser(&(const tk_quantize_args){0, NULL, a->smooth_scales, a->offsets,
+    reference_row_quant(&(const tk_quantize_args){0, NULL, a->smooth_scales, a->offsets,
                                                   a->group_index, a->y, a->scale, a->zero_point,
                                                   a->quant_mode, a->group_list_type,
                                                   a->scale_is_multiplier, a->block_size,

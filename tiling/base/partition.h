@@ -38,7 +38,7 @@ static inline int64_t range_length(range r)
     return r.end - r.first;
 }
 
-/* Deals units to blocks in consecutive runs that differ by one at most, the long ones first.
+/* Assigns units to blocks in consecutive runs that differ by one at most, the long ones first.
  *
  *     units  blocks   shares
  *        12       4   3 3 3 3

@@ -20,22 +20,22 @@ static bool scale_within_limit(int64_t *value, int64_t factor)
            *value >= -MAX_TENSOR_BYTES;
 }
 
-/* The cautious rule for outputs: each step must clear all that the smaller steps reach. Returns
+/* The cautious rule for outputs: each stride must clear all that the smaller strides reach. Returns
  * the first dimension that does not, or -1. */
 static int crowded_dimension(const view *v, const int64_t *packs)
 {
     for (int d = 0; d < v->rank; d++) {
         int64_t reach = dtype_bytes(v->dtype);
         for (int other = 0; other < v->rank; other++)
-            if (other != d && llabs(v->step[other]) <= llabs(v->step[d]))
-                reach += (packs[other] - 1) * llabs(v->step[other]);
-        if (packs[d] > 1 && llabs(v->step[d]) < reach)
+            if (other != d && llabs(v->stride[other]) <= llabs(v->stride[d]))
+                reach += (packs[other] - 1) * llabs(v->stride[other]);
+        if (packs[d] > 1 && llabs(v->stride[d]) < reach)
             return d;
     }
     return -1;
 }
 
-/* Replaces the steps and extent of a contiguous tensor by those that its strides give. */
+/* Replaces the byte strides and extent of a contiguous tensor by those of the caller's strides. */
 static tk_status apply_strides(view *v, extent *e, const int64_t *packs, const tk_tensor *tensor,
                                const tk_tensor_info *info, tk_error *error)
 {
@@ -45,20 +45,20 @@ static tk_status apply_strides(view *v, extent *e, const int64_t *packs, const t
     for (int d = 0; d < v->rank; d++) {
         if (packs[d] == 1)
             continue; /* a stride that is never taken may be anything */
-        int64_t step = tensor->strides[d], reach = packs[d] - 1;
-        if (!scale_within_limit(&step, pack_bytes) || !scale_within_limit(&reach, step))
+        int64_t stride = tensor->strides[d], reach = packs[d] - 1;
+        if (!scale_within_limit(&stride, pack_bytes) || !scale_within_limit(&reach, stride))
             return FAIL(error, TK_ERROR_SIZE,
                         "%s has stride %" PRId64 " in dimension %d, which reaches past 2^56 bytes",
                         info->name, tensor->strides[d], d);
-        contiguous &= step == v->step[d];
-        v->step[d] = step;
+        contiguous &= stride == v->stride[d];
+        v->stride[d] = stride;
         *(reach < 0 ? &e->low : &e->high) += reach;
     }
     if (contiguous)
         return TK_OK;
 
     e->dense = e->high - e->low == bytes;
-    if (dtype_table[v->dtype].elements > 1 && last_step(v) != pack_bytes)
+    if (dtype_table[v->dtype].elements > 1 && last_stride(v) != pack_bytes)
         return FAIL(error, TK_ERROR_SHAPE,
                     "%s has stride %" PRId64 " in its last dimension, but %s needs stride 1",
                     info->name, tensor->strides[v->rank - 1], dtype_name(v->dtype));
@@ -72,15 +72,15 @@ static tk_status apply_strides(view *v, extent *e, const int64_t *packs, const t
     return TK_OK;
 }
 
-/* Works out the steps of a contiguous tensor, and returns its bytes, or -1 if that is too many. An
- * empty dimension counts as 1, so that no product of the others can overflow. */
+/* Works out the strides of a contiguous tensor, and returns its bytes, or -1 if that is too many.
+ * An empty dimension counts as 1, so that no product of the others can overflow. */
 static int64_t lay_out(view *v, int64_t *packs, const tk_dtype_info *type)
 {
     int64_t bytes = type->bytes;
     v->elements = 1;
     for (int d = v->rank - 1; d >= 0; d--) {
         packs[d] = d == v->rank - 1 ? v->shape[d] / type->elements : v->shape[d];
-        v->step[d] = bytes;
+        v->stride[d] = bytes;
         if (!scale_within_limit(&bytes, packs[d] ? packs[d] : 1))
             return -1;
         v->elements *= v->shape[d];

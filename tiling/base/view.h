@@ -25,7 +25,7 @@ typedef struct view {
     int rank;
     int64_t elements, bytes;
     const int64_t *shape; /* the tk_tensor's own */
-    int64_t step[TK_MAX_RANK];
+    int64_t stride[TK_MAX_RANK];
 } view;
 
 /* Checks what can be checked of one tensor alone. */
@@ -44,7 +44,7 @@ static inline bool view_plain_tensor(view *v, extent *e, const tk_tensor *tensor
     int64_t bytes = size, elements = 1;
     for (int64_t d = tensor->rank - 1; d >= 0; d--) {
         const int64_t length = tensor->shape[d];
-        v->step[d] = bytes;
+        v->stride[d] = bytes;
         if (length <= 0 || __builtin_mul_overflow(bytes, length, &bytes) ||
             (tensor->strided && tensor->strides[d] != elements && length > 1))
             return false;
@@ -69,9 +69,9 @@ static inline int64_t last_length(const view *v)
     return v->shape[v->rank - 1];
 }
 
-static inline int64_t last_step(const view *v)
+static inline int64_t last_stride(const view *v)
 {
-    return v->step[v->rank - 1];
+    return v->stride[v->rank - 1];
 }
 
 static inline bool has_shape(const view *v, int rank, const int64_t *shape)
@@ -85,11 +85,11 @@ static inline bool has_shape(const view *v, int rank, const int64_t *shape)
 }
 
 /* The loops over all of a view's elements, in row-major order. */
-static inline void flatten_view(nest *n, const view *v)
+static inline void flatten_view(loops *n, const view *v)
 {
-    nest_clear(n);
+    loops_clear(n);
     for (int d = 0; d < v->rank; d++)
-        nest_add(n, (loop){v->shape[d], {v->step[d]}});
+        loops_add(n, (loop){v->shape[d], {v->stride[d]}});
 }
 
 /* For use among the arguments of FAIL. */

@@ -82,11 +82,12 @@ static coefficient coefficient_of(tk_scalar s, tk_dtype dtype)
     return (coefficient){.integer = s.as.real < 0 ? -magnitude : magnitude};
 }
 
-/* The step of the dimension that is `from_end` before the last; 0 if that is missing or 1 long. */
-static int64_t broadcast_step(const view *v, int from_end)
+/* The stride of the dimension that is `from_end` before the last; 0 if that is missing or 1 long.
+ */
+static int64_t broadcast_stride(const view *v, int from_end)
 {
     const int d = v->rank - 1 - from_end;
-    return d >= 0 && v->shape[d] > 1 ? v->step[d] : 0;
+    return d >= 0 && v->shape[d] > 1 ? v->stride[d] : 0;
 }
 
 static void drop(plan *p, const view *tensors, int unread)
@@ -103,7 +104,7 @@ static void transpose(addr_tiling *t)
     t->rows = t->columns;
     t->columns = rows;
     for (int i = 0; i < COUNT_OF(t->operands); i++)
-        t->operands[i] = (spread){t->operands[i].column_step, t->operands[i].row_step};
+        t->operands[i] = (spread){t->operands[i].column_stride, t->operands[i].row_stride};
 }
 
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
@@ -118,16 +119,16 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
         .element_bytes = dtype_bytes(out->dtype),
         .operands =
             {
-                [ADDR_INPUT] = {broadcast_step(input, 1), broadcast_step(input, 0)},
-                [ADDR_VEC1] = {.row_step = broadcast_step(&tensors[ADDR_VEC1], 0)},
-                [ADDR_VEC2] = {.column_step = broadcast_step(&tensors[ADDR_VEC2], 0)},
-                [ADDR_OUT] = {broadcast_step(out, 1), broadcast_step(out, 0)},
+                [ADDR_INPUT] = {broadcast_stride(input, 1), broadcast_stride(input, 0)},
+                [ADDR_VEC1] = {.row_stride = broadcast_stride(&tensors[ADDR_VEC1], 0)},
+                [ADDR_VEC2] = {.column_stride = broadcast_stride(&tensors[ADDR_VEC2], 0)},
+                [ADDR_OUT] = {broadcast_stride(out, 1), broadcast_stride(out, 0)},
             },
         .beta = coefficient_of(args->beta, out->dtype),
         .alpha = coefficient_of(args->alpha, out->dtype),
     };
     const spread *from = &t->operands[ADDR_INPUT], *to = &t->operands[ADDR_OUT];
-    if (from->row_step == to->row_step && from->column_step == to->column_step)
+    if (from->row_stride == to->row_stride && from->column_stride == to->column_stride)
         p->footprint.in_place = 1U << ADDR_INPUT;
     if (is_zero(args->beta))
         drop(p, tensors, ADDR_INPUT);
@@ -137,18 +138,18 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     }
 
     t->transposed =
-        t->rows > 1 && (t->columns == 1 || llabs(to->row_step) < llabs(to->column_step));
+        t->rows > 1 && (t->columns == 1 || llabs(to->row_stride) < llabs(to->column_stride));
     if (t->transposed)
         transpose(t);
     for (int i = 0; i < COUNT_OF(t->operands); i++) {
-        int64_t *step = &t->operands[i].column_step;
+        int64_t *stride = &t->operands[i].column_stride;
         const bool along_rows = i == ADDR_OUT || i == (t->transposed ? ADDR_VEC1 : ADDR_VEC2);
         if (t->columns == 1 && along_rows)
-            *step = t->element_bytes;
-        t->staged |=
-            p->footprint.used >> i & 1 && *step != t->element_bytes && (along_rows || *step != 0);
+            *stride = t->element_bytes;
+        t->strided |= p->footprint.used >> i & 1 && *stride != t->element_bytes &&
+                      (along_rows || *stride != 0);
     }
-    t->streaming = !t->staged && streaming_pays(p);
+    t->streaming = !t->strided && streaming_pays(p);
     p->key = ADDR_KEY(out->dtype, is_zero(args->beta), is_zero(args->alpha));
     return TK_OK;
 }
@@ -180,7 +181,7 @@ static int64_t strip_columns(const plan *p)
 {
     const addr_tiling *t = (const addr_tiling *)p->tiling;
     const int64_t bytes =
-        t->staged ? min64(STAGING_BYTES, p->budget.tile_bytes) : p->budget.tile_bytes;
+        t->strided ? min64(COPY_TILE_BYTES, p->budget.tile_bytes) : p->budget.tile_bytes;
     return max64(ADDR_STRIP, bytes / t->element_bytes / ADDR_STRIP * ADDR_STRIP);
 }
 
@@ -201,7 +202,7 @@ static void fill_rows(plan *p)
 {
     addr_tiling *t = (addr_tiling *)p->tiling;
     t->tile_rows = t->rows;
-    t->tile_columns = t->staged ? STAGING_BYTES / t->element_bytes : t->columns;
+    t->tile_columns = t->strided ? COPY_TILE_BYTES / t->element_bytes : t->columns;
 }
 
 /* Each piece of a row starts the hardware's prefetcher anew. */
@@ -233,7 +234,7 @@ static estimate estimate_flat(const plan *p)
         return (estimate){"it takes rows of 1 to 64 elements", .refused = true};
     const spread out = t->operands[ADDR_OUT];
     const bool dense =
-        out.column_step == t->element_bytes && out.row_step == t->columns * t->element_bytes;
+        out.column_stride == t->element_bytes && out.row_stride == t->columns * t->element_bytes;
     return (estimate){
         .reason = "rows are so short that a vector spans several",
         .phases = 1,
@@ -308,7 +309,7 @@ static const tk_key_field key_fields[] = {
 static const tiling_field tiling_fields[] = {
     TILING_FIELD(addr_tiling, rows),         TILING_FIELD(addr_tiling, columns),
     TILING_FIELD(addr_tiling, transposed),   TILING_FIELD(addr_tiling, tile_rows),
-    TILING_FIELD(addr_tiling, tile_columns), TILING_FIELD(addr_tiling, staged),
+    TILING_FIELD(addr_tiling, tile_columns), {"staged", offsetof(addr_tiling, strided)},
     TILING_FIELD(addr_tiling, streaming),
 };
 

@@ -30,9 +30,9 @@ typedef union coefficient {
     uint64_t integer;
 } coefficient;
 
-/* How an operand lies over the result, in bytes. A step is 0 where it is broadcast. */
+/* How an operand lies over the result, in bytes. A stride is 0 where it is broadcast. */
 typedef struct spread {
-    int64_t row_step, column_step;
+    int64_t row_stride, column_stride;
 } spread;
 
 typedef struct addr_tiling {
@@ -42,7 +42,7 @@ typedef struct addr_tiling {
     spread operands[4];
     coefficient beta, alpha;
 
-    int64_t staged; /* some operand is strided along a row, and goes through a tile */
+    int64_t strided; /* some operand is strided along a row, and goes through a tile */
     int64_t tile_rows, tile_columns;
     int64_t streaming;
 } addr_tiling;

@@ -43,25 +43,25 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     const int last = q->rank - 1, factor_rank = span == DEQUANTIZE_PER_BLOCK ? q->rank : last;
     dequantize_tiling *t = (dequantize_tiling *)p->tiling;
 
-    nest_clear(&t->rows);
+    loops_clear(&t->rows);
     for (int d = 0; d < last; d++)
-        nest_add(&t->rows, (loop){q->shape[d],
-                                  {q->step[d], out->step[d],
-                                   span ? broadcast_step(scales, factor_rank, d) : 0,
-                                   span ? broadcast_step(zero_points, factor_rank, d) : 0}});
+        loops_add(&t->rows, (loop){q->shape[d],
+                                   {q->stride[d], out->stride[d],
+                                    span ? broadcast_stride(scales, factor_rank, d) : 0,
+                                    span ? broadcast_stride(zero_points, factor_rank, d) : 0}});
     p->rows = t->rows.count;
     t->block_size = args->block_size;
     if (t->block_size) {
         const int64_t reach =
             min64(t->block_size, last_length(q)); /* no further, lest it overflow */
         t->blocks = (loop){last_length(q) / t->block_size,
-                           {reach * last_step(q), reach * last_step(out),
-                            broadcast_step(scales, q->rank, last),
-                            broadcast_step(zero_points, q->rank, last)}};
+                           {reach * last_stride(q), reach * last_stride(out),
+                            broadcast_stride(scales, q->rank, last),
+                            broadcast_stride(zero_points, q->rank, last)}};
     }
-    const loop inner = nest_inner(&t->rows);
-    tk_describe_affine(&t->affine, p, (const view *[]){q, out, scales, zero_points},
-                       span ? PER_ROW : PER_CHANNEL, &inner, false);
+    const loop inner = loops_inner(&t->rows);
+    tk_describe_scaled_rows(&t->scaled, p, (const view *[]){q, out, scales, zero_points},
+                            span ? PER_ROW : PER_CHANNEL, &inner, false);
     p->key = DEQUANTIZE_KEY(q->dtype, out->dtype) |
              KEY_FIELD(DEQUANTIZE_SCALES_SHIFT, scales->dtype) |
              KEY_FIELD(DEQUANTIZE_ZERO_POINTS_SHIFT, zero_points->dtype) |
@@ -78,7 +78,7 @@ static estimate estimate_rows(const plan *p)
         .reason = "each block reads and writes one stretch of memory",
         .phases = 1,
         .units = t->rows.count,
-        .nanoseconds = tk_affine_nanoseconds(&t->affine, &p->budget, t->rows.count),
+        .nanoseconds = tk_scaled_rows_nanoseconds(&t->scaled, &p->budget, t->rows.count),
     };
 }
 
@@ -92,7 +92,7 @@ static estimate estimate_channels(const plan *p)
     return (estimate){
         .reason = "threads share each row, so that a few rows keep them all busy",
         .phases = 1,
-        .units = ceil_div(t->affine.channels, CHANNEL_GRAIN),
+        .units = ceil_div(t->scaled.channels, CHANNEL_GRAIN),
         .nanoseconds =
             estimate_rows(p).nanoseconds + restart_ns * (double)t->rows.count * p->budget.threads,
     };
@@ -137,11 +137,11 @@ static const tk_key_field key_fields[] = {
 
 static const tiling_field tiling_fields[] = {
     {"rows", offsetof(dequantize_tiling, rows.count)},
-    {"channels", offsetof(dequantize_tiling, affine.channels)},
-    {"joined_rows", offsetof(dequantize_tiling, affine.joined)},
-    {"gathered", offsetof(dequantize_tiling, affine.gathered)},
-    {"staged", offsetof(dequantize_tiling, affine.staged)},
-    {"streaming", offsetof(dequantize_tiling, affine.streaming)},
+    {"channels", offsetof(dequantize_tiling, scaled.channels)},
+    {"joined_rows", offsetof(dequantize_tiling, scaled.joined)},
+    {"gathered", offsetof(dequantize_tiling, scaled.gathered)},
+    {"staged", offsetof(dequantize_tiling, scaled.strided)},
+    {"streaming", offsetof(dequantize_tiling, scaled.streaming)},
 };
 
 const operator_def tk_dequantize_def = {

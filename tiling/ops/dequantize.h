@@ -23,8 +23,8 @@ enum { DEQUANTIZE_PER_CHANNEL, DEQUANTIZE_PER_ROW, DEQUANTIZE_PER_BLOCK };
     (KEY_FIELD(DEQUANTIZE_Q_SHIFT, q) | KEY_FIELD(DEQUANTIZE_OUT_SHIFT, out))
 
 typedef struct dequantize_tiling {
-    nest rows;
-    affine_tiling affine;
+    loops rows;
+    scaled_rows_tiling scaled;
     int64_t block_size; /* or 0 */
     loop blocks;        /* the whole ones of a row, each fed as a row of its own */
 } dequantize_tiling;

@@ -28,22 +28,23 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
     (void)args, (void)error;
     const view *x = &tensors[DIAG_X], *y = &tensors[DIAG_Y];
     diag_tiling *t = (diag_tiling *)p->tiling;
-    nest_clear(&t->matrices);
+    loops_clear(&t->matrices);
     for (int d = 0; d < x->rank - 1; d++)
-        nest_add(&t->matrices, (loop){x->shape[d], {x->step[d], y->step[d]}});
+        loops_add(&t->matrices, (loop){x->shape[d], {x->stride[d], y->stride[d]}});
     t->n = last_length(x);
     t->element_bytes = dtype_bytes(x->dtype);
-    t->x_step = last_step(x);
+    t->x_stride = last_stride(x);
 
-    /* A diagonal matrix is its own transpose, so the smaller step may as well be the columns'. */
-    const bool swap = llabs(y->step[y->rank - 2]) < llabs(last_step(y));
-    t->row_step = y->step[y->rank - 2 + swap];
-    t->column_step = y->step[y->rank - 1 - swap];
+    /* A diagonal matrix is its own transpose, so the smaller stride may as well be the columns'. */
+    const bool swap = llabs(y->stride[y->rank - 2]) < llabs(last_stride(y));
+    t->row_stride = y->stride[y->rank - 2 + swap];
+    t->column_stride = y->stride[y->rank - 1 - swap];
     if (t->n <= 1)
-        t->x_step = t->row_step = t->column_step = t->element_bytes;
-    t->rows_adjacent = t->column_step == t->element_bytes && t->row_step == t->n * t->element_bytes;
+        t->x_stride = t->row_stride = t->column_stride = t->element_bytes;
+    t->rows_adjacent =
+        t->column_stride == t->element_bytes && t->row_stride == t->n * t->element_bytes;
     t->matrices_adjacent =
-        t->rows_adjacent && nest_inner(&t->matrices).step[DIAG_Y] == t->n * t->row_step;
+        t->rows_adjacent && loops_inner(&t->matrices).stride[DIAG_Y] == t->n * t->row_stride;
     t->streaming = t->rows_adjacent && streaming_pays(p);
     p->key = DIAG_KEY(t->element_bytes);
     return TK_OK;
@@ -80,10 +81,10 @@ static double stretches(const diag_tiling *t)
     if (!t->rows_adjacent)
         return (double)all_rows(t);
     return (double)t->matrices.count /
-           (t->matrices_adjacent ? (double)max64(1, nest_inner(&t->matrices).count) : 1);
+           (t->matrices_adjacent ? (double)max64(1, loops_inner(&t->matrices).count) : 1);
 }
 
-static void deal(plan *p, int64_t unit_rows, int64_t tile_rows)
+static void assign(plan *p, int64_t unit_rows, int64_t tile_rows)
 {
     diag_tiling *t = (diag_tiling *)p->tiling;
     t->unit_rows = unit_rows;
@@ -109,7 +110,7 @@ static estimate estimate_elements(const plan *p)
 
 static void fill_by_rows(plan *p)
 {
-    deal(p, 1, all_rows(tiling(p)));
+    assign(p, 1, all_rows(tiling(p)));
 }
 
 static estimate estimate_packed(const plan *p)
@@ -117,9 +118,9 @@ static estimate estimate_packed(const plan *p)
     const diag_tiling *t = tiling(p);
     if (t->n < 2 || t->n * t->element_bytes > DIAG_PACKED_ROW_BYTES)
         return (estimate){"it takes rows of two elements up to 64 bytes", .refused = true};
-    if (!t->rows_adjacent || t->x_step != t->element_bytes)
+    if (!t->rows_adjacent || t->x_stride != t->element_bytes)
         return (estimate){"it takes only contiguous diagonals and matrices", .refused = true};
-    const bool x_adjacent = nest_inner(&t->matrices).step[DIAG_X] == t->n * t->element_bytes;
+    const bool x_adjacent = loops_inner(&t->matrices).stride[DIAG_X] == t->n * t->element_bytes;
     return (estimate){"rows are so short that several are built in one register", .phases = 1,
                       .units = t->matrices.count,
                       .nanoseconds =
@@ -131,7 +132,7 @@ static estimate estimate_packed(const plan *p)
 
 static void fill_packed(plan *p)
 {
-    deal(p, tiling(p)->n, all_rows(tiling(p)));
+    assign(p, tiling(p)->n, all_rows(tiling(p)));
 }
 
 static double clear_and_store_nanoseconds(const plan *p, double tiles)
@@ -162,7 +163,7 @@ static estimate estimate_matrices(const plan *p)
 
 static void fill_matrices(plan *p)
 {
-    deal(p, tiling(p)->n, matrices_in_tile(p) * tiling(p)->n);
+    assign(p, tiling(p)->n, matrices_in_tile(p) * tiling(p)->n);
 }
 
 static int64_t rows_in_band(const plan *p)
@@ -174,7 +175,7 @@ static int64_t rows_in_band(const plan *p)
 static estimate estimate_bands(const plan *p)
 {
     const diag_tiling *t = tiling(p);
-    if (t->column_step != t->element_bytes)
+    if (t->column_stride != t->element_bytes)
         return (estimate){"it takes only contiguous rows", .refused = true};
     return (estimate){
         "each matrix is cut into bands of rows, so that even one keeps all threads busy",
@@ -185,7 +186,7 @@ static estimate estimate_bands(const plan *p)
 
 static void fill_bands(plan *p)
 {
-    deal(p, 1, rows_in_band(p));
+    assign(p, 1, rows_in_band(p));
 }
 
 static const split splits[] = {

@@ -5,7 +5,7 @@
 #include "tiling/base/loops.h"
 #include "tiling/planner/operator.h"
 
-enum { DIAG_X, DIAG_Y }; /* also in the nest */
+enum { DIAG_X, DIAG_Y }; /* also in the loops */
 enum { DIAG_COPY, DIAG_ELEMENTS, DIAG_PACKED, DIAG_MATRICES, DIAG_BANDS };
 
 #define DIAG_KEY(element_bytes) KEY_FIELD(KEY_FIELDS_SHIFT, element_bytes)
@@ -14,11 +14,11 @@ enum { DIAG_COPY, DIAG_ELEMENTS, DIAG_PACKED, DIAG_MATRICES, DIAG_BANDS };
 enum { DIAG_PACKED_ROW_BYTES = 64 };
 
 typedef struct diag_tiling {
-    nest matrices;
+    loops matrices;
     int64_t n, element_bytes;
-    int64_t x_step, row_step, column_step;
+    int64_t x_stride, row_stride, column_stride;
     bool rows_adjacent;     /* a matrix is one stretch of memory */
-    bool matrices_adjacent; /* and so is a run of the nest's innermost loop */
+    bool matrices_adjacent; /* and so is a run of the innermost loop */
 
     int64_t unit_rows, tile_rows;
     int64_t streaming;

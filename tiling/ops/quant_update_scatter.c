@@ -2,7 +2,7 @@
 
 #include "tiling/ops/scatter_arguments.h"
 
-/* ---- Splits: a unit to deal to blocks, and a shape for the tile ---- */
+/* ---- Splits: a unit to assign to blocks, and a shape for the tile ---- */
 
 typedef enum tile_shape { TILE_SHARE, TILE_SLABS, TILE_ROWS, TILE_CHANNELS } tile_shape;
 
@@ -11,9 +11,9 @@ static int64_t slab_rows(const scatter_tiling *t, const scatter_part *part)
     return max64(1, t->positions * part->position_rows);
 }
 
-static int64_t rows_in_budget(const affine_tiling *a, const budget *b)
+static int64_t rows_in_budget(const scaled_rows_tiling *a, const budget *b)
 {
-    return max64(1, b->tile_bytes / max64(1, a->channels * (a->source_bytes + 1)));
+    return max64(1, b->tile_bytes / max64(1, a->channels * (a->src_bytes + 1)));
 }
 
 static int64_t channels_in_budget(const budget *b)
@@ -22,9 +22,9 @@ static int64_t channels_in_budget(const budget *b)
     return min64(max64(fitting, CHANNEL_GRAIN), HELD_CHANNELS);
 }
 
-/* Finding an update's place or a tile's first row; and asking for a tile's places ahead. That helps
- * only where var has left the caches, which the planner cannot know; where it has not, places that
- * are a power of two apart evict each other. */
+/* Finding an update's destination or a tile's first row; and asking for a tile's destinations
+ * ahead. That helps only where var has left the caches, which the planner cannot know; where it has
+ * not, rows that are a power of two apart evict each other. */
 #define SEEK_NS 20.0
 #define PREFETCH_NS 15.0
 
@@ -32,27 +32,27 @@ static int64_t channels_in_budget(const budget *b)
  * cache is taken to cost what the first does. */
 static void weigh_common(scatter_tiling *t, const budget *b)
 {
-    const affine_tiling *a = &t->parts[0].affine;
-    t->convert_ns = tk_affine_nanoseconds(a, b, t->updates * t->parts[0].rows.count) +
+    const scaled_rows_tiling *a = &t->parts[0].scaled;
+    t->convert_ns = tk_scaled_rows_nanoseconds(a, b, t->updates * t->parts[0].rows.count) +
                     SEEK_NS * (double)t->updates * (a->joined > 1 ? 2 : 1);
     t->hold_ns = tk_hold_nanoseconds(a, b) * (double)a->channels;
     t->budget_rows = rows_in_budget(a, b);
     t->budget_channels = channels_in_budget(b);
 }
 
-static inline __attribute__((always_inline)) estimate weigh(const plan *p, bool deals_positions,
+static inline __attribute__((always_inline)) estimate weigh(const plan *p, bool assigns_positions,
                                                             tile_shape shape, const char *reason)
 {
     const scatter_tiling *t = (const scatter_tiling *)p->tiling;
     const scatter_part *part = &t->parts[0];
-    const int64_t channels = part->affine.channels;
-    if (t->paged && (deals_positions || shape == TILE_ROWS || shape == TILE_SLABS))
+    const int64_t channels = part->scaled.channels;
+    if (t->paged && (assigns_positions || shape == TILE_ROWS || shape == TILE_SLABS))
         return (estimate){"paged tokens are written whole, in runs of slots", .refused = true};
-    if (shape == TILE_CHANNELS && part->affine.form != PER_CHANNEL)
+    if (shape == TILE_CHANNELS && part->scaled.form != PER_CHANNEL)
         return (estimate){"the scales are for rows, so there are none to hold", .refused = true};
 
     /* A tile of whole rows goes through all the factors, which cost again if they do not stay. */
-    const bool fit = channels <= t->budget_channels || part->affine.form != PER_CHANNEL;
+    const bool fit = channels <= t->budget_channels || part->scaled.form != PER_CHANNEL;
     const bool factors_stay = fit || shape == TILE_CHANNELS;
     const double rows = (double)(t->updates * part->rows.count), slabs = (double)part->slabs;
     double ns = t->convert_ns + t->hold_ns * (factors_stay ? 1 : rows);
@@ -63,26 +63,26 @@ static inline __attribute__((always_inline)) estimate weigh(const plan *p, bool 
               slabs * PREFETCH_NS;
     if (shape == TILE_ROWS)
         ns += rows / (double)min64(t->budget_rows, slab_rows(t, part)) * (SEEK_NS + PREFETCH_NS);
-    if (deals_positions)
+    if (assigns_positions)
         ns += p->budget.threads * slabs * SEEK_NS;
     return (estimate){
         .reason = factors_stay ? reason
                                : "a row's scales do not fit in a tile, and are read again for each",
         .phases = 1,
-        .units = deals_positions ? t->positions : part->slabs,
+        .units = assigns_positions ? t->positions : part->slabs,
         .nanoseconds = ns * (double)t->part_count,
     };
 }
 
-static void fill(plan *p, bool deals_positions, tile_shape shape)
+static void fill(plan *p, bool assigns_positions, tile_shape shape)
 {
     scatter_tiling *t = (scatter_tiling *)p->tiling;
-    t->deals_positions = deals_positions;
+    t->assigns_positions = assigns_positions;
     t->prefetches = shape == TILE_SLABS || shape == TILE_ROWS;
-    t->spans_slabs =
-        shape == TILE_SHARE || shape == TILE_SLABS || (shape == TILE_CHANNELS && !deals_positions);
+    t->spans_slabs = shape == TILE_SHARE || shape == TILE_SLABS ||
+                     (shape == TILE_CHANNELS && !assigns_positions);
     for (scatter_part *part = t->parts; part < t->parts + t->part_count; part++) {
-        const affine_tiling *a = &part->affine;
+        const scaled_rows_tiling *a = &part->scaled;
         part->tile_channels = shape == TILE_CHANNELS
                                   ? min64(channels_in_budget(&p->budget), a->channels)
                                   : a->channels;
@@ -117,82 +117,84 @@ static void fill(plan *p, bool deals_positions, tile_shape shape)
       "threads share each slab, and a range of scales stays loaded")
 // clang-format on
 
-#define SPLIT_FUNCTIONS(name, deals_positions, shape, summary, reason) \
-    static estimate estimate_##name(const plan *p)                     \
-    {                                                                  \
-        return weigh(p, deals_positions, shape, reason);               \
-    }                                                                  \
-    static void fill_##name(plan *p)                                   \
-    {                                                                  \
-        fill(p, deals_positions, shape);                               \
+#define SPLIT_FUNCTIONS(name, assigns_positions, shape, summary, reason) \
+    static estimate estimate_##name(const plan *p)                       \
+    {                                                                    \
+        return weigh(p, assigns_positions, shape, reason);               \
+    }                                                                    \
+    static void fill_##name(plan *p)                                     \
+    {                                                                    \
+        fill(p, assigns_positions, shape);                               \
     }
 EACH_SPLIT(SPLIT_FUNCTIONS)
 
-#define SPLIT_RECORD(name, deals_positions, shape, summary, reason) \
-    {{#name, summary}, (deals_positions) ? "positions" : "slabs", estimate_##name, fill_##name},
+#define SPLIT_RECORD(name, assigns_positions, shape, summary, reason) \
+    {{#name, summary}, (assigns_positions) ? "positions" : "slabs", estimate_##name, fill_##name},
 static const split splits[] = {EACH_SPLIT(SPLIT_RECORD)};
 
 /* ---- The key, and what every split shares ---- */
 
-/* The steps along a dimension of the updates, and along one of var. Either may be -1, for none. */
+/* The strides along a dimension of the updates, and along one of var. Either may be -1, for none.
+ */
 static inline __attribute__((always_inline)) loop
-steps_along(const view *const of[NEST_TENSORS], affine_form form, int in_updates, int in_var)
+strides_along(const view *const of[LOOP_TENSORS], scale_form form, int in_updates, int in_var)
 {
-    const view *updates = of[AT_SOURCE];
-    loop l = {1, {[AT_TARGET] = in_var < 0 ? 0 : of[AT_TARGET]->step[in_var]}};
+    const view *updates = of[AT_SRC];
+    loop l = {1, {[AT_DST] = in_var < 0 ? 0 : of[AT_DST]->stride[in_var]}};
     if (in_var >= 0 && form == MEASURED)
-        l.step[AT_SCALES] = of[AT_SCALES]->step[in_var];
+        l.stride[AT_SCALES] = of[AT_SCALES]->stride[in_var];
     if (in_updates < 0)
         return l;
     l.count = updates->shape[in_updates];
-    l.step[AT_SOURCE] = updates->step[in_updates];
+    l.stride[AT_SRC] = updates->stride[in_updates];
     if (form == PER_ROW) {
-        l.step[AT_SCALES] = broadcast_step(of[AT_SCALES], updates->rank - 1, in_updates);
-        l.step[AT_ZERO_POINTS] = broadcast_step(of[AT_ZERO_POINTS], updates->rank - 1, in_updates);
+        l.stride[AT_SCALES] = broadcast_stride(of[AT_SCALES], updates->rank - 1, in_updates);
+        l.stride[AT_ZERO_POINTS] =
+            broadcast_stride(of[AT_ZERO_POINTS], updates->rank - 1, in_updates);
     }
     return l;
 }
 
 static void describe_part(plan *p, const view *tensors, const tk_quant_update_scatter_args *args,
-                          int index, affine_form form)
+                          int index, scale_form form)
 {
     scatter_tiling *t = (scatter_tiling *)p->tiling;
     scatter_part *part = &t->parts[index];
     const cache_tensors c = tensors_of_part(index);
-    const view *of[NEST_TENSORS] = {
-        &tensors[part->tensors[AT_SOURCE] = c.updates],
-        &tensors[part->tensors[AT_TARGET] = c.var],
+    const view *of[LOOP_TENSORS] = {
+        &tensors[part->tensors[AT_SRC] = c.updates],
+        &tensors[part->tensors[AT_DST] = c.var],
         &tensors[part->tensors[AT_SCALES] = form == MEASURED ? c.scale_cache : c.scales],
         &tensors[part->tensors[AT_ZERO_POINTS] = c.zero_points],
     };
-    const view *var = of[AT_TARGET];
+    const view *var = of[AT_DST];
     const int axis = (int)axis_of(args, index, var->rank);
 
     part->slabs = t->updates;
     part->position_rows = 1;
-    nest_clear(&part->rows);
+    loops_clear(&part->rows);
     for (int d = 1; d < var->rank - 1; d++) {
         if (d == axis && t->paged)
             continue;
         const int in_updates = d - (t->paged && d > axis);
-        if (of[AT_SOURCE]->shape[in_updates] == 1)
+        if (of[AT_SRC]->shape[in_updates] == 1)
             continue;
-        nest_add(&part->rows, steps_along(of, form, in_updates, d));
+        loops_add(&part->rows, strides_along(of, form, in_updates, d));
         if (d != axis)
             *(d < axis && !t->paged ? &part->slabs : &part->position_rows) *= var->shape[d];
     }
-    part->update = steps_along(of, form, 0, -1);
-    part->batch = steps_along(of, form, -1, 0);
-    part->position = steps_along(of, form, -1, axis);
+    part->update = strides_along(of, form, 0, -1);
+    part->batch = strides_along(of, form, -1, 0);
+    part->position = strides_along(of, form, -1, axis);
 }
 
-/* Only the tokens that have slots are read, and only their places written. */
-static void count_traffic(plan *p, const view *tensors, affine_form form)
+/* Only the tokens that have slots are read, and only their slots written. */
+static void count_traffic(plan *p, const view *tensors, scale_form form)
 {
     const scatter_tiling *t = (const scatter_tiling *)p->tiling;
     p->footprint.bytes_written = 0;
     for (const scatter_part *part = t->parts; part < t->parts + t->part_count; part++) {
-        const view *updates = &tensors[part->tensors[AT_SOURCE]];
+        const view *updates = &tensors[part->tensors[AT_SRC]];
         const int64_t rows = t->updates * part->rows.count, elements = rows * last_length(updates);
         p->footprint.bytes_read -= (updates->elements - elements) * dtype_bytes(updates->dtype);
         p->footprint.bytes_written += elements + (form == MEASURED ? 4 * rows : 0);
@@ -205,9 +207,9 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     const tk_quant_update_scatter_args *args = raw;
     const view *var = &tensors[SCATTER_VAR], *updates = &tensors[SCATTER_UPDATES],
                *indices = &tensors[SCATTER_INDICES];
-    const affine_form form = present(&tensors[SCATTER_SCALE_CACHE]) ? MEASURED
-                             : args->per_row                        ? PER_ROW
-                                                                    : PER_CHANNEL;
+    const scale_form form = present(&tensors[SCATTER_SCALE_CACHE]) ? MEASURED
+                            : args->per_row                        ? PER_ROW
+                                                                   : PER_CHANNEL;
     const bool multiplies = args->reciprocal_scale || form == MEASURED;
     scatter_tiling *t = (scatter_tiling *)p->tiling;
 
@@ -219,8 +221,8 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->axis_length = var->shape[t->axis];
     t->index_dtype = indices->dtype;
     t->names_batch = indices->rank == 2;
-    t->index_step = indices->step[0];
-    t->pair_step = t->names_batch ? indices->step[1] : 0;
+    t->index_stride = indices->stride[0];
+    t->pair_stride = t->names_batch ? indices->stride[1] : 0;
     t->skip_slot = args->skip_slot.kind == TK_UNSET ? -1 : args->skip_slot.as.integer;
 
     t->part_count = present(&tensors[SCATTER_VALUE_VAR]) ? 2 : 1;
@@ -229,20 +231,20 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     count_traffic(p, tensors, form);
     for (scatter_part *part = t->parts; part < t->parts + t->part_count; part++) {
         const int *of = part->tensors;
-        const loop inner = nest_inner(&part->rows);
-        tk_describe_affine(
-            &part->affine, p,
+        const loop inner = loops_inner(&part->rows);
+        tk_describe_scaled_rows(
+            &part->scaled, p,
             (const view *[]){&tensors[of[0]], &tensors[of[1]], &tensors[of[2]], &tensors[of[3]]},
             form, &inner, !multiplies);
         if (form == MEASURED)
-            part->affine.rule = tk_scale_rule(var->dtype, args->top_floor, args->top_ceiling,
+            part->scaled.rule = tk_scale_rule(var->dtype, args->top_floor, args->top_ceiling,
                                               args->reciprocal_scale != 0);
     }
     weigh_common(t, &p->budget);
 
     p->key = SCATTER_KEY(var->dtype, updates->dtype, round_mode_of(args, var->dtype), multiplies) |
-             KEY_FIELD(SCATTER_SCALES_SHIFT, t->parts[0].affine.scales.dtype) |
-             KEY_FIELD(SCATTER_ZERO_POINTS_SHIFT, t->parts[0].affine.zero_points.dtype) |
+             KEY_FIELD(SCATTER_SCALES_SHIFT, t->parts[0].scaled.scales.dtype) |
+             KEY_FIELD(SCATTER_ZERO_POINTS_SHIFT, t->parts[0].scaled.zero_points.dtype) |
              KEY_FIELD(SCATTER_FORM_SHIFT, form) | KEY_FIELD(SCATTER_PAGED_SHIFT, t->paged) |
              KEY_FIELD(SCATTER_PARTS_SHIFT, t->part_count - 1);
     return TK_OK;
@@ -307,13 +309,13 @@ static const tiling_field tiling_fields[] = {
     {"slabs", OF_FIRST_PART(slabs)},
     TILING_FIELD(scatter_tiling, positions),
     {"position_rows", OF_FIRST_PART(position_rows)},
-    {"channels", OF_FIRST_PART(affine.channels)},
+    {"channels", OF_FIRST_PART(scaled.channels)},
     {"tile_rows", OF_FIRST_PART(tile_rows)},
     {"tile_channels", OF_FIRST_PART(tile_channels)},
-    {"joined_rows", OF_FIRST_PART(affine.joined)},
-    {"gathered", OF_FIRST_PART(affine.gathered)},
-    {"staged", OF_FIRST_PART(affine.staged)},
-    {"streaming", OF_FIRST_PART(affine.streaming)},
+    {"joined_rows", OF_FIRST_PART(scaled.joined)},
+    {"gathered", OF_FIRST_PART(scaled.gathered)},
+    {"staged", OF_FIRST_PART(scaled.strided)},
+    {"streaming", OF_FIRST_PART(scaled.streaming)},
 };
 
 const operator_def tk_quant_update_scatter_def = {

@@ -40,13 +40,13 @@ enum {
      KEY_FIELD(SCATTER_ROUND_SHIFT, round_mode) | KEY_FIELD(SCATTER_MULTIPLY_SHIFT, multiply))
 
 typedef struct scatter_part {
-    int tensors[NEST_TENSORS]; /* by AT_SOURCE and the rest */
+    int tensors[LOOP_TENSORS]; /* by AT_SRC and the rest */
     int64_t slabs;             /* B * pre */
     int64_t position_rows;     /* mid */
-    nest rows;                 /* of one update */
-    affine_tiling affine;
+    loops rows;                /* of one update */
+    scaled_rows_tiling scaled;
 
-    /* The tensors' steps to the next update, to the next batch of var, and along its axis. */
+    /* The tensors' strides to the next update, to the next batch of var, and along its axis. */
     loop update, batch, position;
 
     int64_t tile_rows, tile_channels;
@@ -63,7 +63,7 @@ typedef struct scatter_tiling {
     tk_dtype index_dtype;
     bool names_batch; /* indices is [B, 2] */
     bool paged;
-    int64_t index_step, pair_step;
+    int64_t index_stride, pair_stride;
     int64_t skip_slot; /* negative if there is none */
 
     /* What the splits are weighed by. */
@@ -71,9 +71,9 @@ typedef struct scatter_tiling {
     double convert_ns, hold_ns;
 
     /* The split. */
-    bool deals_positions;
+    bool assigns_positions;
     bool spans_slabs; /* a tile may */
-    bool prefetches;  /* a tile's places in var, before it is written */
+    bool prefetches;  /* a tile's destinations in var, before it is written */
 } scatter_tiling;
 
 _Static_assert(sizeof(scatter_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");

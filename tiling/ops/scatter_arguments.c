@@ -39,7 +39,7 @@ static tk_status check_attributes(const view *tensors, const tk_quant_update_sca
         return FAIL(error, TK_ERROR_ARGUMENT, "skip_slot is set, but only a paged call has slots");
     if (args->value_axis.kind != TK_UNSET && !present(&tensors[SCATTER_VALUE_VAR]))
         return FAIL(error, TK_ERROR_ARGUMENT, "value_axis is set, but there is no value_var");
-    return tk_check_top_bounds(
+    return tk_check_absmax_bounds(
         args->top_floor, args->top_ceiling,
         present(&tensors[SCATTER_SCALE_CACHE]) ? NULL : "there is no scale_cache", error);
 }

@@ -49,7 +49,7 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
                     "x has shape %s, but it needs an even last dimension, for its two halves",
                     SHAPE_OF(x));
     TRY(check_gate(args, error));
-    return tk_infer_quantiser(tensors, QUANTISER_CALL(args, columns_of(tensors)), outputs, error);
+    return tk_infer_row_quant(tensors, ROW_QUANT_CALL(args, columns_of(tensors)), outputs, error);
 }
 
 /* Halves, a tensor of its own and every other element are all just views. `second` is b's side. */
@@ -57,12 +57,12 @@ static inline operand_layout operand_at(const view *tensors, const tk_swiglu_qua
                                         bool second)
 {
     const view *x = &tensors[QUANT_X], *up = &tensors[QUANT_UP];
-    const int64_t step = last_step(x), size = dtype_bytes(x->dtype);
+    const int64_t stride = last_stride(x), size = dtype_bytes(x->dtype);
     if (args->interleaved)
-        return (operand_layout){QUANT_X, second * step, 2 * step, size};
+        return (operand_layout){QUANT_X, second * stride, 2 * stride, size};
     if (second && present(up))
-        return (operand_layout){QUANT_UP, 0, last_step(up), size};
-    return (operand_layout){QUANT_X, second * columns_of(tensors) * step, step, size};
+        return (operand_layout){QUANT_UP, 0, last_stride(up), size};
+    return (operand_layout){QUANT_X, second * columns_of(tensors) * stride, stride, size};
 }
 
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
@@ -70,11 +70,11 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     (void)error;
     const tk_swiglu_quant_args *args = raw;
     const int64_t size = dtype_bytes(tensors[QUANT_X].dtype);
-    quantiser_tiling *t = (quantiser_tiling *)p->tiling;
+    row_quant_tiling *t = (row_quant_tiling *)p->tiling;
 
     /* Contiguous pairs of a and b have stages that part them in registers. */
     const bool paired =
-        args->interleaved && !args->activate_right && last_step(&tensors[QUANT_X]) == size;
+        args->interleaved && !args->activate_right && last_stride(&tensors[QUANT_X]) == size;
     t->operands[0] = paired ? (operand_layout){QUANT_X, 0, 2 * size, 2 * size}
                             : operand_at(tensors, args, args->activate_right != 0);
     t->operands[1] =
@@ -82,7 +82,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->alpha = (float)real_or(args->alpha, 1.702);
     t->limit = (float)real_or(args->limit, 7);
     t->vector_ns = VECTOR_NS;
-    tk_describe_quantiser(p, tensors, QUANTISER_CALL(args, columns_of(tensors)));
+    tk_describe_row_quant(p, tensors, ROW_QUANT_CALL(args, columns_of(tensors)));
     p->key |= QUANT_KEY(0, 0, args->gate, paired);
     return TK_OK;
 }
@@ -91,7 +91,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 
 static const tk_tensor_info tensors[] = {
     {ARG(x, "[..., 2N]: the gate's input and the other factor"), FLOAT_DTYPES, TK_INPUT},
-    QUANTISER_TENSORS,
+    ROW_QUANT_TENSORS,
     {ARG(up, "[..., N]: the other factor, if x is [..., N] too"), FLOAT_DTYPES, TK_INPUT,
      .optional = true},
 };
@@ -100,9 +100,9 @@ static const tk_choice gates[] = {
     {"silu", TK_SILU}, {"gelu_tanh", TK_GELU_TANH}, {"clamped", TK_CLAMPED}, {0}};
 
 static const tk_attribute_info attributes[] = {
-    QUANTISER_MODES,
+    ROW_QUANT_MODES,
     {ARG(activate_right, "the gate takes the second operand"), TK_FLAG},
-    QUANTISER_SCALE_ATTRIBUTES,
+    ROW_QUANT_SCALE_ATTRIBUTES,
     {ARG(interleaved, "the two operands alternate in x"), TK_FLAG},
     {ARG(gate, "the gate's function"), TK_CHOICE, gates},
     {ARG(alpha, "the clamped gate's slope (1.702)"), TK_NUMBER},
@@ -112,7 +112,7 @@ static const tk_attribute_info attributes[] = {
 static const tk_choice pairings[] = {{"apart", 0}, {"paired", 1}, {0}};
 
 static const tk_key_field key_fields[] = {
-    QUANTISER_KEY_FIELDS,
+    ROW_QUANT_KEY_FIELDS,
     {"gate", QUANT_GATE_SHIFT, 3, gates},
     {"operands", QUANT_PAIRED_SHIFT, 1, pairings},
 };
@@ -124,7 +124,7 @@ const operator_def tk_swiglu_quant_def = {
     LIST(tensor),
     LIST(attribute),
     LIST(key_field),
-    QUANTISER_LISTS,
+    ROW_QUANT_LISTS,
     .infer = infer,
     .describe = describe,
 };

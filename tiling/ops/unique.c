@@ -62,9 +62,9 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     flatten_view(&t->input, input);
     flatten_view(&t->inverse, inverse);
     t->counts_in_place = INDEX_DTYPES >> input->dtype & 1 && !t->descending &&
-                         t->input.depth == 1 && t->input.loops[0].step[0] == t->key_bytes;
-    t->output_step = tensors[UNIQUE_OUTPUT].step[0];
-    t->counts_step = counts->step[0];
+                         t->input.depth == 1 && t->input.loop[0].stride[0] == t->key_bytes;
+    t->output_stride = tensors[UNIQUE_OUTPUT].stride[0];
+    t->counts_stride = counts->stride[0];
 
     p->footprint.bytes_written = inverse->bytes; /* the rest depends on the data */
     p->key = bases[input->dtype] | KEY_FIELD(ORDER_SHIFT, args->order) |

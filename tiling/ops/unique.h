@@ -40,12 +40,12 @@ typedef struct unique_tiling {
     bool counts_in_place; /* the input is its own keys but for a constant, so a table needs no copy
                            */
     int64_t key_bytes;
-    nest input, inverse; /* of single elements */
-    int64_t output_step, counts_step;
+    loops input, inverse; /* of single elements */
+    int64_t output_stride, counts_stride;
 
     int64_t table_slots;  /* the widest range of keys that is counted directly */
     int64_t hash_entries; /* the most distinct values that a block's dictionary takes */
-    int64_t buckets;      /* that a sort tries to deal the keys into; or 0 */
+    int64_t buckets;      /* that a sort tries to distribute the keys into; or 0 */
     int64_t bin_bits;     /* the top bits of a key that choose its bucket */
     int64_t bucket_capacity;
 

@@ -63,7 +63,7 @@ static inline __attribute__((always_inline)) tk_status take_tensor(arguments *a,
         v->dtype = TK_NO_DTYPE; /* in parts, or compilers call on a slow string instruction */
         v->rank = 0;
         v->elements = v->bytes = 0;
-        memset(v->step, 0, sizeof v->step);
+        memset(v->stride, 0, sizeof v->stride);
         return TK_OK;
     }
     if (!view_plain_tensor(v, &f->extents[i], tensor, info->dtypes))

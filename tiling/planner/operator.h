@@ -9,7 +9,7 @@
 enum { MAX_TILING_BYTES = 1792 };
 
 /* A strided run reaches a stage through a contiguous tile of this size, on the stack. */
-enum { STAGING_BYTES = 2048 };
+enum { COPY_TILE_BYTES = 2048 };
 
 /* The machine that a plan is made for, and the caller's wishes, with all defaults filled in. */
 typedef struct budget {
@@ -40,7 +40,7 @@ typedef struct estimate {
     const char *reason; /* ends "... because": what suits it, counts against it or rules it out */
     bool refused;
     int phases;
-    int64_t units;      /* that it can deal to blocks */
+    int64_t units;      /* that it can assign to blocks */
     double nanoseconds; /* for all of them on one core */
 } estimate;
 
@@ -84,7 +84,7 @@ _Static_assert(sizeof(plan) <= sizeof(tk_plan), "a plan must fit in its public s
 /* One strategy for cutting a call into blocks and tiles. */
 typedef struct split {
     tk_split_info info;
-    const char *units; /* what it deals to blocks */
+    const char *units; /* what it assigns to blocks */
     estimate (*estimate)(const plan *p);
     void (*fill)(plan *p); /* optional: completes the tiling struct, given blocks and workers */
 } split;

@@ -72,7 +72,7 @@ static bool follow_tuning(plan *p, verdict *v)
     const tuning *t = p->budget.tuning;
     if (!t)
         return false;
-    const situation s = situation_of(p);
+    const tuning_key s = tuning_key_of(p);
     const int found = find_entry(t, &s);
     if (found == t->count || tk_weigh_split(p, t->entries[found].split).estimate.refused)
         return false;

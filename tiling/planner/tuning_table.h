@@ -8,16 +8,17 @@
 
 enum { MAX_TUNING_ENTRIES = 2048, ISA_NAME_BYTES = 16 };
 
-/* What an entry is for. It has no padding, and unused bytes are zero, so it compares as memory. */
-typedef struct situation {
-    uint64_t key; /* with the operator's number, and without a split */
+/* The calls that an entry is for. It has no padding, and unused bytes are zero, so it compares as
+ * memory. */
+typedef struct tuning_key {
+    uint64_t call_key; /* with the operator's number, and without a split */
     shape_class shape;
     char isa[ISA_NAME_BYTES];
     int64_t threads;
-} situation;
+} tuning_key;
 
 typedef struct tuning_entry {
-    situation situation;
+    tuning_key key;
     int split, blocks;
     int64_t tile_bytes;
 } tuning_entry;
@@ -28,9 +29,9 @@ typedef struct tuning {
     tuning_entry entries[MAX_TUNING_ENTRIES];
 } tuning;
 
-static inline situation situation_of(const plan *p)
+static inline tuning_key tuning_key_of(const plan *p)
 {
-    situation s = {
+    tuning_key s = {
         p->key & ~KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15), {{1}}, .threads = p->budget.threads};
     for (int d = 0; d < p->rank; d++)
         s.shape.bits[d] = class_of_length(p->shape[d]);
@@ -39,11 +40,11 @@ static inline situation situation_of(const plan *p)
 }
 
 /* The entry's index, or the count if there is none. */
-static inline int find_entry(const tuning *t, const situation *s)
+static inline int find_entry(const tuning *t, const tuning_key *s)
 {
     int i = 0;
-    while (i < t->count && (t->entries[i].situation.key != s->key ||
-                            memcmp(&t->entries[i].situation, s, sizeof *s) != 0))
+    while (i < t->count && (t->entries[i].key.call_key != s->call_key ||
+                            memcmp(&t->entries[i].key, s, sizeof *s) != 0))
         i++;
     return i;
 }

@@ -42,7 +42,7 @@ static bool holds_own_scales(tk_dtype y)
 }
 
 /* A setting that the call would ignore is an error. */
-static tk_status check_mode(tk_dtype y, const quantiser_call *call, tk_error *error)
+static tk_status check_mode(tk_dtype y, const row_quant_call *call, tk_error *error)
 {
     const char *mode = tk_quant_modes[call->quant_mode].name;
     const bool dynamic = call->quant_mode == TK_DYNAMIC,
@@ -62,14 +62,14 @@ static tk_status check_mode(tk_dtype y, const quantiser_call *call, tk_error *er
     if (asymmetric && call->top_ceiling.kind != TK_UNSET)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "top_ceiling is set, but asymmetric mode has only a floor");
-    return tk_check_top_bounds(call->top_floor, call->top_ceiling,
-                               holds_own_scales(y)             ? "ggml's blocks have no bounds"
-                               : call->quant_mode == TK_STATIC ? "static mode finds no scale"
-                                                               : NULL,
-                               error);
+    return tk_check_absmax_bounds(call->top_floor, call->top_ceiling,
+                                  holds_own_scales(y)             ? "ggml's blocks have no bounds"
+                                  : call->quant_mode == TK_STATIC ? "static mode finds no scale"
+                                                                  : NULL,
+                                  error);
 }
 
-tk_status tk_infer_quantiser(const view *tensors, const quantiser_call *call, demand *outputs,
+tk_status tk_infer_row_quant(const view *tensors, const row_quant_call *call, demand *outputs,
                              tk_error *error)
 {
     const view *x = &tensors[QUANT_X], *list = &tensors[QUANT_GROUPS];
@@ -112,12 +112,12 @@ static inline factor_layout layout_of(const view *tensors, int which, factor_for
     const view *v = &tensors[which];
     return (factor_layout){
         .given = present(v),
-        .group_step = present(&tensors[QUANT_GROUPS]) ? v->step[0] : 0,
-        .column_step = form == FACTORS_CHANNEL ? last_step(v) : 4,
+        .group_stride = present(&tensors[QUANT_GROUPS]) ? v->stride[0] : 0,
+        .column_stride = form == FACTORS_CHANNEL ? last_stride(v) : 4,
     };
 }
 
-static uint64_t key_of(const quantiser_tiling *t, tk_dtype x, int block_size)
+static uint64_t key_of(const row_quant_tiling *t, tk_dtype x, int block_size)
 {
     const int source = x == TK_F16    ? QUANT_FROM_F16
                        : x == TK_BF16 ? QUANT_FROM_BF16
@@ -128,11 +128,11 @@ static uint64_t key_of(const quantiser_tiling *t, tk_dtype x, int block_size)
     const int span = t->mode == TK_ASYMMETRIC ? SPAN_ASYMMETRIC_ROW
                      : block_size == 128      ? SPAN_128
                                               : block_size / 32;
-    return QUANT_KEY(source, mode, 0, 0) | KEY_FIELD(QUANT_Y_SHIFT, t->target) |
+    return QUANT_KEY(source, mode, 0, 0) | KEY_FIELD(QUANT_Y_SHIFT, t->out_dtype) |
            KEY_FIELD(QUANT_FACTORS_SHIFT, t->factors) | KEY_FIELD(QUANT_SPAN_SHIFT, span);
 }
 
-static void describe_factors(quantiser_tiling *t, const view *tensors, const quantiser_call *call)
+static void describe_factors(row_quant_tiling *t, const view *tensors, const row_quant_call *call)
 {
     const view *list = &tensors[QUANT_GROUPS];
     const factor_form smooth = form_of(tensors, QUANT_SMOOTH, t->columns),
@@ -142,35 +142,35 @@ static void describe_factors(quantiser_tiling *t, const view *tensors, const qua
     t->smooth = layout_of(tensors, QUANT_SMOOTH, smooth);
     t->offsets = layout_of(tensors, QUANT_OFFSETS, offsets);
     t->groups = (group_layout){list->dtype, call->group_list_type == TK_COUNT, groups_in(tensors),
-                               list->step[0]};
+                               list->stride[0]};
 }
 
-void tk_describe_quantiser(plan *p, const view *tensors, const quantiser_call *call)
+void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *call)
 {
-    quantiser_tiling *t = (quantiser_tiling *)p->tiling;
+    row_quant_tiling *t = (row_quant_tiling *)p->tiling;
     const view *a = &tensors[t->operands[0].tensor], *b = &tensors[t->operands[1].tensor];
     const view *y = &tensors[QUANT_Y], *scale = &tensors[QUANT_SCALE];
     t->columns = call->columns;
     t->mode = (tk_quant_mode)call->quant_mode;
-    t->target = y->dtype;
+    t->out_dtype = y->dtype;
     t->rule =
         tk_scale_rule(y->dtype, call->top_floor, call->top_ceiling, call->scale_is_multiplier != 0);
     t->block_size = holds_own_scales(y->dtype) ? dtype_table[y->dtype].elements : call->block_size;
-    t->y_step = dtype_table[y->dtype].elements > 1 ? 1 : last_step(y);
-    t->scale_step = call->block_size ? last_step(scale) : 0;
+    t->y_stride = dtype_table[y->dtype].elements > 1 ? 1 : last_stride(y);
+    t->scale_stride = call->block_size ? last_stride(scale) : 0;
     describe_factors(t, tensors, call);
 
-    nest_clear(&t->rows);
+    loops_clear(&t->rows);
     for (int d = 0; d < y->rank - 1; d++)
-        nest_add(&t->rows,
-                 (loop){y->shape[d], {a->step[d], b->step[d], y->step[d], scale->step[d]}});
+        loops_add(&t->rows, (loop){y->shape[d],
+                                   {a->stride[d], b->stride[d], y->stride[d], scale->stride[d]}});
     flatten_view(&t->zero_points, &tensors[QUANT_ZERO_POINT]);
     p->rows = t->rows.count;
 
-    const bool contiguous = t->operands[0].step == t->operands[0].size &&
-                            t->operands[1].step == t->operands[1].size && t->y_step == 1 &&
-                            t->smooth.column_step == 4 && t->offsets.column_step == 4;
-    t->tile_columns = !contiguous      ? STAGING_BYTES / 4
+    const bool contiguous = t->operands[0].stride == t->operands[0].size &&
+                            t->operands[1].stride == t->operands[1].size && t->y_stride == 1 &&
+                            t->smooth.column_stride == 4 && t->offsets.column_stride == 4;
+    t->tile_columns = !contiguous      ? COPY_TILE_BYTES / 4
                       : scales_rows(t) ? t->columns
                                        : T_TILE_COLUMNS;
     t->strip_columns = max64(CACHE_LINE, t->block_size);
@@ -187,7 +187,7 @@ void tk_describe_quantiser(plan *p, const view *tensors, const quantiser_call *c
 
 static double work_nanoseconds(const plan *p)
 {
-    const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
+    const row_quant_tiling *t = (const row_quant_tiling *)p->tiling;
     const double vectors = 4.0 * (double)t->columns / p->budget.vector_bytes;
     return (double)t->rows.count * (vectors * t->vector_ns + ROW_NS);
 }
@@ -206,7 +206,7 @@ static estimate estimate_rows(const plan *p)
 
 static void fill_rows(plan *p)
 {
-    const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
+    const row_quant_tiling *t = (const row_quant_tiling *)p->tiling;
     reserve(p, p->rows > 0 ? p->workers : 0, t->t_row_bytes);
 }
 
@@ -215,7 +215,7 @@ static void fill_rows(plan *p)
  */
 static estimate estimate_columns(const plan *p)
 {
-    const quantiser_tiling *t = (const quantiser_tiling *)p->tiling;
+    const row_quant_tiling *t = (const row_quant_tiling *)p->tiling;
     const bool reads_twice = scales_rows(t) && p->rows > p->budget.threads;
     return (estimate){
         .reason = reads_twice ? "threads share each row, but must compute it twice"
@@ -229,7 +229,7 @@ static estimate estimate_columns(const plan *p)
 
 static void fill_columns(plan *p)
 {
-    quantiser_tiling *t = (quantiser_tiling *)p->tiling;
+    row_quant_tiling *t = (row_quant_tiling *)p->tiling;
     if (!scales_rows(t))
         return;
     fill_rows(p);
@@ -239,7 +239,7 @@ static void fill_columns(plan *p)
     t->seen_offset = reserve(p, p->blocks, t->seen_block_bytes);
 }
 
-const split tk_quantiser_splits[] = {
+const split tk_row_quant_splits[] = {
     [QUANT_ROWS] = {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows},
     [QUANT_COLUMNS] = {{"columns", "blocks share each row, for a few long rows"},
                        "strips of columns",
@@ -253,7 +253,7 @@ const tk_choice tk_quant_modes[] = {
     {"dynamic", TK_DYNAMIC}, {"static", TK_STATIC}, {"asymmetric", TK_ASYMMETRIC}, {0}};
 const tk_choice tk_group_list_types[] = {{"cumsum", TK_CUMSUM}, {"count", TK_COUNT}, {0}};
 
-const tk_choice tk_quantiser_bases[] = {
+const tk_choice tk_row_quant_bases[] = {
     {"f16 static per tensor", 104},
     {"f16 static per channel", 105},
     {"f16 dynamic", 106},
@@ -265,7 +265,7 @@ const tk_choice tk_quantiser_bases[] = {
     {"f32 dynamic", 306},
     {0},
 };
-const tk_choice tk_quantiser_targets[] = {
+const tk_choice tk_row_quant_out_dtypes[] = {
     {"int8", TK_INT8}, {"int4", TK_INT4}, {"uint8", TK_UINT8}, {"e4m3fn", TK_E4M3FN},
     {"e5m2", TK_E5M2}, {"q8_0", TK_Q8_0}, {"q8_K", TK_Q8_K},   {0}};
 const tk_choice tk_factor_forms[] = {
@@ -277,14 +277,14 @@ const tk_choice tk_scale_spans[] = {{"row", SPAN_ROW},
                                     {"asymmetric row", SPAN_ASYMMETRIC_ROW},
                                     {0}};
 
-const tiling_field tk_quantiser_tiling_fields[] = {
-    {"rows", offsetof(quantiser_tiling, rows.count)},
-    TILING_FIELD(quantiser_tiling, columns),
-    TILING_FIELD(quantiser_tiling, tile_columns),
-    {"groups", offsetof(quantiser_tiling, groups.count)},
-    TILING_FIELD(quantiser_tiling, t_row_bytes),
-    TILING_FIELD(quantiser_tiling, keeps_t),
-    TILING_FIELD(quantiser_tiling, streaming),
-    TILING_FIELD(quantiser_tiling, strip_columns),
-    TILING_FIELD(quantiser_tiling, block_size),
+const tiling_field tk_row_quant_tiling_fields[] = {
+    {"rows", offsetof(row_quant_tiling, rows.count)},
+    TILING_FIELD(row_quant_tiling, columns),
+    TILING_FIELD(row_quant_tiling, tile_columns),
+    {"groups", offsetof(row_quant_tiling, groups.count)},
+    TILING_FIELD(row_quant_tiling, t_row_bytes),
+    TILING_FIELD(row_quant_tiling, keeps_t),
+    TILING_FIELD(row_quant_tiling, streaming),
+    TILING_FIELD(row_quant_tiling, strip_columns),
+    TILING_FIELD(row_quant_tiling, block_size),
 };

@@ -55,27 +55,27 @@ enum { T_TILE_COLUMNS = 1024 };
 /* Where a or b has its values, in bytes from the start of a row. */
 typedef struct operand_layout {
     int tensor;
-    int64_t offset, step;
+    int64_t offset, stride;
     int64_t size; /* of what a stage reads for one column; 0 if it reads nothing */
 } operand_layout;
 
 /* Where smooth_scales or offsets has its values, in bytes. */
 typedef struct factor_layout {
     bool given;
-    int64_t group_step, column_step;
+    int64_t group_stride, column_stride;
 } factor_layout;
 
 typedef struct group_layout {
     tk_dtype dtype; /* TK_NO_DTYPE: one group has every row */
     bool are_counts;
-    int64_t count, step;
+    int64_t count, stride;
 } group_layout;
 
-/* The tensors that the nest of rows walks. */
+/* The tensors that the loops over rows walk. */
 enum { QUANT_AT_A, QUANT_AT_B, QUANT_AT_Y, QUANT_AT_SCALE };
 
-typedef struct quantiser_tiling {
-    nest rows, zero_points;
+typedef struct row_quant_tiling {
+    loops rows, zero_points;
     int64_t columns;
     int64_t tile_columns;
     int64_t strip_columns; /* blocks share a row in strips of this many */
@@ -89,10 +89,10 @@ typedef struct quantiser_tiling {
     group_layout groups;
 
     tk_quant_mode mode;
-    tk_dtype target;
+    tk_dtype out_dtype;
     scale_rule rule;
-    int64_t block_size;         /* 0 unless scales are for parts of a row */
-    int64_t y_step, scale_step; /* along a row */
+    int64_t block_size;             /* 0 unless scales are for parts of a row */
+    int64_t y_stride, scale_stride; /* along a row */
     int64_t streaming;
 
     /* The workspace, if a scale is for a whole row: rows of t; then, if blocks share rows, the
@@ -100,11 +100,11 @@ typedef struct quantiser_tiling {
     int64_t t_row_bytes;
     int64_t keeps_t; /* each row has a t of its own, which lasts into the second phase */
     int64_t seen_offset, seen_block_bytes, seen_row_bytes;
-} quantiser_tiling;
+} row_quant_tiling;
 
-_Static_assert(sizeof(quantiser_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");
+_Static_assert(sizeof(row_quant_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");
 
-static inline bool scales_rows(const quantiser_tiling *t)
+static inline bool scales_rows(const row_quant_tiling *t)
 {
     return t->mode != TK_STATIC && t->block_size == 0;
 }
@@ -112,64 +112,64 @@ static inline bool scales_rows(const quantiser_tiling *t)
 /* ---- For the two operators ---- */
 
 /* The attributes that both have, and the columns of y. */
-typedef struct quantiser_call {
+typedef struct row_quant_call {
     int32_t quant_mode, group_list_type, scale_is_multiplier, block_size;
     tk_scalar top_floor, top_ceiling;
     int64_t columns;
-} quantiser_call;
+} row_quant_call;
 
-#define QUANTISER_CALL(args, columns)                                                            \
-    (&(const quantiser_call){(args)->quant_mode, (args)->group_list_type,                        \
+#define ROW_QUANT_CALL(args, columns)                                                            \
+    (&(const row_quant_call){(args)->quant_mode, (args)->group_list_type,                        \
                              (args)->scale_is_multiplier, (args)->block_size, (args)->top_floor, \
                              (args)->top_ceiling, columns})
 
 /* x has been checked to have a last dimension. */
-tk_status tk_infer_quantiser(const view *tensors, const quantiser_call *call, demand *outputs,
+tk_status tk_infer_row_quant(const view *tensors, const row_quant_call *call, demand *outputs,
                              tk_error *error);
 
 /* The tiling struct has its operands and vector_ns already. */
-void tk_describe_quantiser(plan *p, const view *tensors, const quantiser_call *call);
+void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *call);
 
-#define QUANTISER_DTYPES \
+#define ROW_QUANT_DTYPES \
     (DTYPE(INT8) | DTYPE(UINT8) | DTYPE(INT4) | DTYPE(E4M3FN) | DTYPE(E5M2) | GGML_DTYPES)
 
 enum { QUANT_TILING_FIELDS = 9 };
-extern const split tk_quantiser_splits[QUANT_SPLITS];
-extern const tiling_field tk_quantiser_tiling_fields[QUANT_TILING_FIELDS];
-extern const tk_choice tk_quant_modes[], tk_group_list_types[], tk_quantiser_bases[],
-    tk_quantiser_targets[], tk_factor_forms[], tk_scale_spans[];
+extern const split tk_row_quant_splits[QUANT_SPLITS];
+extern const tiling_field tk_row_quant_tiling_fields[QUANT_TILING_FIELDS];
+extern const tk_choice tk_quant_modes[], tk_group_list_types[], tk_row_quant_bases[],
+    tk_row_quant_out_dtypes[], tk_factor_forms[], tk_scale_spans[];
 
 /* Their shares of the descriptors. ARG is the operator's own. */
 // clang-format off
-#define QUANTISER_TENSORS \
+#define ROW_QUANT_TENSORS \
     {ARG(smooth_scales, "[G, N] or [G]"), DTYPE(F32), TK_INPUT, .optional = true}, \
     {ARG(offsets, "[G, N] or [G], in static mode"), DTYPE(F32), TK_INPUT, .optional = true}, \
     {ARG(group_index, "[G]: the rows of each group"), INDEX_DTYPES, TK_INPUT, .optional = true}, \
-    {ARG(y, "[..., N]"), QUANTISER_DTYPES, TK_OUTPUT}, \
+    {ARG(y, "[..., N]"), ROW_QUANT_DTYPES, TK_OUTPUT}, \
     {ARG(scale, "[...] or [..., blocks]; not in static mode, nor for q8_0 or q8_K"), DTYPE(F32), \
      TK_OUTPUT, .optional = true}, \
     {ARG(zero_point, "[...], in asymmetric mode"), DTYPE(INT32), TK_OUTPUT, .optional = true}
 
-#define QUANTISER_MODES \
+#define ROW_QUANT_MODES \
     {ARG(quant_mode, "how the scale is found"), TK_CHOICE, tk_quant_modes}, \
     {ARG(group_list_type, "running totals, or rows per group"), TK_CHOICE, tk_group_list_types}
 
-#define QUANTISER_SCALE_ATTRIBUTES \
+#define ROW_QUANT_SCALE_ATTRIBUTES \
     {ARG(scale_is_multiplier, "scale holds Q / top, not top / Q"), TK_FLAG}, \
     {ARG(block_size, "the columns that share a dynamic scale"), TK_CHOICE, tk_block_size_choices}, \
     {ARG(top_floor, "the least that the largest magnitude counts as (1e-8)"), TK_NUMBER}, \
     {ARG(top_ceiling, "the most that it counts as"), TK_NUMBER}
 
-#define QUANTISER_KEY_FIELDS \
-    {"base", 0, 16, tk_quantiser_bases}, \
-    {"y", QUANT_Y_SHIFT, 6, tk_quantiser_targets}, \
+#define ROW_QUANT_KEY_FIELDS \
+    {"base", 0, 16, tk_row_quant_bases}, \
+    {"y", QUANT_Y_SHIFT, 6, tk_row_quant_out_dtypes}, \
     {"factors", QUANT_FACTORS_SHIFT, 2, tk_factor_forms}, \
     {"span", QUANT_SPAN_SHIFT, 3, tk_scale_spans}
 
-#define QUANTISER_LISTS \
+#define ROW_QUANT_LISTS \
     .shape_tensor = QUANT_Y, \
-    .splits = tk_quantiser_splits, .split_count = QUANT_SPLITS, \
-    .tiling_fields = tk_quantiser_tiling_fields, .tiling_field_count = QUANT_TILING_FIELDS
+    .splits = tk_row_quant_splits, .split_count = QUANT_SPLITS, \
+    .tiling_fields = tk_row_quant_tiling_fields, .tiling_field_count = QUANT_TILING_FIELDS
 // clang-format on
 
 #endif

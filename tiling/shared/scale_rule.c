@@ -6,7 +6,7 @@
 #include "tiling/base/error.h"
 
 #define DEFAULT_FLOOR 1e-8
-#define LEAST_FLOOR 1e-30 /* so that Q / top is finite for every Q */
+#define LEAST_FLOOR 1e-30 /* so that Q / absmax is finite for every Q */
 
 const tk_choice tk_block_size_choices[] = {{"none", 0}, {"32", 32}, {"64", 64}, {"128", 128}, {0}};
 
@@ -20,8 +20,8 @@ tk_status tk_check_number(tk_scalar number, const char *name, double least, doub
                 least, most);
 }
 
-tk_status tk_check_top_bounds(tk_scalar floor, tk_scalar ceiling, const char *unused,
-                              tk_error *error)
+tk_status tk_check_absmax_bounds(tk_scalar floor, tk_scalar ceiling, const char *unused,
+                                 tk_error *error)
 {
     if (floor.kind == TK_UNSET && ceiling.kind == TK_UNSET)
         return TK_OK;
@@ -32,9 +32,9 @@ tk_status tk_check_top_bounds(tk_scalar floor, tk_scalar ceiling, const char *un
     return tk_check_number(ceiling, "top_ceiling", real_or(floor, DEFAULT_FLOOR), INFINITY, error);
 }
 
-static float largest_of(tk_dtype target)
+static float largest_of(tk_dtype out_dtype)
 {
-    switch (target) {
+    switch (out_dtype) {
     case TK_INT4:
         return 7;
     case TK_E4M3FN:
@@ -48,9 +48,9 @@ static float largest_of(tk_dtype target)
     }
 }
 
-scale_rule tk_scale_rule(tk_dtype target, tk_scalar floor, tk_scalar ceiling,
+scale_rule tk_scale_rule(tk_dtype out_dtype, tk_scalar floor, tk_scalar ceiling,
                          bool stores_multiplier)
 {
-    return (scale_rule){largest_of(target), (float)real_or(floor, DEFAULT_FLOOR),
+    return (scale_rule){largest_of(out_dtype), (float)real_or(floor, DEFAULT_FLOOR),
                         (float)real_or(ceiling, INFINITY), stores_multiplier};
 }

@@ -1,4 +1,4 @@
-/* How a dynamic scale follows from the largest magnitude under it, the top. */
+/* How a dynamic scale follows from the largest magnitude under it, the absmax. */
 #ifndef TILING_SHARED_SCALE_RULE_H
 #define TILING_SHARED_SCALE_RULE_H
 
@@ -7,9 +7,9 @@
 #include "tilekey/descriptor.h"
 
 typedef struct scale_rule {
-    float largest; /* Q: what the top is scaled to */
+    float largest; /* Q: what the absmax is scaled to */
     float floor, ceiling;
-    bool stores_multiplier; /* Q / top, and not top / Q */
+    bool stores_multiplier; /* Q / absmax, and not absmax / Q */
 } scale_rule;
 
 static inline double real_or(tk_scalar number, double unset)
@@ -24,10 +24,10 @@ tk_status tk_check_number(tk_scalar number, const char *name, double least, doub
                           tk_error *error);
 
 /* `unused` says why the call takes neither, or is NULL if it does. */
-tk_status tk_check_top_bounds(tk_scalar floor, tk_scalar ceiling, const char *unused,
-                              tk_error *error);
+tk_status tk_check_absmax_bounds(tk_scalar floor, tk_scalar ceiling, const char *unused,
+                                 tk_error *error);
 
-scale_rule tk_scale_rule(tk_dtype target, tk_scalar floor, tk_scalar ceiling,
+scale_rule tk_scale_rule(tk_dtype out_dtype, tk_scalar floor, tk_scalar ceiling,
                          bool stores_multiplier);
 
 /* The columns that may share a scale; 0 is the whole row. */

@@ -19,7 +19,7 @@ tk_status tk_check_channel_values(const view *values, const char *name, int64_t 
                     name, SHAPE_OF(values), channels);
     if (values->rank <= 1 || values->elements == 0)
         return TK_OK;
-    nest flat;
+    loops flat;
     flatten_view(&flat, values);
     if (flat.depth > 1)
         return FAIL(error, TK_ERROR_SHAPE,
@@ -40,17 +40,17 @@ tk_status tk_check_row_values(const view *values, const char *name, int rank, co
     return TK_OK;
 }
 
-static channel_values values_of(const view *v, affine_form form)
+static channel_values values_of(const view *v, scale_form form)
 {
-    int64_t step = 0;
+    int64_t stride = 0;
     for (int d = 0; form == PER_CHANNEL && d < v->rank; d++)
         if (v->shape[d] > 1)
-            step = v->step[d];
-    return (channel_values){v->dtype, step};
+            stride = v->stride[d];
+    return (channel_values){v->dtype, stride};
 }
 
 /* Measured in cache with AVX2: a vector to or from int8; what an 8-bit float and a division add to
- * that; starting a row; and an element and a row that are gathered or staged. */
+ * that; starting a row; and an element and a row that are gathered or strided. */
 #define VECTOR_NS 0.7
 #define FLOAT8_NS 1.0
 #define DIVISION_NS 0.4
@@ -70,48 +70,48 @@ static int64_t rows_to_join(int64_t channels, int64_t rows)
     return max64(1, min64(rows, min64(wanted, HELD_CHANNELS / channels)));
 }
 
-void tk_describe_affine(affine_tiling *a, const plan *p, const view *const tensors[NEST_TENSORS],
-                        affine_form form, const loop *rows, bool divides)
+void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
+                             const view *const tensors[LOOP_TENSORS], scale_form form,
+                             const loop *rows, bool divides)
 {
-    const view *source = tensors[AT_SOURCE], *target = tensors[AT_TARGET];
-    a->channels = last_length(source);
-    a->source_bytes = dtype_bytes(source->dtype);
-    a->target_bytes = dtype_bytes(target->dtype);
-    a->source_step = last_step(source);
-    a->target_step = last_step(target);
+    const view *src = tensors[AT_SRC], *dst = tensors[AT_DST];
+    a->channels = last_length(src);
+    a->src_bytes = dtype_bytes(src->dtype);
+    a->dst_bytes = dtype_bytes(dst->dtype);
+    a->src_stride = last_stride(src);
+    a->dst_stride = last_stride(dst);
     a->form = form;
     a->scales = values_of(tensors[AT_SCALES], form);
     a->zero_points = values_of(tensors[AT_ZERO_POINTS], form);
-    a->vector_ns = VECTOR_NS +
-                   (source->dtype == TK_INT8 || target->dtype == TK_INT8 ? 0 : FLOAT8_NS) +
+    a->vector_ns = VECTOR_NS + (src->dtype == TK_INT8 || dst->dtype == TK_INT8 ? 0 : FLOAT8_NS) +
                    (divides || form == MEASURED ? DIVISION_NS : 0);
 
     const int64_t step = p->budget.vector_bytes; /* as many elements as a vector has bytes */
-    const bool strided = a->source_step != a->source_bytes || a->target_step != a->target_bytes;
-    const bool adjacent = rows->step[AT_SOURCE] == a->channels * a->source_bytes &&
-                          rows->step[AT_TARGET] == a->channels * a->target_bytes;
+    const bool strided = a->src_stride != a->src_bytes || a->dst_stride != a->dst_bytes;
+    const bool adjacent = rows->stride[AT_SRC] == a->channels * a->src_bytes &&
+                          rows->stride[AT_DST] == a->channels * a->dst_bytes;
     const bool joins = form == PER_CHANNEL && !strided && adjacent && a->channels > 0 &&
                        ((a->channels & (step - 1)) != 0 || rows->count >= MANY_ROWS);
     a->joined = joins ? rows_to_join(a->channels, rows->count) : 1;
     a->gathered = form == PER_CHANNEL && a->channels * a->joined < step;
-    a->staged = strided && !a->gathered;
-    a->streaming = !a->gathered && !a->staged && streaming_pays(p);
+    a->strided = strided && !a->gathered;
+    a->streaming = !a->gathered && !a->strided && streaming_pays(p);
 }
 
-double tk_affine_nanoseconds(const affine_tiling *a, const budget *b, int64_t rows)
+double tk_scaled_rows_nanoseconds(const scaled_rows_tiling *a, const budget *b, int64_t rows)
 {
     const double channels = (double)a->channels;
     return (double)rows *
-           (a->gathered || a->staged
+           (a->gathered || a->strided
                 ? channels * GATHERED_ELEMENT_NS + GATHERED_ROW_NS
                 : channels * 4 / b->vector_bytes * a->vector_ns + ROW_NS / (double)a->joined);
 }
 
 /* Factors that are contiguous f32 already are only read. */
-double tk_hold_nanoseconds(const affine_tiling *a, const budget *b)
+double tk_hold_nanoseconds(const scaled_rows_tiling *a, const budget *b)
 {
     if (a->form != PER_CHANNEL)
         return 0;
-    const bool ready = a->scales.dtype == TK_F32 && a->scales.step == 4 && !a->zero_points.dtype;
+    const bool ready = a->scales.dtype == TK_F32 && a->scales.stride == 4 && !a->zero_points.dtype;
     return (ready ? 0.25 : 1.0) * VECTOR_NS * 4 / b->vector_bytes;
 }

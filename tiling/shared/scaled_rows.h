@@ -17,33 +17,33 @@ enum { HELD_CHANNELS = 2048, HELD_BYTES_PER_CHANNEL = 8 };
 /* The widest target's step. A range of channels is a multiple of it. */
 enum { CHANNEL_GRAIN = 64 };
 
-/* The tensors that a nest of rows walks. */
-enum { AT_SOURCE, AT_TARGET, AT_SCALES, AT_ZERO_POINTS };
+/* The tensors that the loops over rows walk. */
+enum { AT_SRC, AT_DST, AT_SCALES, AT_ZERO_POINTS };
 
 /* A measured scale is found from its row, and then written to the tensor of scales. */
-typedef enum affine_form { PER_CHANNEL, PER_ROW, MEASURED } affine_form;
+typedef enum scale_form { PER_CHANNEL, PER_ROW, MEASURED } scale_form;
 
 typedef struct channel_values {
     tk_dtype dtype; /* TK_NO_DTYPE if there are none */
-    int64_t step;   /* between channels, in bytes; 0 if one value serves them all */
+    int64_t stride; /* between channels, in bytes; 0 if one value serves them all */
 } channel_values;
 
-typedef struct affine_tiling {
+typedef struct scaled_rows_tiling {
     int64_t channels;
-    int64_t source_bytes, target_bytes; /* of an element */
-    int64_t source_step, target_step;   /* between channels */
-    affine_form form;
+    int64_t src_bytes, dst_bytes;   /* of an element */
+    int64_t src_stride, dst_stride; /* between channels */
+    scale_form form;
     channel_values scales, zero_points;
     scale_rule rule; /* if they are measured */
 
     /* How rows reach the stage. Narrow rows that follow each other in memory go `joined` at a time,
      * as one long row under repeated factors. Other narrow rows are `gathered` end to end in a
-     * tile. Strided ones are `staged` through a tile, some at a time. */
-    int64_t joined, gathered, staged;
+     * tile. `strided` ones are copied through a tile, some at a time. */
+    int64_t joined, gathered, strided;
     int64_t streaming;
 
     double vector_ns; /* to convert one */
-} affine_tiling;
+} scaled_rows_tiling;
 
 /* `values` may be absent. */
 tk_status tk_check_channel_values(const view *values, const char *name, int64_t channels,
@@ -53,20 +53,21 @@ tk_status tk_check_channel_values(const view *values, const char *name, int64_t 
 tk_status tk_check_row_values(const view *values, const char *name, int rank, const int64_t *shape,
                               const char *spans, tk_error *error);
 
-/* The step of such values along dimension d of that shape. */
-static inline int64_t broadcast_step(const view *values, int rank, int d)
+/* The stride of such values along dimension d of that shape. */
+static inline int64_t broadcast_stride(const view *values, int rank, int d)
 {
     const int own = d - (rank - values->rank);
-    return own >= 0 && values->shape[own] > 1 ? values->step[own] : 0;
+    return own >= 0 && values->shape[own] > 1 ? values->stride[own] : 0;
 }
 
-/* `tensors` go by AT_SOURCE and the rest, and `rows` is the innermost loop over rows. */
-void tk_describe_affine(affine_tiling *a, const plan *p, const view *const tensors[NEST_TENSORS],
-                        affine_form form, const loop *rows, bool divides);
+/* `tensors` go by AT_SRC and the rest, and `rows` is the innermost loop over rows. */
+void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
+                             const view *const tensors[LOOP_TENSORS], scale_form form,
+                             const loop *rows, bool divides);
 
 /* The time to convert these rows with their factors at hand, and to bring one channel's to hand. */
-double tk_affine_nanoseconds(const affine_tiling *a, const budget *b, int64_t rows);
-double tk_hold_nanoseconds(const affine_tiling *a, const budget *b);
+double tk_scaled_rows_nanoseconds(const scaled_rows_tiling *a, const budget *b, int64_t rows);
+double tk_hold_nanoseconds(const scaled_rows_tiling *a, const budget *b);
 
 extern const tk_choice tk_cache_choices[], tk_float_choices[], tk_scale_choices[],
     tk_zero_point_choices[];

@@ -11,8 +11,8 @@
 /* A block's progress through the rows. It is large, so it takes no initialiser. */
 typedef struct walk {
     const call *call;
-    const quantiser_tiling *tiling;
-    const quantiser_stages *stages;
+    const row_quant_tiling *tiling;
+    const row_quant_stages *stages;
     const writer *writer;
     range columns;
     int64_t row;
@@ -21,7 +21,7 @@ typedef struct walk {
 
     _Alignas(CACHE_LINE) float one_smooth[WIDEST_STEP], one_offset[WIDEST_STEP];
     _Alignas(CACHE_LINE) float t[T_TILE_COLUMNS], scales[T_TILE_COLUMNS / 32 + WIDEST_STEP];
-    staging operands[2], smooth, offsets, y;
+    copy_tile operands[2], smooth, offsets, y;
 } walk;
 
 /* ---- Factors ---- */
@@ -37,13 +37,13 @@ static const char *group_factors(const walk *w, int which, const factor_layout *
 {
     if (!layout->given || w->group.group == w->tiling->groups.count)
         return NULL;
-    return w->call->buffers[which] + w->group.group * layout->group_step;
+    return w->call->buffers[which] + w->group.group * layout->group_stride;
 }
 
 /* Multiplying by 1 and adding -0 change nothing, not even the sign of a zero. */
 static void hold_group(walk *w)
 {
-    const quantiser_tiling *t = w->tiling;
+    const row_quant_tiling *t = w->tiling;
     const bool per_tensor = t->factors == FACTORS_TENSOR;
     const float *smooth = (const float *)group_factors(w, QUANT_SMOOTH, &t->smooth);
     const float *offset = (const float *)group_factors(w, QUANT_OFFSETS, &t->offsets);
@@ -58,9 +58,9 @@ static inline factors factors_at(walk *w, int which, range tile)
     const char *values = group_factors(w, which, layout);
     if (!values || w->tiling->factors == FACTORS_TENSOR)
         return (factors){smooth ? w->one_smooth : w->one_offset, 0};
-    return (factors){stage_in(smooth ? &w->smooth : &w->offsets,
-                              values + tile.first * layout->column_step, layout->column_step, 4,
-                              range_length(tile)),
+    return (factors){copy_in(smooth ? &w->smooth : &w->offsets,
+                             values + tile.first * layout->column_stride, layout->column_stride, 4,
+                             range_length(tile)),
                      -1};
 }
 
@@ -79,8 +79,8 @@ static inline const void *operand_at(walk *w, int which, range tile)
 {
     const operand_layout *o = &w->tiling->operands[which];
     const char *row = w->call->buffers[o->tensor] + w->at.offset[QUANT_AT_A + which] + o->offset;
-    return stage_in(&w->operands[which], row + tile.first * o->step, o->step, o->size,
-                    range_length(tile));
+    return copy_in(&w->operands[which], row + tile.first * o->stride, o->stride, o->size,
+                   range_length(tile));
 }
 
 static inline reading reading_of(walk *w, range tile)
@@ -98,28 +98,29 @@ static inline int32_t read_tile(walk *w, float *t, range tile)
 
 static inline char *y_at(const walk *w, range tile)
 {
-    const quantiser_tiling *t = w->tiling;
+    const row_quant_tiling *t = w->tiling;
     return w->call->buffers[QUANT_Y] + w->at.offset[QUANT_AT_Y] +
-           (tile.first ? bytes_of(t->target, tile.first) * t->y_step : 0);
+           (tile.first ? bytes_of(t->out_dtype, tile.first) * t->y_stride : 0);
 }
 
 /* Where the next row starts, or what follows the part of this one that has been prefetched. Two
  * streams of operands keep memory busy enough as it is. */
 static inline const void *operands_after(const walk *w, range tile)
 {
-    const quantiser_tiling *t = w->tiling;
+    const row_quant_tiling *t = w->tiling;
     const operand_layout *a = &t->operands[0];
     if (t->operands[1].size != 0)
         return w->t;
-    const int64_t on = scales_rows(t) ? nest_inner(&t->rows).step[QUANT_AT_A] + tile.first * a->step
-                                      : tile.end * a->step + OPERAND_PREFETCH_BYTES;
+    const int64_t on = scales_rows(t)
+                           ? loops_inner(&t->rows).stride[QUANT_AT_A] + tile.first * a->stride
+                           : tile.end * a->stride + OPERAND_PREFETCH_BYTES;
     return (const void *)((uintptr_t)w->call->buffers[a->tensor] +
                           (uintptr_t)(w->at.offset[QUANT_AT_A] + a->offset + on));
 }
 
 static inline writing writing_of(walk *w, float *t, range tile)
 {
-    return (writing){stage_target(&w->y, y_at(w, tile), w->tiling->y_step, 1),
+    return (writing){copy_dst(&w->y, y_at(w, tile), w->tiling->y_stride, 1),
                      t,
                      range_length(tile),
                      w->tiling->streaming,
@@ -129,8 +130,8 @@ static inline writing writing_of(walk *w, float *t, range tile)
 
 static inline void finish_tile(walk *w, range tile)
 {
-    if (w->tiling->y_step != 1)
-        stage_out(&w->y, y_at(w, tile), w->tiling->y_step, 1, range_length(tile));
+    if (w->tiling->y_stride != 1)
+        copy_out(&w->y, y_at(w, tile), w->tiling->y_stride, 1, range_length(tile));
 }
 
 static inline char *scale_of_row(const walk *w)
@@ -145,7 +146,7 @@ static void static_row(walk *w)
     EACH_TILE (tile, w) {
         writing out = writing_of(w, w->t, tile);
         out.offsets = factors_at(w, QUANT_OFFSETS, tile);
-        if (w->stages->fused && w->tiling->target == TK_INT8) {
+        if (w->stages->fused && w->tiling->out_dtype == TK_INT8) {
             const reading in = reading_of(w, tile);
             w->stages->fused(&in, &out);
         } else {
@@ -158,7 +159,7 @@ static void static_row(walk *w)
 
 static void row_of_blocks(walk *w)
 {
-    const quantiser_tiling *t = w->tiling;
+    const row_quant_tiling *t = w->tiling;
     const int shift = __builtin_ctzll((uint64_t)t->block_size);
     EACH_TILE (tile, w) {
         writing out = writing_of(w, w->t, tile);
@@ -168,9 +169,9 @@ static void row_of_blocks(walk *w)
         read_tile(w, w->t, tile);
         w->writer->blocks(&out);
         finish_tile(w, tile);
-        if (t->scale_step)
-            tk_copy_strided(scale_of_row(w) + (tile.first >> shift) * t->scale_step, t->scale_step,
-                            (const char *)w->scales, 4, 4,
+        if (t->scale_stride)
+            tk_copy_strided(scale_of_row(w) + (tile.first >> shift) * t->scale_stride,
+                            t->scale_stride, (const char *)w->scales, 4, 4,
                             (out.count + t->block_size - 1) >> shift);
     }
 }
@@ -182,7 +183,7 @@ static row_extremes read_row(walk *w, float *t)
 {
     row_extremes seen = {0, INFINITY, -INFINITY};
     EACH_TILE (tile, w) {
-        seen.top = (int32_t)max64(seen.top, read_tile(w, t + tile.first, tile));
+        seen.absmax = (int32_t)max64(seen.absmax, read_tile(w, t + tile.first, tile));
         if (w->tiling->mode == TK_ASYMMETRIC)
             w->stages->writers->widen_range(&seen, t + tile.first, range_length(tile));
     }
@@ -190,53 +191,54 @@ static row_extremes read_row(walk *w, float *t)
 }
 
 typedef struct row_scale {
-    float multiplier, step, zero_point;
+    float multiplier, scale, zero_point;
 } row_scale;
 
-#define SPOILED ((row_scale){0, NAN, 0})
+#define NON_FINITE_ROW ((row_scale){0, NAN, 0})
 
 static float larger(float a, float b)
 {
     return a > b ? a : b;
 }
 
-static row_scale symmetric_scale(const scale_rule *rule, float top)
+static row_scale symmetric_scale(const scale_rule *rule, float absmax)
 {
-    top = larger(top < rule->ceiling ? top : rule->ceiling, rule->floor);
-    return (row_scale){rule->largest / top, top / rule->largest, 0};
+    absmax = larger(absmax < rule->ceiling ? absmax : rule->ceiling, rule->floor);
+    return (row_scale){rule->largest / absmax, absmax / rule->largest, 0};
 }
 
 /* A range that is narrow for its distance from zero is widened, so that the zero point stays exact
  * in an f32. An empty row's extremes have crossed. */
-static row_scale asymmetric_scale(const scale_rule *rule, row_extremes seen, float top)
+static row_scale asymmetric_scale(const scale_rule *rule, row_extremes seen, float absmax)
 {
-    const float width = larger(larger(seen.largest - seen.least, top * 0x1p-15f), rule->floor);
-    const float step = width / 255, least = seen.least <= seen.largest ? seen.least : 0;
-    return isfinite(width) ? (row_scale){1 / step, step, rintf(-128 - least / step)} : SPOILED;
+    const float width = larger(larger(seen.largest - seen.least, absmax * 0x1p-15f), rule->floor);
+    const float scale = width / 255, least = seen.least <= seen.largest ? seen.least : 0;
+    return isfinite(width) ? (row_scale){1 / scale, scale, rintf(-128 - least / scale)}
+                           : NON_FINITE_ROW;
 }
 
 static void write_scale(const walk *w, row_scale s)
 {
-    const quantiser_tiling *t = w->tiling;
+    const row_quant_tiling *t = w->tiling;
     *(float *)scale_of_row(w) =
-        t->rule.stores_multiplier && s.multiplier != 0 ? s.multiplier : s.step;
+        t->rule.stores_multiplier && s.multiplier != 0 ? s.multiplier : s.scale;
     if (t->mode != TK_ASYMMETRIC)
         return;
     cursor at;
     cursor_seek(&at, &t->zero_points, w->row);
     *(int32_t *)(w->call->buffers[QUANT_ZERO_POINT] + at.offset[0]) =
-        (int32_t)s.zero_point + (t->target == TK_UINT8 ? 128 : 0);
+        (int32_t)s.zero_point + (t->out_dtype == TK_UINT8 ? 128 : 0);
 }
 
 static void write_row(walk *w, float *t, row_extremes seen)
 {
     const scale_rule *rule = &w->tiling->rule;
     const bool asymmetric = w->tiling->mode == TK_ASYMMETRIC;
-    float top;
-    memcpy(&top, &seen.top, sizeof top);
-    const row_scale s = !isfinite(top) ? SPOILED
-                        : asymmetric   ? asymmetric_scale(rule, seen, top)
-                                       : symmetric_scale(rule, top);
+    float absmax;
+    memcpy(&absmax, &seen.absmax, sizeof absmax);
+    const row_scale s = !isfinite(absmax) ? NON_FINITE_ROW
+                        : asymmetric      ? asymmetric_scale(rule, seen, absmax)
+                                          : symmetric_scale(rule, absmax);
     if (s.multiplier == 0)
         memset(t + w->columns.first, 0, (size_t)range_length(w->columns) * sizeof *t);
     if (w->columns.first == 0)
@@ -248,14 +250,14 @@ static void write_row(walk *w, float *t, row_extremes seen)
         writing out = writing_of(w, t + tile.first, tile);
         out.multiplier = s.multiplier;
         out.offsets = (factors){w->one_offset, 0};
-        (asymmetric || top > rule->ceiling ? w->writer->shifted : w->writer->scaled)(&out);
+        (asymmetric || absmax > rule->ceiling ? w->writer->shifted : w->writer->scaled)(&out);
         finish_tile(w, tile);
     }
 }
 
 static char *seen_by(const walk *w, int block)
 {
-    const quantiser_tiling *t = w->tiling;
+    const row_quant_tiling *t = w->tiling;
     return w->call->workspace + t->seen_offset + block * t->seen_block_bytes +
            w->row * t->seen_row_bytes;
 }
@@ -272,8 +274,8 @@ static void shared_row(walk *w, float *t, int phase, int block)
     row_extremes all = {0, INFINITY, -INFINITY}, one = all;
     for (int other = 0; other < w->call->plan->blocks; other++) {
         memcpy(&one, seen_by(w, other), bytes);
-        all = (row_extremes){(int32_t)max64(all.top, one.top), -larger(-all.least, -one.least),
-                             larger(all.largest, one.largest)};
+        all = (row_extremes){(int32_t)max64(all.absmax, one.absmax),
+                             -larger(-all.least, -one.least), larger(all.largest, one.largest)};
     }
     if (!w->tiling->keeps_t)
         read_row(w, t);
@@ -285,7 +287,7 @@ static void shared_row(walk *w, float *t, int phase, int block)
 /* A negative block has its rows to itself. */
 static void run_part(const call *c, range rows, range columns, int phase, int block, int worker)
 {
-    const quantiser_tiling *t = tiling_of(c);
+    const row_quant_tiling *t = tiling_of(c);
     if (t->columns == 0 && !scales_rows(t))
         return;
 
@@ -293,7 +295,7 @@ static void run_part(const call *c, range rows, range columns, int phase, int bl
     w.call = c;
     w.tiling = t;
     w.stages = stages_of(c);
-    w.writer = &w.stages->writers->of[t->target];
+    w.writer = &w.stages->writers->of[t->out_dtype];
     w.columns = columns;
     w.group = BEFORE_ALL_GROUPS;
     cursor_seek(&w.at, &t->rows, rows.first);
@@ -317,13 +319,13 @@ static void run_part(const call *c, range rows, range columns, int phase, int bl
 
 static void run_rows(const call *c, range rows, int worker)
 {
-    const quantiser_tiling *t = tiling_of(c);
+    const row_quant_tiling *t = tiling_of(c);
     run_part(c, rows, (range){0, t->columns}, 0, -1, worker);
 }
 
 static void run(const call *c, int phase, int block, int worker)
 {
-    const quantiser_tiling *t = tiling_of(c);
+    const row_quant_tiling *t = tiling_of(c);
     const range share = block_share(c->plan, block);
     if (c->plan->split == QUANT_ROWS)
         run_rows(c, share, worker);
@@ -334,7 +336,7 @@ static void run(const call *c, int phase, int block, int worker)
 
 static tk_status check(call *c, tk_error *error)
 {
-    const quantiser_tiling *t = tiling_of(c);
+    const row_quant_tiling *t = tiling_of(c);
     return tk_check_groups(&t->groups, c->buffers[QUANT_GROUPS], t->rows.count, error);
 }
 

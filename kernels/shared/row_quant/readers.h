@@ -69,7 +69,7 @@ INLINE vf32 t_at(reader how, const reading *r, const operands *o, int k)
 
 INLINE int32_t read_run(reader how, float *t, reading r)
 {
-    vi32 top = {0};
+    vi32 absmax = {0};
     spare room[3];
     EACH_STEP(s, r.count, STEP, {
         const operands o = operands_at(how, room, &r, s);
@@ -77,12 +77,12 @@ INLINE int32_t read_run(reader how, float *t, reading r)
         UNROLLED
         for (int k = 0; k < 4; k++) {
             const vf32 v = t_at(how, &r, &o, k);
-            top = vi32_max(top, magnitude_bits(v));
+            absmax = vi32_max(absmax, magnitude_bits(v));
             results[k] = (vu8)v;
         }
         step_write(t, results, 4, s, false);
     });
-    return vi32_max_across(top);
+    return vi32_max_across(absmax);
 }
 
 /* ---- For the operators' lists ---- */
@@ -100,7 +100,7 @@ extern const writers FOR_TARGET(writers);
 #define READERS(source, gate, pairing, fused_stage)                                    \
     READER(plain_##source##_##gate##_##pairing, source, gate, pairing, false)          \
     READER(smoothed_##source##_##gate##_##pairing, source, gate, pairing, true)        \
-    static const quantiser_stages source##_##gate##_##pairing = {                      \
+    static const row_quant_stages source##_##gate##_##pairing = {                      \
         {plain_##source##_##gate##_##pairing, smoothed_##source##_##gate##_##pairing}, \
         fused_stage,                                                                   \
         &FOR_TARGET(writers)};

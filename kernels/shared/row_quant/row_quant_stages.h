@@ -21,7 +21,8 @@ typedef struct writing {
     float *t; /* under block scales it has room for whole blocks, and may be changed */
     int64_t count;
     bool streaming;
-    const void *soon; /* operands to prefetch, lest memory stand idle: two bytes for each column */
+    const void
+        *prefetch_at; /* the next operands; two bytes are prefetched for each column written */
 
     float multiplier;
     factors offsets;
@@ -40,7 +41,7 @@ typedef struct writer {
 
 /* What a row's scale follows from. */
 typedef struct row_extremes {
-    int32_t top;          /* the bits of the largest magnitude */
+    int32_t absmax;       /* the bits of the largest magnitude */
     float least, largest; /* in asymmetric mode */
 } row_extremes;
 
@@ -49,7 +50,7 @@ typedef struct writers {
     void (*widen_range)(row_extremes *seen, const float *t, int64_t count);
 } writers;
 
-typedef struct quantiser_stages {
+typedef struct row_quant_stages {
     /* Without smoothing, and with. Each writes t, and returns the bits of its largest magnitude. */
     int32_t (*read[2])(float *t, const reading *r);
 
@@ -57,7 +58,7 @@ typedef struct quantiser_stages {
     void (*fused)(const reading *r, const writing *w);
 
     const writers *writers;
-} quantiser_stages;
+} row_quant_stages;
 
 extern const driver tk_quantize_driver;
 

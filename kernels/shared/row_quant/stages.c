@@ -7,25 +7,25 @@
 
 enum { LEAST_BLOCK = 32, MOST_BLOCKS = T_TILE_COLUMNS / LEAST_BLOCK };
 
-INLINE vu8 encode(tk_dtype target, const vf32 v[4], bool in_range)
+INLINE vu8 encode(tk_dtype out_dtype, const vf32 v[4], bool in_range)
 {
-    if (target == TK_E4M3FN || target == TK_E5M2)
-        return encode_fp8(target, v, in_range);
+    if (out_dtype == TK_E4M3FN || out_dtype == TK_E5M2)
+        return encode_fp8(out_dtype, v, in_range);
     const vu8 bytes = in_range ? encode_small_int8(v) : encode_int8(v);
-    return target == TK_UINT8               ? bytes ^ 0x80
-           : target == TK_INT4 && !in_range ? saturate_int4(bytes)
-                                            : bytes;
+    return out_dtype == TK_UINT8               ? bytes ^ 0x80
+           : out_dtype == TK_INT4 && !in_range ? saturate_int4(bytes)
+                                               : bytes;
 }
 
 /* ---- Under one multiplier ---- */
 
-INLINE void write_run(tk_dtype target, bool shifted, writing w)
+INLINE void write_run(tk_dtype out_dtype, bool shifted, writing w)
 {
     const bool streaming = w.streaming && whole_lines(w.y, w.count);
     spare room[2];
     EACH_STEP(s, w.count, STEP, {
         const void *t = step_source(&room[0], w.t, 4, s);
-        prefetch(w.soon, 2 * s.at, 2 * STEP);
+        prefetch(w.prefetch_at, 2 * s.at, 2 * STEP);
         const void *offsets = shifted ? step_factors(&room[1], w.offsets, s) : NULL;
         vf32 v[4];
         UNROLLED
@@ -34,11 +34,11 @@ INLINE void write_run(tk_dtype target, bool shifted, writing w)
             if (shifted)
                 v[k] += widen(TK_F32, offsets, k);
         }
-        write_bytes(target, w.y, encode(target, v, !shifted), s, streaming);
+        write_bytes(out_dtype, w.y, encode(out_dtype, v, !shifted), s, streaming);
     });
 }
 
-/* Lanes past the end of a partial step repeat its first value. NaNs are the top's business. */
+/* Lanes past the end of a partial step repeat its first value. The absmax finds any NaN. */
 static void widen_range(row_extremes *seen, const float *t, int64_t count)
 {
     vf32 least = vf32_splat(seen->least), largest = vf32_splat(seen->largest);
@@ -62,14 +62,14 @@ static void widen_range(row_extremes *seen, const float *t, int64_t count)
 /* ---- Blocks: first the multipliers of all in the tile, and then their values ---- */
 
 /* ggml has no floor. A block too small for its multiplier to be finite is all zeros. */
-INLINE lane_scales q8_0_scaling(vi32 tops)
+INLINE lane_scales q8_0_scaling(vi32 absmax)
 {
-    const vf32 multiplier = 127 / (vf32)tops;
-    return unless_spoiled(tops, (vf32)((vi32)multiplier & ((vi32)multiplier < F32_INFINITY)),
-                          (vf32)tops / 127);
+    const vf32 multiplier = 127 / (vf32)absmax;
+    return unless_non_finite(absmax, (vf32)((vi32)multiplier & ((vi32)multiplier < F32_INFINITY)),
+                             (vf32)absmax / 127);
 }
 
-/* With no rule, they are those of q8_0. A spoiled block's t is cleared. */
+/* With no rule, they are those of q8_0. A non-finite block's t is cleared. */
 INLINE void scale_blocks(float *multipliers, const writing *w, const scale_rule *rule, int64_t size)
 {
     const int64_t blocks = ceil_div(w->count, size);
@@ -77,12 +77,13 @@ INLINE void scale_blocks(float *multipliers, const writing *w, const scale_rule 
         memset(w->t + w->count, 0, (size_t)(blocks * size - w->count) * sizeof *w->t);
     for (int64_t first = 0; first < blocks; first += LANES) {
         float *t = w->t + first * size;
-        const vi32 tops = tops_of(TK_F32, (const char *)t, 4 * size, blocks - first, size);
-        const lane_scales s = rule ? scaling_of(rule, tops) : q8_0_scaling(tops);
+        const vi32 absmax = absmax_of(TK_F32, (const char *)t, 4 * size, blocks - first, size);
+        const lane_scales s = rule ? scaling_of(rule, absmax) : q8_0_scaling(absmax);
         vu8_store(multipliers + first, 0, (vu8)s.multiplier);
         vu8_store(w->scales + first, 0, (vu8)s.stored);
-        for (uint64_t spoiled = vu8_signs((vu8)s.spoiled); spoiled; spoiled >>= 4, t += size)
-            if (spoiled & 1)
+        for (uint64_t non_finite = vu8_signs((vu8)s.non_finite); non_finite;
+             non_finite >>= 4, t += size)
+            if (non_finite & 1)
                 memset(t, 0, (size_t)size * sizeof *t);
     }
 }
@@ -110,7 +111,7 @@ INLINE void scaled_step(vf32 v[4], const float *t, const float *multipliers, int
                            block_shift];
 }
 
-INLINE void write_blocks(tk_dtype target, const writing *given)
+INLINE void write_blocks(tk_dtype out_dtype, const writing *given)
 {
     float multipliers[MOST_BLOCKS + LANES];
     scale_blocks_by_rule(multipliers, given);
@@ -119,9 +120,9 @@ INLINE void write_blocks(tk_dtype target, const writing *given)
     const int shift = __builtin_ctzll((uint64_t)w.block_size);
     EACH_STEP_ONCE(s, w.count, STEP, {
         vf32 v[4];
-        prefetch(w.soon, 2 * s.at, 2 * STEP);
+        prefetch(w.prefetch_at, 2 * s.at, 2 * STEP);
         scaled_step(v, w.t, multipliers, shift, s);
-        write_bytes(target, w.y, encode(target, v, false), s, streaming);
+        write_bytes(out_dtype, w.y, encode(out_dtype, v, false), s, streaming);
     });
 }
 
@@ -151,7 +152,7 @@ static void write_q8_0(const writing *given)
     }
     EACH_STEP_ONCE(s, w.count, STEP, {
         vf32 v[4];
-        prefetch(w.soon, 2 * s.at, 2 * STEP);
+        prefetch(w.prefetch_at, 2 * s.at, 2 * STEP);
         prefetch(w.y, s.at + OUTPUT_PREFETCH_BYTES, STEP);
         scaled_step(v, w.t, multipliers, 5, s);
         const vu8 bytes = encode_small_int8(v);
@@ -205,7 +206,7 @@ static void write_q8_K(const writing *w)
         uint64_t eights[32]; /* sums, in excess 128 */
         EACH_STEP_ONCE(s, 256, STEP, {
             vf32 v[4];
-            prefetch(w->soon, 2 * (256 * i + s.at), 2 * STEP);
+            prefetch(w->prefetch_at, 2 * (256 * i + s.at), 2 * STEP);
             prefetch(&blocks[i], s.at + OUTPUT_PREFETCH_BYTES, STEP);
             scaled_step(v, t, &multiplier, 8, s);
             const vu8 bytes = encode_small_int8(v);
@@ -222,22 +223,23 @@ static void write_q8_K(const writing *w)
 
 #define EACH_OUTPUT(X) X(INT8) X(UINT8) X(INT4) X(E4M3FN) X(E5M2)
 
-#define STAGES(target)                             \
-    static void scaled_##target(const writing *w)  \
-    {                                              \
-        write_run(TK_##target, false, *w);         \
-    }                                              \
-    static void shifted_##target(const writing *w) \
-    {                                              \
-        write_run(TK_##target, true, *w);          \
-    }                                              \
-    static void blocks_##target(const writing *w)  \
-    {                                              \
-        write_blocks(TK_##target, w);              \
+#define STAGES(out_dtype)                             \
+    static void scaled_##out_dtype(const writing *w)  \
+    {                                                 \
+        write_run(TK_##out_dtype, false, *w);         \
+    }                                                 \
+    static void shifted_##out_dtype(const writing *w) \
+    {                                                 \
+        write_run(TK_##out_dtype, true, *w);          \
+    }                                                 \
+    static void blocks_##out_dtype(const writing *w)  \
+    {                                                 \
+        write_blocks(TK_##out_dtype, w);              \
     }
 EACH_OUTPUT(STAGES)
 
-#define ROW(target) [TK_##target] = {scaled_##target, shifted_##target, blocks_##target},
+#define ROW(out_dtype) \
+    [TK_##out_dtype] = {scaled_##out_dtype, shifted_##out_dtype, blocks_##out_dtype},
 
 const writers FOR_TARGET(writers) = {
     {[TK_Q8_0] = {.blocks = write_q8_0}, [TK_Q8_K] = {.blocks = write_q8_K}, EACH_OUTPUT(ROW)},

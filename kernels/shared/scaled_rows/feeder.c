@@ -7,19 +7,19 @@
 
 enum { PREFETCH_BYTES = 2048 };
 
-static inline void convert(feeder *f, char *target, int64_t target_step, const char *source,
-                           int64_t source_step, int64_t rows, int64_t count)
+static inline void convert(feeder *f, char *dst, int64_t dst_stride, const char *src,
+                           int64_t src_stride, int64_t rows, int64_t count)
 {
-    f->run.target = target;
-    f->run.target_step = target_step;
-    f->run.source = source;
-    f->run.source_step = source_step;
+    f->run.dst = dst;
+    f->run.dst_stride = dst_stride;
+    f->run.src = src;
+    f->run.src_stride = src_stride;
     f->run.rows = rows;
     f->run.count = count;
-    f->run.soon = f->soon ? f->soon : (uintptr_t)source + (uintptr_t)f->ahead;
-    f->run.soon_step = f->soon ? count * f->tiling->source_bytes : source_step;
-    if (f->soon)
-        f->soon += (uintptr_t)(rows * f->run.soon_step);
+    f->run.prefetch_at = f->prefetch_at ? f->prefetch_at : (uintptr_t)src + (uintptr_t)f->ahead;
+    f->run.prefetch_stride = f->prefetch_at ? count * f->tiling->src_bytes : src_stride;
+    if (f->prefetch_at)
+        f->prefetch_at += (uintptr_t)(rows * f->run.prefetch_stride);
     f->stages->convert(&f->run);
 }
 
@@ -27,12 +27,12 @@ static void convert_waiting(feeder *f)
 {
     if (f->waiting == 0)
         return;
-    const affine_tiling *t = f->tiling;
+    const scaled_rows_tiling *t = f->tiling;
     const int64_t count = f->held.count;
-    convert(f, f->target, 0, f->source, 0, 1, f->waiting * count);
+    convert(f, f->dst, 0, f->src, 0, 1, f->waiting * count);
     for (int64_t i = 0; i < f->waiting; i++)
-        tk_copy_strided(f->places[i], t->target_step, f->target + i * count * t->target_bytes,
-                        t->target_bytes, t->target_bytes, count);
+        tk_copy_strided(f->waiting_dst[i], t->dst_stride, f->dst + i * count * t->dst_bytes,
+                        t->dst_bytes, t->dst_bytes, count);
     f->waiting = 0;
 }
 
@@ -43,8 +43,9 @@ static inline bool must_hold(feeder *f, held_factors wanted)
 {
     const held_factors *h = &f->held;
     if (h->scales == wanted.scales && h->zero_points == wanted.zero_points &&
-        h->scale_step == wanted.scale_step && h->zero_point_step == wanted.zero_point_step &&
-        h->count == wanted.count && h->copies == wanted.copies)
+        h->scale_stride == wanted.scale_stride &&
+        h->zero_point_stride == wanted.zero_point_stride && h->count == wanted.count &&
+        h->copies == wanted.copies)
         return false;
     convert_waiting(f);
     f->held = wanted;
@@ -55,18 +56,18 @@ static const float *hold_values(feeder *f, float *held, const char *values, chan
 {
     if (layout.dtype == TK_NO_DTYPE)
         return NULL;
-    if (layout.dtype == TK_F32 && layout.step == 4 && f->held.copies == 1)
+    if (layout.dtype == TK_F32 && layout.stride == 4 && f->held.copies == 1)
         return (const float *)values;
 
     const int64_t count = f->held.count, size = dtype_bytes(layout.dtype);
-    const int64_t different = layout.step == 0 ? 1 : count;
+    const int64_t different = layout.stride == 0 ? 1 : count;
     if (layout.dtype == TK_F32)
-        tk_copy_strided((char *)held, size, values, layout.step, size, different);
+        tk_copy_strided((char *)held, size, values, layout.stride, size, different);
     for (int64_t at = 0; layout.dtype != TK_F32 && at < different; at += GATHERED_ELEMENTS) {
         const int64_t n = min64(GATHERED_ELEMENTS, different - at);
         f->stages->tools->widen(
             held + at,
-            stage_in((staging *)f->target, values + at * layout.step, layout.step, size, n),
+            copy_in((copy_tile *)f->dst, values + at * layout.stride, layout.stride, size, n),
             layout.dtype, n);
     }
     tk_repeat_bytes(held, 4 * different, 4 * count * f->held.copies);
@@ -75,9 +76,9 @@ static const float *hold_values(feeder *f, float *held, const char *values, chan
 
 static inline void hold_channels(feeder *f, const pointers *p, range channels, int64_t copies)
 {
-    const affine_tiling *t = f->tiling;
-    if (!must_hold(f, (held_factors){p->at[AT_SCALES] + channels.first * t->scales.step,
-                                     p->at[AT_ZERO_POINTS] + channels.first * t->zero_points.step,
+    const scaled_rows_tiling *t = f->tiling;
+    if (!must_hold(f, (held_factors){p->at[AT_SCALES] + channels.first * t->scales.stride,
+                                     p->at[AT_ZERO_POINTS] + channels.first * t->zero_points.stride,
                                      .count = range_length(channels), .copies = copies}))
         return;
     f->run.scales = hold_values(f, f->held_scales, f->held.scales, t->scales);
@@ -86,37 +87,37 @@ static inline void hold_channels(feeder *f, const pointers *p, range channels, i
 
 static void hold_rows(feeder *f, const pointers *p, const loop *rows, int64_t count)
 {
-    const affine_tiling *t = f->tiling;
+    const scaled_rows_tiling *t = f->tiling;
     const held_factors *h = &f->held;
-    if (!must_hold(f, (held_factors){p->at[AT_SCALES], p->at[AT_ZERO_POINTS], rows->step[AT_SCALES],
-                                     rows->step[AT_ZERO_POINTS], count}))
+    if (!must_hold(f, (held_factors){p->at[AT_SCALES], p->at[AT_ZERO_POINTS],
+                                     rows->stride[AT_SCALES], rows->stride[AT_ZERO_POINTS], count}))
         return;
-    f->stages->tools->spread(f->held_scales, h->scales, h->scale_step, t->scales.dtype, count);
+    f->stages->tools->spread(f->held_scales, h->scales, h->scale_stride, t->scales.dtype, count);
     if (t->zero_points.dtype)
-        f->stages->tools->spread(f->held_zero_points, h->zero_points, h->zero_point_step,
+        f->stages->tools->spread(f->held_zero_points, h->zero_points, h->zero_point_stride,
                                  t->zero_points.dtype, count);
 }
 
-/* Returns a bit for each row that is spoiled. */
+/* Returns a bit for each row that is not finite. */
 static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows, float *scales)
 {
-    const affine_tiling *t = f->tiling;
-    int32_t tops[HELD_ROWS], piece[HELD_ROWS];
-    if (t->source_step == t->source_bytes)
-        f->stages->measure(tops, p->at[AT_SOURCE], rows->step[AT_SOURCE], rows->count, t->channels);
+    const scaled_rows_tiling *t = f->tiling;
+    int32_t absmax[HELD_ROWS], piece[HELD_ROWS];
+    if (t->src_stride == t->src_bytes)
+        f->stages->measure(absmax, p->at[AT_SRC], rows->stride[AT_SRC], rows->count, t->channels);
     else
-        memset(tops, 0, sizeof tops);
-    for (int64_t row = 0; t->source_step != t->source_bytes && row < rows->count; row++) {
+        memset(absmax, 0, sizeof absmax);
+    for (int64_t row = 0; t->src_stride != t->src_bytes && row < rows->count; row++) {
         for (int64_t at = 0; at < t->channels; at += GATHERED_ELEMENTS) {
             const int64_t n = min64(GATHERED_ELEMENTS, t->channels - at);
-            tk_copy_strided(f->source, t->source_bytes,
-                            p->at[AT_SOURCE] + row * rows->step[AT_SOURCE] + at * t->source_step,
-                            t->source_step, t->source_bytes, n);
-            f->stages->measure(piece, f->source, 0, 1, n);
-            tops[row] = (int32_t)max64(tops[row], piece[0]);
+            tk_copy_strided(f->src, t->src_bytes,
+                            p->at[AT_SRC] + row * rows->stride[AT_SRC] + at * t->src_stride,
+                            t->src_stride, t->src_bytes, n);
+            f->stages->measure(piece, f->src, 0, 1, n);
+            absmax[row] = (int32_t)max64(absmax[row], piece[0]);
         }
     }
-    return f->stages->tools->scale(f->held_scales, scales, tops, rows->count, &t->rule);
+    return f->stages->tools->scale(f->held_scales, scales, absmax, rows->count, &t->rule);
 }
 
 /* ---- Strided rows ---- */
@@ -126,56 +127,53 @@ static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows, flo
 static void copy_grid(const feeder *f, grid to, grid from, int64_t size, int64_t rows,
                       int64_t count)
 {
-    const affine_tools *tools = f->stages->tools;
+    const scaled_rows_tools *tools = f->stages->tools;
     if (size == 1 &&
-        (to.row_step == 1 && from.step == 1
-             ? tools->transpose(to.start, to.step, from.start, from.row_step, rows, count)
-             : from.row_step == 1 && to.step == 1 &&
-                   tools->transpose(to.start, to.row_step, from.start, from.step, count, rows)))
+        (to.row_stride == 1 && from.stride == 1
+             ? tools->transpose(to.start, to.stride, from.start, from.row_stride, rows, count)
+             : from.row_stride == 1 && to.stride == 1 &&
+                   tools->transpose(to.start, to.row_stride, from.start, from.stride, count, rows)))
         return;
     for (int64_t row = 0; row < rows; row++)
-        tk_copy_strided(to.start + row * to.row_step, to.step, from.start + row * from.row_step,
-                        from.step, size, count);
+        tk_copy_strided(to.start + row * to.row_stride, to.stride,
+                        from.start + row * from.row_stride, from.stride, size, count);
 }
 
-static void convert_piece(feeder *f, grid target, grid source, int64_t rows, int64_t count)
+static void convert_piece(feeder *f, grid dst, grid src, int64_t rows, int64_t count)
 {
-    const affine_tiling *t = f->tiling;
-    const grid from = source.step == t->source_bytes
-                          ? source
-                          : (grid){f->source, count * t->source_bytes, t->source_bytes};
-    const grid to = target.step == t->target_bytes
-                        ? target
-                        : (grid){f->target, count * t->target_bytes, t->target_bytes};
-    if (from.start != source.start)
-        copy_grid(f, from, source, t->source_bytes, rows, count);
-    convert(f, to.start, to.row_step, from.start, from.row_step, rows, count);
-    if (to.start != target.start)
-        copy_grid(f, target, to, t->target_bytes, rows, count);
+    const scaled_rows_tiling *t = f->tiling;
+    const grid from =
+        src.stride == t->src_bytes ? src : (grid){f->src, count * t->src_bytes, t->src_bytes};
+    const grid to =
+        dst.stride == t->dst_bytes ? dst : (grid){f->dst, count * t->dst_bytes, t->dst_bytes};
+    if (from.start != src.start)
+        copy_grid(f, from, src, t->src_bytes, rows, count);
+    convert(f, to.start, to.row_stride, from.start, from.row_stride, rows, count);
+    if (to.start != dst.start)
+        copy_grid(f, dst, to, t->dst_bytes, rows, count);
 }
 
 /* The factors at hand start at the first of these rows and channels. */
-static void convert_staged(feeder *f, const pointers *p, const loop *rows, range channels)
+static void convert_strided(feeder *f, const pointers *p, const loop *rows, range channels)
 {
     enum { PIECE_CHANNELS = 128 };
-    const affine_tiling *t = f->tiling;
-    const int64_t widest = max64(t->source_step == t->source_bytes ? 1 : t->source_bytes,
-                                 t->target_step == t->target_bytes ? 1 : t->target_bytes);
+    const scaled_rows_tiling *t = f->tiling;
+    const int64_t widest = max64(t->src_stride == t->src_bytes ? 1 : t->src_bytes,
+                                 t->dst_stride == t->dst_bytes ? 1 : t->dst_bytes);
     const int64_t piece_rows = FEEDER_TILE_BYTES / PIECE_CHANNELS / widest;
     const float *scales = f->run.scales, *zero_points = f->run.zero_points;
     for (int64_t row = 0; row < rows->count; row += piece_rows) {
-        const pointers first = moved(*p, rows->step, row);
+        const pointers first = moved(*p, rows->stride, row);
         for (int64_t at = channels.first; at < channels.end; at += PIECE_CHANNELS) {
-            const int64_t factor = row * f->run.factor_step + ((at - channels.first) & f->run.wrap);
+            const int64_t factor =
+                row * f->run.factor_stride + ((at - channels.first) & f->run.wrap);
             f->run.scales = scales + factor;
             f->run.zero_points = zero_points ? zero_points + factor : NULL;
-            convert_piece(f,
-                          (grid){first.at[AT_TARGET] + at * t->target_step, rows->step[AT_TARGET],
-                                 t->target_step},
-                          (grid){first.at[AT_SOURCE] + at * t->source_step, rows->step[AT_SOURCE],
-                                 t->source_step},
-                          min64(piece_rows, rows->count - row),
-                          min64(PIECE_CHANNELS, channels.end - at));
+            convert_piece(
+                f,
+                (grid){first.at[AT_DST] + at * t->dst_stride, rows->stride[AT_DST], t->dst_stride},
+                (grid){first.at[AT_SRC] + at * t->src_stride, rows->stride[AT_SRC], t->src_stride},
+                min64(piece_rows, rows->count - row), min64(PIECE_CHANNELS, channels.end - at));
         }
     }
     f->run.scales = scales;
@@ -184,29 +182,28 @@ static void convert_staged(feeder *f, const pointers *p, const loop *rows, range
 
 static inline void convert_rows(feeder *f, const pointers *p, const loop *rows, range channels)
 {
-    const affine_tiling *t = f->tiling;
-    if (t->staged)
-        convert_staged(f, p, rows, channels);
+    const scaled_rows_tiling *t = f->tiling;
+    if (t->strided)
+        convert_strided(f, p, rows, channels);
     else
-        convert(f, p->at[AT_TARGET] + channels.first * t->target_step, rows->step[AT_TARGET],
-                p->at[AT_SOURCE] + channels.first * t->source_step, rows->step[AT_SOURCE],
-                rows->count, range_length(channels));
+        convert(f, p->at[AT_DST] + channels.first * t->dst_stride, rows->stride[AT_DST],
+                p->at[AT_SRC] + channels.first * t->src_stride, rows->stride[AT_SRC], rows->count,
+                range_length(channels));
 }
 
 /* ---- Narrow rows ---- */
 
 static void gather(feeder *f, const pointers *p, const loop *rows, range channels)
 {
-    const affine_tiling *t = f->tiling;
+    const scaled_rows_tiling *t = f->tiling;
     const int64_t count = range_length(channels);
     hold_channels(f, p, channels, min64(GATHERED_ROWS, GATHERED_ELEMENTS / count));
     for (int64_t i = 0; i < rows->count; i++) {
-        tk_copy_strided(f->source + f->waiting * count * t->source_bytes, t->source_bytes,
-                        p->at[AT_SOURCE] + i * rows->step[AT_SOURCE] +
-                            channels.first * t->source_step,
-                        t->source_step, t->source_bytes, count);
-        f->places[f->waiting++] =
-            p->at[AT_TARGET] + i * rows->step[AT_TARGET] + channels.first * t->target_step;
+        tk_copy_strided(f->src + f->waiting * count * t->src_bytes, t->src_bytes,
+                        p->at[AT_SRC] + i * rows->stride[AT_SRC] + channels.first * t->src_stride,
+                        t->src_stride, t->src_bytes, count);
+        f->waiting_dst[f->waiting++] =
+            p->at[AT_DST] + i * rows->stride[AT_DST] + channels.first * t->dst_stride;
         if (f->waiting == f->held.copies)
             convert_waiting(f);
     }
@@ -216,21 +213,20 @@ static void join(feeder *f, const pointers *p, const loop *rows)
 {
     const int64_t joined = f->tiling->joined, channels = f->tiling->channels;
     const int64_t done = rows->count / joined * joined;
-    const pointers rest = moved(*p, rows->step, done);
+    const pointers rest = moved(*p, rows->stride, done);
     hold_channels(f, p, (range){0, channels}, joined);
-    convert(f, p->at[AT_TARGET], rows->step[AT_TARGET] * joined, p->at[AT_SOURCE],
-            rows->step[AT_SOURCE] * joined, rows->count / joined, joined * channels);
+    convert(f, p->at[AT_DST], rows->stride[AT_DST] * joined, p->at[AT_SRC],
+            rows->stride[AT_SRC] * joined, rows->count / joined, joined * channels);
     if (done < rows->count)
-        convert(f, rest.at[AT_TARGET], 0, rest.at[AT_SOURCE], 0, 1,
-                (rows->count - done) * channels);
+        convert(f, rest.at[AT_DST], 0, rest.at[AT_SRC], 0, 1, (rows->count - done) * channels);
 }
 
 /* ---- Rows with factors of their own ---- */
 
-static void clear_rows(const affine_tiling *t, char *target, int64_t step, uint32_t rows)
+static void clear_rows(const scaled_rows_tiling *t, char *dst, int64_t stride, uint32_t rows)
 {
     for (; rows; rows &= rows - 1)
-        tk_copy_strided(target + __builtin_ctz(rows) * step, t->target_step, "", 0, 1, t->channels);
+        tk_copy_strided(dst + __builtin_ctz(rows) * stride, t->dst_stride, "", 0, 1, t->channels);
 }
 
 /* The scales are stored last, when their lines have come: stores wait in order. */
@@ -238,12 +234,12 @@ static void convert_measured(feeder *f, const pointers *p, const loop *rows)
 {
     float scales[HELD_ROWS];
     __builtin_prefetch(p->at[AT_SCALES], 1);
-    __builtin_prefetch(p->at[AT_SCALES] + (rows->count - 1) * rows->step[AT_SCALES], 1);
-    const uint32_t spoiled = measure_rows(f, p, rows, scales);
-    f->ahead = rows->count * rows->step[AT_SOURCE];
+    __builtin_prefetch(p->at[AT_SCALES] + (rows->count - 1) * rows->stride[AT_SCALES], 1);
+    const uint32_t non_finite = measure_rows(f, p, rows, scales);
+    f->ahead = rows->count * rows->stride[AT_SRC];
     convert_rows(f, p, rows, (range){0, f->tiling->channels});
-    clear_rows(f->tiling, p->at[AT_TARGET], rows->step[AT_TARGET], spoiled);
-    tk_copy_strided(p->at[AT_SCALES], rows->step[AT_SCALES], (const char *)scales, 4, 4,
+    clear_rows(f->tiling, p->at[AT_DST], rows->stride[AT_DST], non_finite);
+    tk_copy_strided(p->at[AT_SCALES], rows->stride[AT_SCALES], (const char *)scales, 4, 4,
                     rows->count);
 }
 
@@ -252,18 +248,18 @@ static void convert_measured(feeder *f, const pointers *p, const loop *rows)
 static void feed_batches(feeder *f, const pointers *p, const loop *rows, range channels)
 {
     enum { BATCH_BYTES = 4096 };
-    const affine_tiling *t = f->tiling;
+    const scaled_rows_tiling *t = f->tiling;
     const bool alike =
-        t->form == PER_ROW && rows->step[AT_SCALES] == 0 && rows->step[AT_ZERO_POINTS] == 0;
-    const int64_t row_bytes = t->channels * t->source_bytes;
+        t->form == PER_ROW && rows->stride[AT_SCALES] == 0 && rows->stride[AT_ZERO_POINTS] == 0;
+    const int64_t row_bytes = t->channels * t->src_bytes;
     const int64_t most = alike ? rows->count
                          : t->form == MEASURED && row_bytes > BATCH_BYTES / HELD_ROWS
                              ? max64(1, BATCH_BYTES / row_bytes)
                              : HELD_ROWS;
-    f->run.factor_step = alike ? 0 : WIDEST_STEP;
+    f->run.factor_stride = alike ? 0 : WIDEST_STEP;
     loop batch = *rows;
     for (int64_t row = 0; row < rows->count; row += most) {
-        const pointers first = moved(*p, rows->step, row);
+        const pointers first = moved(*p, rows->stride, row);
         batch.count = min64(most, rows->count - row);
         if (t->form == PER_ROW) {
             hold_rows(f, &first, rows, alike ? 1 : batch.count);
@@ -276,7 +272,7 @@ static void feed_batches(feeder *f, const pointers *p, const loop *rows, range c
 
 void tk_feed(feeder *f, const pointers *first, const loop *rows, range channels)
 {
-    const affine_tiling *t = f->tiling;
+    const scaled_rows_tiling *t = f->tiling;
     if (t->form != PER_CHANNEL) {
         if (t->form == MEASURED || range_length(channels) > 0)
             feed_batches(f, first, rows, channels);
@@ -293,15 +289,15 @@ void tk_feed(feeder *f, const pointers *first, const loop *rows, range channels)
     }
 }
 
-void tk_feeder_start(feeder *f, const affine_tiling *tiling, const affine_stages *stages)
+void tk_feeder_start(feeder *f, const scaled_rows_tiling *tiling, const scaled_rows_stages *stages)
 {
     f->tiling = tiling;
     f->stages = stages;
     f->held = (held_factors){0};
     f->waiting = 0;
-    f->soon = 0;
+    f->prefetch_at = 0;
     f->ahead = PREFETCH_BYTES;
-    f->run = (affine_run){
+    f->run = (scaled_run){
         .scales = f->held_scales,
         .zero_points = tiling->zero_points.dtype ? f->held_zero_points : NULL,
         .wrap = tiling->form == PER_CHANNEL ? -1 : 0,

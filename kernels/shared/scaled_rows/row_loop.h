@@ -5,23 +5,24 @@
 #include "kernels/shared/scaled_rows/feeder.h"
 #include "kernels/vector/float8.h"
 
-extern const affine_tools FOR_TARGET(affine_tools);
+extern const scaled_rows_tools FOR_TARGET(scaled_rows_tools);
 
-/* Runs the body for each step of each row, with `source`, `scales` and `zero_points` readable as
- * whole vectors, and `target` the start of the row. */
-#define EACH_AFFINE_STEP(run, source_bytes, target_bytes, with_zero_points, ...)                 \
+/* Runs the body for each step of each row, with `src`, `scales` and `zero_points` readable as
+ * whole vectors, and `dst` the start of the row. */
+#define EACH_SCALED_STEP(run, src_bytes, dst_bytes, with_zero_points, ...)                       \
     do {                                                                                         \
         spare room[3];                                                                           \
         const bool streaming =                                                                   \
             (run).streaming &&                                                                   \
-            whole_lines((run).target, (run).target_step | (run).count * (target_bytes));         \
+            whole_lines((run).dst, (run).dst_stride | (run).count * (dst_bytes));                \
         for (int64_t row = 0; row < (run).rows; row++) {                                         \
-            const char *source_row = (run).source + row * (run).source_step;                     \
-            char *target = (run).target + row * (run).target_step;                               \
-            const int64_t own = row * (run).factor_step;                                         \
-            const void *soon = (const void *)((run).soon + (uintptr_t)(row * (run).soon_step));  \
+            const char *src_row = (run).src + row * (run).src_stride;                            \
+            char *dst = (run).dst + row * (run).dst_stride;                                      \
+            const int64_t own = row * (run).factor_stride;                                       \
+            const void *prefetch_at =                                                            \
+                (const void *)((run).prefetch_at + (uintptr_t)(row * (run).prefetch_stride));    \
             EACH_STEP(s, (run).count, STEP, {                                                    \
-                const void *source = step_source(&room[0], source_row, source_bytes, s);         \
+                const void *src = step_source(&room[0], src_row, src_bytes, s);                  \
                 const void *scales =                                                             \
                     step_factors(&room[1], (factors){(run).scales + own, (run).wrap}, s);        \
                 const void *zero_points =                                                        \
@@ -29,7 +30,7 @@ extern const affine_tools FOR_TARGET(affine_tools);
                         ? step_factors(&room[2], (factors){(run).zero_points + own, (run).wrap}, \
                                        s)                                                        \
                         : NULL;                                                                  \
-                prefetch(soon, s.at *(source_bytes), STEP *(source_bytes));                      \
+                prefetch(prefetch_at, s.at *(src_bytes), STEP *(src_bytes));                     \
                 __VA_ARGS__                                                                      \
             });                                                                                  \
         }                                                                                        \

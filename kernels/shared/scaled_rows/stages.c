@@ -27,10 +27,10 @@ INLINE void hold_for_row(float *held, int64_t row, vf32 value)
         vu8_store(held + row * WIDEST_STEP, k, (vu8)value);
 }
 
-static void spread(float *held, const char *from, int64_t pitch, tk_dtype dtype, int64_t rows)
+static void spread(float *held, const char *from, int64_t stride, tk_dtype dtype, int64_t rows)
 {
     for (int64_t row = 0; row < rows; row++) {
-        const void *value = from + row * pitch;
+        const void *value = from + row * stride;
         hold_for_row(held, row,
                      dtype == TK_F32 ? vf32_splat(*(const float *)value)
                      : dtype == TK_INT32
@@ -39,23 +39,23 @@ static void spread(float *held, const char *from, int64_t pitch, tk_dtype dtype,
     }
 }
 
-static uint32_t scale(float *held, float *scales, const int32_t *tops, int64_t rows,
+static uint32_t scale(float *held, float *scales, const int32_t *absmax, int64_t rows,
                       const scale_rule *rule)
 {
     float multipliers[HELD_ROWS];
-    vi32 any_spoiled = {0};
+    vi32 any_non_finite = {0};
     for (int64_t first = 0; first < rows; first += LANES) {
-        const lane_scales s = scaling_of(rule, (vi32)vu8_load(tops + first, 0));
+        const lane_scales s = scaling_of(rule, (vi32)vu8_load(absmax + first, 0));
         vu8_store(multipliers + first, 0, (vu8)s.multiplier);
         vu8_store(scales + first, 0, (vu8)s.stored);
-        any_spoiled |= s.spoiled;
+        any_non_finite |= s.non_finite;
     }
     for (int64_t row = 0; row < rows; row++)
         hold_for_row(held, row, vf32_splat(multipliers[row]));
-    uint32_t spoiled = 0;
-    for (int64_t row = 0; vu8_any((vu8)any_spoiled) && row < rows; row++)
-        spoiled |= (uint32_t)(multipliers[row] == 0) << row;
-    return spoiled;
+    uint32_t non_finite = 0;
+    for (int64_t row = 0; vu8_any((vu8)any_non_finite) && row < rows; row++)
+        non_finite |= (uint32_t)(multipliers[row] == 0) << row;
+    return non_finite;
 }
 
 /* ---- Transposing bytes ---- */
@@ -80,37 +80,37 @@ INLINE void turn_squares(vu8 v[GROUP])
 }
 
 /* 16 rows of a vector's columns. */
-INLINE void turn_wide(char *to, int64_t to_step, const char *from, int64_t from_step)
+INLINE void turn_wide(char *to, int64_t to_stride, const char *from, int64_t from_stride)
 {
     vu8 v[GROUP];
     UNROLLED
     for (int i = 0; i < GROUP; i++)
-        v[i] = vu8_load(from + i * from_step, 0);
+        v[i] = vu8_load(from + i * from_stride, 0);
     turn_squares(v);
     UNROLLED
     for (int i = 0; i < GROUP; i++) {
         UNROLLED
         for (int g = 0; g < GROUPS; g++)
-            vu8_store_group(to + (g * GROUP + i) * to_step, v[i], g);
+            vu8_store_group(to + (g * GROUP + i) * to_stride, v[i], g);
     }
 }
 
 /* A vector's rows of 16 columns. */
-INLINE void turn_tall(char *to, int64_t to_step, const char *from, int64_t from_step)
+INLINE void turn_tall(char *to, int64_t to_stride, const char *from, int64_t from_stride)
 {
     vu8 v[GROUP];
     UNROLLED
     for (int i = 0; i < GROUP; i++)
-        v[i] = vu8_load_each_group(from + i * from_step, GROUP * from_step);
+        v[i] = vu8_load_each_group(from + i * from_stride, GROUP * from_stride);
     turn_squares(v);
     UNROLLED
     for (int i = 0; i < GROUP; i++)
-        vu8_store(to + i * to_step, 0, v[i]);
+        vu8_store(to + i * to_stride, 0, v[i]);
 }
 
 /* As with steps, the last piece in each direction moves back over the one before it. */
-static bool transpose(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t rows,
-                      int64_t columns)
+static bool transpose(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                      int64_t rows, int64_t columns)
 {
     const bool tall = rows >= VECTOR_BYTES;
     const int64_t height = tall ? VECTOR_BYTES : GROUP, width = tall ? GROUP : VECTOR_BYTES;
@@ -120,14 +120,14 @@ static bool transpose(char *to, int64_t to_step, const char *from, int64_t from_
         for (int64_t r = 0; r < rows; r += height) {
             const int64_t row = min64(r, rows - height), column = min64(c, columns - width);
             if (tall)
-                turn_tall(to + column * to_step + row, to_step, from + row * from_step + column,
-                          from_step);
+                turn_tall(to + column * to_stride + row, to_stride,
+                          from + row * from_stride + column, from_stride);
             else
-                turn_wide(to + column * to_step + row, to_step, from + row * from_step + column,
-                          from_step);
+                turn_wide(to + column * to_stride + row, to_stride,
+                          from + row * from_stride + column, from_stride);
         }
     }
     return true;
 }
 
-const affine_tools FOR_TARGET(affine_tools) = {widen_factors, spread, scale, transpose};
+const scaled_rows_tools FOR_TARGET(scaled_rows_tools) = {widen_factors, spread, scale, transpose};
