@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bench/base/errors.h"
 #include "bench/cases/command.h"
 
 static const command *const commands[] = {&info_command,  &explain_command, &run_command,

@@ -40,6 +40,7 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk
         .threads = o->threads ? o->threads : tk_default_threads(),
         .blocks = o->blocks,
         .isa = t->name,
+        .costs = &tk_default_costs,
         .tuning = o->blocks || o->tile_bytes ? NULL : tk_current_tuning(),
         .vector_bytes = t->vector_bytes,
         .streaming = (tk_streaming)o->streaming,

@@ -1,4 +1,5 @@
 /* Running the phases and blocks of a call. */
+#include "dispatch/machine/machine.h"
 #include "dispatch/threads.h"
 #include "kernels/simd/float_state.h"
 
@@ -53,8 +54,10 @@ tk_status tk_run_rows(const tk_call *shell, int64_t first, int64_t end, int32_t 
     return TK_OK;
 }
 
-void tk_run_share(const call *c, int phase, int worker, int workers)
+/* Runs the blocks of a phase that fall to one of `workers` workers. */
+static void run_share(const void *context, int phase, int worker, int workers)
 {
+    const call *c = context;
     const range blocks = partition(c->plan->blocks, workers, worker);
     for (int64_t block = blocks.first; block < blocks.end; block++)
         guarded_block(c, phase, (int)block, worker);
@@ -68,14 +71,16 @@ typedef struct phase_of_call {
 static void run_task(void *argument, int32_t worker)
 {
     const phase_of_call *job = argument;
-    tk_run_share(job->call, job->phase, worker, job->call->plan->workers);
+    run_share(job->call, job->phase, worker, job->call->plan->workers);
 }
 
 /* An OpenMP runtime may do arithmetic of its own on the calling thread. */
 static bool guarded_team(const call *c)
 {
     const float_state saved = float_state_enter();
-    const bool ran = tk_run_on_team(c);
+    const bool ran =
+        tk_run_on_team(&(const team_job){run_share, c, c->plan->phases, c->plan->workers},
+                       tk_team_size(tk_machine()->cpu_quota));
     float_state_leave(saved);
     return ran;
 }
@@ -93,7 +98,7 @@ void tk_run(const tk_call *shell, const tk_executor *executor)
             executor->parallel_for(executor->context, c->plan->workers, run_task,
                                    &(phase_of_call){c, phase});
         else
-            tk_run_share(c, phase, 0, 1);
+            run_share(c, phase, 0, 1);
     }
 }
 

@@ -4,7 +4,8 @@
 #include <omp.h>
 #include <pthread.h>
 
-#include "dispatch/machine/machine.h"
+#include "tilekey/plan.h"
+#include "tiling/base/partition.h"
 
 /* A forked child inherits libgomp's record of a team but none of its threads, and would wait for
  * them for ever. Anyone in the parent may have started that team, so this watches from load time.
@@ -29,22 +30,21 @@ int tk_team_size(int cpu_quota)
 
 /* libgomp destroys and recreates threads whenever a team's size changes. So the team has the
  * default size however few workers the plan has, and spare threads fall through. */
-bool tk_run_on_team(const call *c)
+bool tk_run_on_team(const team_job *job, int size)
 {
     if (forked || omp_get_level() > 0)
         return false;
-    const plan *p = c->plan;
-#pragma omp parallel num_threads((int)max64(tk_team_size(tk_machine()->cpu_quota), p->workers))
+#pragma omp parallel num_threads((int)max64(size, job->workers))
     {
         const int workers =
-            (int)min64(omp_get_num_threads(), p->workers); /* may be fewer than asked */
+            (int)min64(omp_get_num_threads(), job->workers); /* may be fewer than asked */
         const int worker = omp_get_thread_num();
-        for (int phase = 0; phase < p->phases; phase++) {
+        for (int phase = 0; phase < job->phases; phase++) {
             if (phase > 0) {
 #pragma omp barrier
             }
             if (worker < workers)
-                tk_run_share(c, phase, worker, workers);
+                job->run(job->context, phase, worker, workers);
         }
     }
     return true;
@@ -58,9 +58,9 @@ int tk_team_size(int cpu_quota)
     return 1;
 }
 
-bool tk_run_on_team(const call *c)
+bool tk_run_on_team(const team_job *job, int size)
 {
-    (void)c;
+    (void)job, (void)size;
     return false;
 }
 

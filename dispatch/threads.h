@@ -2,15 +2,21 @@
 #ifndef DISPATCH_THREADS_H
 #define DISPATCH_THREADS_H
 
-#include "kernels/kernel.h"
+#include <stdbool.h>
 
 /* The runtime's thread count for the calling thread, capped by a quota unless that is 0. */
 int tk_team_size(int cpu_quota);
 
-/* Runs a call on a team of threads. Returns false, having done nothing, if there can be none. */
-bool tk_run_on_team(const call *c);
+/* Work in phases, with a barrier between each two. */
+typedef struct team_job {
+    void (*run)(const void *context, int phase, int worker, int workers);
+    const void *context;
+    int phases;
+    int workers; /* at most: the runtime may give fewer threads */
+} team_job;
 
-/* Runs the blocks of a phase that fall to one of `workers` workers. */
-void tk_run_share(const call *c, int phase, int worker, int workers);
+/* Runs a job on a team of `size` threads, or of the job's workers if they are more. Returns false,
+ * having done nothing, if there can be no team. */
+bool tk_run_on_team(const team_job *job, int size);
 
 #endif

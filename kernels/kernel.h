@@ -57,27 +57,4 @@ static inline const void *stages_of(const call *c)
     return c->plan->kernel->stages;
 }
 
-/* Values that a stage multiplies by, or adds. The step that starts at column i reads from
- * values[i & wrap]. So with a wrap of 0, one value repeated for the widest step serves any run. */
-typedef struct factors {
-    const float *values;
-    int64_t wrap;
-} factors;
-
-enum { WIDEST_STEP = 64 };
-
-/* An element of a tensor of int32 or int64. */
-static inline int64_t read_index(const char *at, tk_dtype dtype)
-{
-    return dtype == TK_INT32 ? *(const int32_t *)at : *(const int64_t *)at;
-}
-
-#define FIBONACCI_MULTIPLIER UINT64_C(0x9E3779B97F4A7C15) /* 2^64 over the golden ratio */
-
-/* Fibonacci hashing, scaled to any number of slots. */
-static inline uint64_t hash_to_slot(uint64_t value, uint64_t slots)
-{
-    return (uint64_t)((unsigned __int128)(value * FIBONACCI_MULTIPLIER) * slots >> 64);
-}
-
 #endif

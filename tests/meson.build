@@ -30,6 +30,7 @@ harness_sources = files(
   'harness/guarded.c',
   'harness/harness.c',
   'harness/row_quant_examples.c',
+  'harness/key_cover.c',
   'harness/random.c',
   'harness/recipe.c',
   'harness/settled.c',
@@ -64,7 +65,7 @@ foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
   test(name, executable(name, 'core' / name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
 endforeach
-test('machine', executable('machine', 'core/machine.c', objects: tilekey_command.extract_objects('base/cli.c'), dependencies: harness))
+test('machine', executable('machine', 'core/machine.c', objects: tilekey_command.extract_objects('base/errors.c', 'base/memory.c', 'base/text.c'), dependencies: harness))
 executable('update_corpus', 'update_corpus.c', dependencies: harness)
 
 if get_option('default_library') != 'static'

@@ -4,6 +4,7 @@ tiling_sources = files(
   'base/view.c',
   'ops/scatter_arguments.c',
   'planner/arguments.c',
+  'planner/costs.c',
   'planner/planner.c',
   'shared/row_quant.c',
   'shared/scale_rule.c',

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/parse.h"
 #include "bench/cases/fill.h"
 #include "bench/cases/workload.h"
 

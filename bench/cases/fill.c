@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/memory.h"
+#include "bench/base/parse.h"
+
 /* Element `index` of `count`, with the recipe's number. */
 typedef struct place {
     int64_t index, count, number;
@@ -95,9 +99,9 @@ static double slots(place p)
 
 enum { TOKENS_IN_PAGE = 32 };
 
-static int64_t scattered(int64_t index, int64_t range)
+static int64_t scattered(int64_t index, int64_t span)
 {
-    return (int64_t)((uint64_t)index * 2654435761U % (uint64_t)range);
+    return (int64_t)((uint64_t)index * 2654435761U % (uint64_t)span);
 }
 
 static double pages(place p)

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/memory.h"
+#include "bench/base/parse.h"
 #include "bench/cases/fill.h"
 #include "bench/cases/workload.h"
 #include "bench/io/npy.h"
@@ -221,4 +224,9 @@ text key_text(const tk_operator *op, const tk_plan *plan)
     const uint64_t own = (key & below_operator) >> (TK_KEY_SPLIT_SHIFT + 4);
     return tk_operator_key_field(op, 0)->shift == 0 ? text_of("%u", (uint16_t)key)
                                                     : text_of("%#" PRIx64, own);
+}
+
+const tk_tensor *main_tensor(const instance *in)
+{
+    return &in->tensors[tensor_named(in->op, suite_of(in->op)->main_tensor)];
 }

@@ -20,6 +20,9 @@ void instance_free(instance *in);
 
 void swap_last_dimensions(tk_tensor *t);
 
+/* The tensor whose shape tells cases apart. */
+const tk_tensor *main_tensor(const instance *in);
+
 /* The bytes that its tensors take. */
 int64_t instance_bytes(const instance *in);
 

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/parse.h"
+#include "bench/cases/instance.h"
 #include "bench/cases/workload.h"
 #include "bench/io/shape_list.h"
 

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/parse.h"
+
 /* ---- Settings that every operator has ---- */
 
 static void set_shape(request *r, const char *value)

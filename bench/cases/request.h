@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-#include "bench/base/cli.h"
+#include "bench/base/text.h"
 
 typedef struct request {
     const tk_operator *op;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/memory.h"
 #include "config.h"
 
 #define DECLARE(name) extern const suite name##_suite;
@@ -28,9 +30,4 @@ void expand_shape(request *r)
     if (tensor_bytes(&sized) < 0 || tensor_bytes(&sized) > INT64_C(1) << 56)
         die("--shape is %s, which is more than 2^56 elements", shape_text(&r->shape).chars);
     s->expand(r, tk_dtype_about(r->dtype ? r->dtype : s->dtype)->name);
-}
-
-const tk_tensor *main_tensor(const instance *in)
-{
-    return &in->tensors[tensor_named(in->op, suite_of(in->op)->main_tensor)];
 }

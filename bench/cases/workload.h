@@ -3,7 +3,7 @@
 #ifndef BENCH_CASES_WORKLOAD_H
 #define BENCH_CASES_WORKLOAD_H
 
-#include "bench/cases/instance.h"
+#include "bench/cases/request.h"
 
 typedef struct workload {
     const char *name;
@@ -33,6 +33,5 @@ typedef struct suite {
 
 const suite *suite_of(const tk_operator *op);
 void expand_shape(request *r);
-const tk_tensor *main_tensor(const instance *in);
 
 #endif

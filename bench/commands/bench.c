@@ -2,9 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bench/base/errors.h"
 #include "bench/cases/jobs.h"
+#include "bench/cases/plan_json.h"
 #include "bench/cases/workload.h"
-#include "bench/io/json.h"
 #include "bench/measure/limit.h"
 #include "bench/measure/rotation.h"
 #include "bench/measure/timing.h"

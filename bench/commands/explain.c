@@ -1,9 +1,10 @@
 /* tilekey explain */
 #include <stdio.h>
 
+#include "bench/base/errors.h"
 #include "bench/cases/command.h"
 #include "bench/cases/instance.h"
-#include "bench/io/json.h"
+#include "bench/cases/plan_json.h"
 
 static int32_t field_value(const tk_plan *plan, const tk_key_field *field)
 {

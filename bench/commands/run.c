@@ -2,9 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/memory.h"
 #include "bench/cases/command.h"
 #include "bench/cases/instance.h"
-#include "bench/io/json.h"
+#include "bench/cases/plan_json.h"
 #include "bench/io/npy.h"
 #include "bench/measure/timing.h"
 

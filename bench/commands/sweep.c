@@ -2,8 +2,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "bench/base/errors.h"
+#include "bench/cases/plan_json.h"
 #include "bench/cases/workload.h"
-#include "bench/io/json.h"
 #include "bench/measure/race.h"
 #include "bench/measure/timeline.h"
 #include "bench/measure/timing.h"

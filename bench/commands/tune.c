@@ -1,8 +1,9 @@
 /* tilekey tune */
 #include <stdio.h>
 
+#include "bench/base/errors.h"
+#include "bench/cases/plan_json.h"
 #include "bench/cases/workload.h"
-#include "bench/io/json.h"
 #include "bench/measure/race.h"
 #include "bench/measure/timing.h"
 

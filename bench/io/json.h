@@ -2,7 +2,7 @@
 #ifndef BENCH_IO_JSON_H
 #define BENCH_IO_JSON_H
 
-#include "bench/cases/instance.h"
+#include "bench/base/text.h"
 
 /* Opens the top object, with the format's name and version, the library's version and the machine.
  */
@@ -17,8 +17,5 @@ void json_integer(const char *name, int64_t value);
 void json_real(const char *name, double value);
 void json_bool(const char *name, bool value);
 void json_shape(const char *name, const tk_tensor *tensor);
-
-/* The members that say which call this is and how it was planned. */
-void json_plan(const instance *in, const tk_plan *plan);
 
 #endif

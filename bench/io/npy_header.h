@@ -2,7 +2,7 @@
 #ifndef BENCH_IO_NPY_HEADER_H
 #define BENCH_IO_NPY_HEADER_H
 
-#include "bench/base/cli.h"
+#include "bench/base/text.h"
 
 typedef struct npy_header {
     tk_tensor layout; /* its dtype is TK_NO_DTYPE where NumPy had no name for it, as for bf16 */

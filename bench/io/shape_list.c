@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/memory.h"
+#include "bench/base/parse.h"
+
 enum { MAX_FILE_BYTES = 1 << 20 };
 #define MAX_LENGTH (INT64_C(1) << 56)
 #define PADDING " \t\"'[]()"

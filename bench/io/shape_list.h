@@ -2,7 +2,7 @@
 #ifndef BENCH_IO_SHAPE_LIST_H
 #define BENCH_IO_SHAPE_LIST_H
 
-#include "bench/base/cli.h"
+#include "bench/base/text.h"
 
 /* A shape on each line, as a spreadsheet or an editor saves it, perhaps under a heading. */
 int read_shapes(tk_tensor *shapes, int most, const char *path);

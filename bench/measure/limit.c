@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/base/memory.h"
 #include "bench/measure/limit_loop.h"
 #include "bench/measure/timing.h"
 

@@ -2,7 +2,7 @@
 #ifndef BENCH_MEASURE_LIMIT_H
 #define BENCH_MEASURE_LIMIT_H
 
-#include "bench/base/cli.h"
+#include "bench/base/text.h"
 
 typedef struct limit {
     int64_t bytes_read, bytes_written;

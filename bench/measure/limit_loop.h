@@ -2,7 +2,7 @@
 #ifndef BENCH_MEASURE_LIMIT_LOOP_H
 #define BENCH_MEASURE_LIMIT_LOOP_H
 
-#include "bench/base/cli.h"
+#include "bench/base/text.h"
 
 enum { GRANULE = 256 }; /* bytes */
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/memory.h"
 #include "bench/measure/limit.h"
 #include "bench/measure/timing.h"
 

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/memory.h"
+
 /* Cold buffers together are this many times the last-level cache. */
 enum { CACHE_FULLS = 4, MAX_COPIES = 1 << 14 };
 #define MAX_ROTATION_BYTES (INT64_C(4) << 30)

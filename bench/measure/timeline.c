@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "bench/base/memory.h"
 #include "bench/io/json.h"
 #include "bench/measure/timing.h"
 

@@ -2,7 +2,7 @@
 #ifndef BENCH_MEASURE_TIMING_H
 #define BENCH_MEASURE_TIMING_H
 
-#include "bench/base/cli.h"
+#include "bench/base/text.h"
 
 enum { MAX_SAMPLES = 256 };
 

@@ -7,7 +7,6 @@
 #include "dispatch/machine/cpu.h"
 #include "dispatch/machine/system.h"
 #include "dispatch/threads.h"
-#include "dispatch/tuning/tuning.h"
 #include "tilekey/machine.h"
 
 static const target *runnable_target(unsigned features, int index)
@@ -48,8 +47,7 @@ void tk_find_caches(int64_t bytes[3], const char *root, int64_t (*from_cpu)(int 
     }
 }
 
-/* A variable that is empty counts as unset. */
-static const char *setting(const char *name)
+const char *tk_environment(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
@@ -57,7 +55,7 @@ static const char *setting(const char *name)
 
 static void read_threads_setting(machine *m)
 {
-    const char *text = setting("TILEKEY_THREADS");
+    const char *text = tk_environment("TILEKEY_THREADS");
     if (!text)
         return;
     char *end;
@@ -79,10 +77,9 @@ static void read_machine(void)
     m->features = tk_cpu_features();
     tk_find_caches(m->cache_bytes, "", tk_cpu_cache_bytes);
     m->cpu_quota = tk_system_cpu_quota("");
-    tk_find_target(&m->target, m->features, setting("TILEKEY_ISA"), "TILEKEY_ISA", &m->isa_error);
+    tk_find_target(&m->target, m->features, tk_environment("TILEKEY_ISA"), "TILEKEY_ISA",
+                   &m->isa_error);
     read_threads_setting(m);
-    if (setting("TILEKEY_TUNING"))
-        tk_load_tuning_for(m->cpu_name, setting("TILEKEY_TUNING"), &m->tuning_error);
 }
 
 const machine *tk_machine(void)

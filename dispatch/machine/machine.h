@@ -13,10 +13,13 @@ typedef struct machine {
     const target *target; /* the default */
     int threads;          /* TILEKEY_THREADS, or 0 */
     tk_error isa_error;   /* what is wrong with TILEKEY_ISA, for a call that would use it */
-    tk_error threads_error, tuning_error;
+    tk_error threads_error;
 } machine;
 
 const machine *tk_machine(void);
+
+/* A variable of the environment, or NULL if it is unset or empty. */
+const char *tk_environment(const char *name);
 
 /* Finds a target that a CPU with these features runs: the one named, or the best if that is NULL.
  * `source` says in an error where the name came from. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,13 +13,7 @@
 
 static _Atomic(const tuning *) current;
 
-const tuning *tk_current_tuning(void)
-{
-    return atomic_load_explicit(&current, memory_order_acquire);
-}
-
-static tk_status read_file(tuning *t, const char *cpu, const char *path, bool may_be_missing,
-                           tk_error *error)
+static tk_status read_file(tuning *t, const char *path, bool may_be_missing, tk_error *error)
 {
     if (!t)
         return FAIL(error, TK_ERROR_MEMORY, "could not allocate a table");
@@ -27,15 +22,15 @@ static tk_status read_file(tuning *t, const char *cpu, const char *path, bool ma
         return !path || (may_be_missing && errno == ENOENT)
                    ? TK_OK
                    : FAIL(error, TK_ERROR_ARGUMENT, "%s", strerror(errno));
-    const tk_status status = tk_read_tuning(t, file, cpu, error);
+    const tk_status status = tk_read_tuning(t, file, tk_machine()->cpu_name, error);
     fclose(file);
     return status;
 }
 
-tk_status tk_load_tuning_for(const char *cpu, const char *path, tk_error *error)
+static tk_status load(const char *path, tk_error *error)
 {
     tuning *t = calloc(1, sizeof *t);
-    const tk_status status = read_file(t, cpu, path, false, error);
+    const tk_status status = read_file(t, path, false, error);
     if (status != TK_OK) {
         free(t);
         tk_blame(error, path ? path : "tuning");
@@ -45,14 +40,37 @@ tk_status tk_load_tuning_for(const char *cpu, const char *path, tk_error *error)
     return TK_OK;
 }
 
+static tk_error environment_error;
+
+static void load_from_environment(void)
+{
+    const char *path = tk_environment("TILEKEY_TUNING");
+    if (path)
+        load(path, &environment_error);
+}
+
+static void read_environment_once(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_from_environment);
+}
+
+const tuning *tk_current_tuning(void)
+{
+    read_environment_once();
+    return atomic_load_explicit(&current, memory_order_acquire);
+}
+
 tk_status tk_load_tuning(const char *path, tk_error *error)
 {
-    return tk_load_tuning_for(tk_machine()->cpu_name, path, error);
+    read_environment_once();
+    return load(path, error);
 }
 
 tk_status tk_tuning_status(tk_error *error)
 {
-    return pass_on(&tk_machine()->tuning_error, error);
+    read_environment_once();
+    return pass_on(&environment_error, error);
 }
 
 int tk_plan_is_tuned(const tk_plan *shell)
@@ -81,7 +99,7 @@ static tk_status replace_file(const char *path, const tuning *t, tk_error *error
 static tk_status save(tuning *t, const char *path, const tk_plan *plans, int32_t count,
                       tk_error *error)
 {
-    TRY(read_file(t, tk_machine()->cpu_name, path, true, error));
+    TRY(read_file(t, path, true, error));
     for (int i = 0; i < count; i++) {
         const plan *p = (const plan *)&plans[i];
         if (!p->kernel)

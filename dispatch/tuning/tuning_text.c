@@ -5,7 +5,9 @@
 
 #include "dispatch/target.h"
 
-enum { FORMAT_VERSION = 1, LINE_BYTES = 512, MAX_WORDS = 32, ENTRY_WORDS = 8 };
+#define FIRST_LINE "tilekey tuning 1"
+
+enum { LINE_BYTES = 512, MAX_WORDS = 32, ENTRY_WORDS = 8 };
 
 #define OWN_KEY_BITS (KEY_FIELD(TK_KEY_OPERATOR_SHIFT, 1) - 1 - KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15))
 
@@ -144,10 +146,9 @@ static tk_status read_lines(tuning *t, FILE *file, const char *cpu, int *line, t
     char cpu_line[LINE_BYTES];
     snprintf(cpu_line, sizeof cpu_line, "cpu %s", cpu);
     TRY(next_line(&w, file, line, error));
-    if (!says(&w, "tilekey tuning 1"))
+    if (!says(&w, FIRST_LINE))
         return FAIL(error, TK_ERROR_ARGUMENT,
-                    "a tuning file that this release reads starts with \"tilekey tuning %d\"",
-                    FORMAT_VERSION);
+                    "a tuning file that this release reads starts with \"" FIRST_LINE "\"");
     TRY(next_line(&w, file, line, error));
     if (w.count > 0 && !says(&w, cpu_line))
         return FAIL(error, TK_ERROR_UNSUPPORTED, "the file is for another CPU than this %s", cpu);
@@ -193,9 +194,8 @@ static void write_entry(FILE *file, const tuning_entry *e)
 
 void tk_write_tuning(FILE *file, const tuning *t, const char *cpu)
 {
-    fprintf(file,
-            "tilekey tuning %d\ncpu %s\n# operator key shape target threads split blocks tile\n",
-            FORMAT_VERSION, cpu);
+    fprintf(file, FIRST_LINE "\ncpu %s\n# operator key shape target threads split blocks tile\n",
+            cpu);
     for (int i = 0; i < t->count; i++)
         write_entry(file, &t->entries[i]);
     fputs("end\n", file);

@@ -23,11 +23,12 @@ static void run_part(const call *c, range rows, range channels)
     tk_feeder_start(&f, &t->scaled, stages_of(c));
     cursor at;
     cursor_seek(&at, &t->rows, rows.first);
-    if (!t->block_size)
+    if (t->block_size) {
+        for (int64_t row = rows.first; row < rows.end; row++, cursor_advance(&at, &t->rows, 1))
+            feed_blocks(&f, t, moved(start, at.offset, 1));
+    } else {
         feed_loops(&f, start, &t->rows, &at, range_length(rows), channels);
-    for (int64_t row = rows.first; t->block_size && row < rows.end;
-         row++, cursor_advance(&at, &t->rows, 1))
-        feed_blocks(&f, t, moved(start, at.offset, 1));
+    }
     tk_feeder_finish(&f);
 }
 

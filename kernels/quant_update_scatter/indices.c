@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/shared/hash.h"
+
 static tk_status refuse_index(const scatter_tiling *t, int64_t update, destination p,
                               tk_error *error)
 {

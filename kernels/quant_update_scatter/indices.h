@@ -3,6 +3,7 @@
 #define KERNELS_QUANT_UPDATE_SCATTER_INDICES_H
 
 #include "kernels/kernel.h"
+#include "kernels/shared/index.h"
 #include "tiling/ops/quant_update_scatter.h"
 
 /* Where an update starts in var. */

@@ -1,9 +1,10 @@
-/* A group list: consecutive runs of rows, as running totals or as counts. */
+/* Checking a group list, and walking it. */
 #ifndef KERNELS_SHARED_GROUPS_H
 #define KERNELS_SHARED_GROUPS_H
 
 #include "kernels/kernel.h"
-#include "tiling/shared/row_quant.h"
+#include "kernels/shared/index.h"
+#include "tiling/shared/group_list.h"
 
 tk_status tk_check_groups(const group_layout *groups, const char *list, int64_t rows,
                           tk_error *error);

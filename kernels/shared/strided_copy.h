@@ -2,7 +2,8 @@
 #ifndef KERNELS_SHARED_STRIDED_COPY_H
 #define KERNELS_SHARED_STRIDED_COPY_H
 
-#include "tiling/planner/operator.h"
+#include "tiling/base/partition.h"
+#include "tiling/shared/copy_tile.h"
 
 typedef struct copy_tile {
     _Alignas(CACHE_LINE) char bytes[COPY_TILE_BYTES];

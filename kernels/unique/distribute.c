@@ -6,6 +6,8 @@
  */
 #include <string.h>
 
+#include "kernels/shared/hash.h"
+#include "kernels/unique/distribute.h"
 #include "kernels/unique/sort_bucket.h"
 
 /* A block's area. Only `counts` is read by others. */

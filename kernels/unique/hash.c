@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/hwy/sort.h"
+#include "kernels/shared/hash.h"
 #include "kernels/unique/job.h"
 
 typedef struct entry {

@@ -43,9 +43,6 @@ void tk_unique_by_table(const job *j, int phase);
 void tk_unique_by_hash(const job *j, int phase);
 void tk_unique_by_sort(const job *j, int phase);
 
-/* Returns false, from the second of its phases on, if the keys do not spread over the buckets. */
-bool tk_unique_by_buckets(const job *j, int phase);
-
 #define HOT static inline __attribute__((always_inline))
 
 HOT summary *summary_of(const job *j, int block)
@@ -80,11 +77,6 @@ HOT void put_key(void *keys, bool wide, int64_t i, uint64_t key)
         ((uint64_t *)keys)[i] = key;
     else
         ((uint32_t *)keys)[i] = (uint32_t)key;
-}
-
-HOT int bits_in(uint64_t value)
-{
-    return value ? 64 - __builtin_clzll(value) : 0;
 }
 
 HOT bool has_distinct_nans(const job *j)

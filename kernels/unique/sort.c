@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/hwy/sort.h"
+#include "kernels/unique/distribute.h"
 #include "kernels/unique/merge.h"
 #include "kernels/unique/radix.h"
 

@@ -113,8 +113,7 @@ INLINE uint64_t abridge(int64_t key_bytes, uint32_t *words, const void *keys, in
         keys_of_64(TK_UINT64, NULL, keys, count, false, &seen);
     else
         keys_of_32(TK_UINT32, NULL, keys, count, false, &seen);
-    const int dropped =
-        (int)max64(0, 64 - __builtin_clzll((seen.most - seen.least) | 1) - digit_bits);
+    const int dropped = (int)max64(0, bits_in((seen.most - seen.least) | 1) - digit_bits);
 
     vu32 lane;
     for (int i = 0; i < LANES; i++)

@@ -4,6 +4,7 @@
 #define KERNELS_VECTOR_LOOP_H
 
 #include "kernels/kernel.h"
+#include "kernels/shared/factors.h"
 #include "kernels/simd/simd.h"
 
 /* The usual step: four vectors of f32, which quantise to one vector of bytes. */

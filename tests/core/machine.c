@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "bench/base/cli.h"
+#include "bench/base/memory.h"
 #include "dispatch/machine/cpu.h"
 #include "dispatch/machine/machine.h"
 #include "dispatch/machine/system.h"

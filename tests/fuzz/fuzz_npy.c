@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bench/base/memory.h"
 #include "bench/io/npy.h"
 #include "tests/fuzz/enclosure.h"
 

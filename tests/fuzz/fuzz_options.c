@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bench/base/memory.h"
 #include "bench/cases/instance.h"
 #include "bench/cases/jobs.h"
 #include "dispatch/target.h"

@@ -1,6 +1,7 @@
 /* Lists of shapes. Each shape that is accepted reads the same once it has been printed. */
 #include <string.h>
 
+#include "bench/base/parse.h"
 #include "bench/io/shape_list.h"
 #include "tests/fuzz/enclosure.h"
 

@@ -4,11 +4,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "tests/harness/key_cover.h"
 #include "tests/harness/recipe.h"
 
-enum { MAX_TARGETS = 8, MAX_KERNELS = 1024 };
+enum { MAX_KERNELS = 1024 };
 
-static bool kernel_reached[MAX_TARGETS][MAX_KERNELS];
+static bool kernel_reached[MAX_TEST_TARGETS][MAX_KERNELS];
 static unsigned splits_reached;
 
 /* One way of running an example. */
@@ -215,21 +216,6 @@ int key_field(const char *op, const char *field, uint64_t key)
     FAIL_TEST("%s has no key field %s", op, field);
 }
 
-/* Combination number `n` of the fields' values. False past the last. */
-static bool nth_key(const tk_operator *op, int n, uint64_t *key)
-{
-    *key = 0;
-    const tk_key_field *f;
-    for (int i = 0; (f = tk_operator_key_field(op, i)); i++) {
-        int count = 1;
-        while (f->values[count].name)
-            count++;
-        *key |= (uint64_t)f->values[n % count].value << f->shift;
-        n /= count;
-    }
-    return n == 0;
-}
-
 static void assert_all_reached(const tk_operator *op)
 {
     for (int i = 0; test_target(i); i++) {
@@ -269,12 +255,14 @@ void check_every_key(const char *name, example_maker *make, int rounds)
     splits_reached = 0;
 
     static example e;
-    uint64_t key;
-    for (int n = 0; nth_key(op, n, &key); n++) {
+    static key_cover cover;
+    key_cover_start(&cover, op, tk_kernel_table(test_target(0), (const operator_def *)op)->mask);
+    for (uint64_t key; key_cover_next(&cover, &key);) {
         for (int round = 0; round < rounds; round++) {
             random_start(key * 1000003 + (uint64_t)round);
             if (!make(&e, key))
                 break;
+            key_cover_mark(&cover);
             const tk_plan planned = plan_example(&e, (tk_options){0});
             assert_int_equal(tk_plan_key(&planned) & ~common, key);
             offer_as_candidate(&e);

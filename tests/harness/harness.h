@@ -22,7 +22,7 @@ void check_on_cores(example *e, const char *split_name, int cores);
 /* Builds a random example whose plan has this key, or returns false if no call can have it. */
 typedef bool example_maker(example *e, uint64_t key);
 
-/* Checks `rounds` examples for each combination of the key's fields. Fails unless that reaches
+/* Checks `rounds` examples for each key of a cover: see key_cover.h. Fails unless that reaches
  * every kernel of every target, and every split. */
 void check_every_key(const char *op, example_maker *make, int rounds);
 

@@ -13,6 +13,7 @@ TEST_TARGETS(DECLARE)
 
 #define ADDRESS(name) &tk_target_##name,
 static const target *const built[] = {TEST_TARGETS(ADDRESS)};
+_Static_assert(COUNT_OF(built) <= MAX_TEST_TARGETS, "the harness must have room for every target");
 
 static bool runs_here(const target *t)
 {

@@ -5,6 +5,8 @@
 
 #include "dispatch/target.h"
 
+enum { MAX_TEST_TARGETS = 16 };
+
 /* NULL past the last. */
 const target *test_target(int index);
 

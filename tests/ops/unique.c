@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "kernels/shared/hash.h"
 #include "tests/harness/harness.h"
 
 static example e;

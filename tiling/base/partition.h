@@ -28,6 +28,12 @@ static inline int64_t round_up(int64_t a, int64_t multiple)
     return ceil_div(a, multiple) * multiple;
 }
 
+/* The bits that it takes to write a value. */
+static inline int bits_in(uint64_t value)
+{
+    return value ? 64 - __builtin_clzll(value) : 0;
+}
+
 /* From `first` up to, but without, `end`. */
 typedef struct range {
     int64_t first, end;

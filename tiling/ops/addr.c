@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "tilekey/addr.h"
+#include "tiling/shared/copy_tile.h"
 #include "tiling/shared/short_rows.h"
 
 /* ---- Arguments ---- */
@@ -156,15 +157,6 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 
 /* ---- Splits ---- */
 
-/* Measured in cache with AVX2: a vector of results; the same with vec1 repeated for it; starting a
- * row; a row that is shorter than a step, and goes through a padded copy; and a vector of vec2 that
- * has left the cache. */
-#define VECTOR_NS 0.7
-#define FLAT_VECTOR_NS 2.2
-#define ROW_NS 5.0
-#define SHORT_ROW_NS 15.0
-#define REREAD_NS 0.2
-
 static double vectors_in(const plan *p)
 {
     const addr_tiling *t = (const addr_tiling *)p->tiling;
@@ -174,7 +166,8 @@ static double vectors_in(const plan *p)
 static double row_nanoseconds(const plan *p)
 {
     const addr_tiling *t = (const addr_tiling *)p->tiling;
-    return (double)t->rows * (t->columns < p->budget.vector_bytes ? SHORT_ROW_NS : ROW_NS);
+    return (double)t->rows * (t->columns < p->budget.vector_bytes ? p->budget.costs->addr.short_row
+                                                                  : p->budget.costs->addr.row);
 }
 
 static int64_t strip_columns(const plan *p)
@@ -194,7 +187,9 @@ static estimate estimate_rows(const plan *p)
                           : "each block writes one stretch of memory, and vec2 stays in the cache",
         .phases = 1,
         .units = t->rows,
-        .nanoseconds = vectors_in(p) * (VECTOR_NS + (rereads ? REREAD_NS : 0)) + row_nanoseconds(p),
+        .nanoseconds = vectors_in(p) * (p->budget.costs->addr.vector +
+                                        (rereads ? p->budget.costs->addr.reread : 0)) +
+                       row_nanoseconds(p),
     };
 }
 
@@ -209,14 +204,13 @@ static void fill_rows(plan *p)
 static estimate estimate_columns(const plan *p)
 {
     const addr_tiling *t = (const addr_tiling *)p->tiling;
-    const double restart_ns = 40;
     const int64_t pieces = max64(ceil_div(t->columns, strip_columns(p)), p->budget.threads);
     return (estimate){
         .reason = "a strip of vec2 stays in L1 while the rows go by, and threads share each row",
         .phases = 1,
         .units = ceil_div(t->columns, ADDR_STRIP),
-        .nanoseconds = vectors_in(p) * VECTOR_NS + row_nanoseconds(p) +
-                       (double)(pieces * t->rows) * restart_ns,
+        .nanoseconds = vectors_in(p) * p->budget.costs->addr.vector + row_nanoseconds(p) +
+                       (double)(pieces * t->rows) * p->budget.costs->addr.restart,
     };
 }
 
@@ -239,9 +233,11 @@ static estimate estimate_flat(const plan *p)
         .reason = "rows are so short that a vector spans several",
         .phases = 1,
         .units = t->rows,
-        .nanoseconds = vectors_in(p) * FLAT_VECTOR_NS +
-                       (dense ? 0 : (double)t->rows * SHORT_ROW_NS / 2) +
-                       REPEAT_SETUP_NS * (double)(t->columns * p->budget.vector_bytes) + 100,
+        .nanoseconds =
+            vectors_in(p) * p->budget.costs->addr.flat_vector +
+            (dense ? 0 : (double)t->rows * p->budget.costs->addr.short_row / 2) +
+            p->budget.costs->repeater_byte * (double)(t->columns * p->budget.vector_bytes) +
+            p->budget.costs->addr.flat_setup,
     };
 }
 
@@ -312,6 +308,8 @@ static const tiling_field tiling_fields[] = {
     TILING_FIELD(addr_tiling, tile_columns), {"staged", offsetof(addr_tiling, strided)},
     TILING_FIELD(addr_tiling, streaming),
 };
+
+ASSERT_TENSORS_FIT(tensors);
 
 const operator_def tk_addr_def = {
     .about = {"addr", "add a multiple of an outer product to a matrix", sizeof(tk_addr_args)},

@@ -86,7 +86,7 @@ static estimate estimate_rows(const plan *p)
 static estimate estimate_channels(const plan *p)
 {
     const dequantize_tiling *t = (const dequantize_tiling *)p->tiling;
-    const double restart_ns = 10;
+    const double restart_ns = p->budget.costs->scaled_rows.restart;
     if (t->block_size)
         return (estimate){"a row's blocks are read together", .refused = true};
     return (estimate){
@@ -143,6 +143,8 @@ static const tiling_field tiling_fields[] = {
     {"staged", offsetof(dequantize_tiling, scaled.strided)},
     {"streaming", offsetof(dequantize_tiling, scaled.streaming)},
 };
+
+ASSERT_TENSORS_FIT(tensors);
 
 const operator_def tk_dequantize_def = {
     .about = {"dequantize", "read a quantised cache back as floats", sizeof(tk_dequantize_args)},

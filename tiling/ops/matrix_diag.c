@@ -52,14 +52,6 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
 
 /* ---- Splits ---- */
 
-/* Measured in cache with AVX2: a byte that is cleared, and one copied; an element that is stored
- * alone; a vector that is built by shuffles; and a call to clear or copy a stretch of memory. */
-#define BYTE_NS 0.016
-#define COPIED_BYTE_NS 0.027
-#define ELEMENT_NS 0.45
-#define SHUFFLED_VECTOR_NS 0.8
-#define CALL_NS 15.0
-
 static const diag_tiling *tiling(const plan *p)
 {
     return (const diag_tiling *)p->tiling;
@@ -97,15 +89,16 @@ static estimate estimate_copy(const plan *p)
     if (t->n != 1)
         return (estimate){"it takes only N = 1", .refused = true};
     return (estimate){"each matrix is its one element", .phases = 1, .units = t->matrices.count,
-                      .nanoseconds = (double)p->footprint.bytes_written * COPIED_BYTE_NS};
+                      .nanoseconds = (double)p->footprint.bytes_written *
+                                     p->budget.costs->matrix_diag.copied_byte};
 }
 
 static estimate estimate_elements(const plan *p)
 {
     const diag_tiling *t = tiling(p);
-    return (estimate){"it sets nothing up, and takes any strides", .phases = 1,
-                      .units = all_rows(t),
-                      .nanoseconds = (double)(all_rows(t) * (t->n + 2)) * ELEMENT_NS};
+    return (estimate){
+        "it sets nothing up, and takes any strides", .phases = 1, .units = all_rows(t),
+        .nanoseconds = (double)(all_rows(t) * (t->n + 2)) * p->budget.costs->matrix_diag.element};
 }
 
 static void fill_by_rows(plan *p)
@@ -125,9 +118,10 @@ static estimate estimate_packed(const plan *p)
                       .units = t->matrices.count,
                       .nanoseconds =
                           (double)p->footprint.bytes_written / p->budget.vector_bytes *
-                              SHUFFLED_VECTOR_NS +
-                          (x_adjacent ? stretches(t) : (double)t->matrices.count) * 4 * CALL_NS +
-                          REPEAT_SETUP_NS * (double)(t->n * p->budget.vector_bytes)};
+                              p->budget.costs->matrix_diag.shuffled_vector +
+                          (x_adjacent ? stretches(t) : (double)t->matrices.count) * 4 *
+                              p->budget.costs->matrix_diag.call +
+                          p->budget.costs->repeater_byte * (double)(t->n * p->budget.vector_bytes)};
 }
 
 static void fill_packed(plan *p)
@@ -137,8 +131,9 @@ static void fill_packed(plan *p)
 
 static double clear_and_store_nanoseconds(const plan *p, double tiles)
 {
-    return (double)p->footprint.bytes_written * BYTE_NS + (double)all_rows(tiling(p)) * ELEMENT_NS +
-           (tiles + stretches(tiling(p))) * CALL_NS;
+    return (double)p->footprint.bytes_written * p->budget.costs->matrix_diag.cleared_byte +
+           (double)all_rows(tiling(p)) * p->budget.costs->matrix_diag.element +
+           (tiles + stretches(tiling(p))) * p->budget.costs->matrix_diag.call;
 }
 
 static int64_t matrices_in_tile(const plan *p)
@@ -231,6 +226,8 @@ static const tiling_field tiling_fields[] = {
     TILING_FIELD(diag_tiling, tile_rows),
     TILING_FIELD(diag_tiling, streaming),
 };
+
+ASSERT_TENSORS_FIT(tensors);
 
 const operator_def tk_matrix_diag_def = {
     .about = {"matrix_diag", "make diagonal matrices", sizeof(tk_matrix_diag_args)},

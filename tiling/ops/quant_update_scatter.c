@@ -22,24 +22,20 @@ static int64_t channels_in_budget(const budget *b)
     return min64(max64(fitting, CHANNEL_GRAIN), HELD_CHANNELS);
 }
 
-/* Finding an update's destination or a tile's first row; and asking for a tile's destinations
- * ahead. That helps only where var has left the caches, which the planner cannot know; where it has
- * not, rows that are a power of two apart evict each other. */
-#define SEEK_NS 20.0
-#define PREFETCH_NS 15.0
-
 /* What is common to all six is worked out once, as planning runs on every decode step. A second
  * cache is taken to cost what the first does. */
 static void weigh_common(scatter_tiling *t, const budget *b)
 {
     const scaled_rows_tiling *a = &t->parts[0].scaled;
     t->convert_ns = tk_scaled_rows_nanoseconds(a, b, t->updates * t->parts[0].rows.count) +
-                    SEEK_NS * (double)t->updates * (a->joined > 1 ? 2 : 1);
+                    b->costs->scatter.seek * (double)t->updates * (a->joined > 1 ? 2 : 1);
     t->hold_ns = tk_hold_nanoseconds(a, b) * (double)a->channels;
     t->budget_rows = rows_in_budget(a, b);
     t->budget_channels = channels_in_budget(b);
 }
 
+/* Prefetching a tile's destinations counts only as a cost. It helps where var has left the caches,
+ * which the planner cannot know; elsewhere, rows that are a power of two apart evict each other. */
 static inline __attribute__((always_inline)) estimate weigh(const plan *p, bool assigns_positions,
                                                             tile_shape shape, const char *reason)
 {
@@ -55,16 +51,16 @@ static inline __attribute__((always_inline)) estimate weigh(const plan *p, bool 
     const bool fit = channels <= t->budget_channels || part->scaled.form != PER_CHANNEL;
     const bool factors_stay = fit || shape == TILE_CHANNELS;
     const double rows = (double)(t->updates * part->rows.count), slabs = (double)part->slabs;
+    const double seek = p->budget.costs->scatter.seek, prefetch = p->budget.costs->scatter.prefetch;
     double ns = t->convert_ns + t->hold_ns * (factors_stay ? 1 : rows);
     if (shape == TILE_CHANNELS && !fit)
-        ns += (double)(ceil_div(channels, t->budget_channels) - 1) * slabs * SEEK_NS;
+        ns += (double)(ceil_div(channels, t->budget_channels) - 1) * slabs * seek;
     if (shape == TILE_SLABS)
-        ns += rows / (double)max64(t->budget_rows, slab_rows(t, part)) * SEEK_NS +
-              slabs * PREFETCH_NS;
+        ns += rows / (double)max64(t->budget_rows, slab_rows(t, part)) * seek + slabs * prefetch;
     if (shape == TILE_ROWS)
-        ns += rows / (double)min64(t->budget_rows, slab_rows(t, part)) * (SEEK_NS + PREFETCH_NS);
+        ns += rows / (double)min64(t->budget_rows, slab_rows(t, part)) * (seek + prefetch);
     if (assigns_positions)
-        ns += p->budget.threads * slabs * SEEK_NS;
+        ns += p->budget.threads * slabs * seek;
     return (estimate){
         .reason = factors_stay ? reason
                                : "a row's scales do not fit in a tile, and are read again for each",
@@ -317,6 +313,8 @@ static const tiling_field tiling_fields[] = {
     {"staged", OF_FIRST_PART(scaled.strided)},
     {"streaming", OF_FIRST_PART(scaled.streaming)},
 };
+
+ASSERT_TENSORS_FIT(tensors);
 
 const operator_def tk_quant_update_scatter_def = {
     .about = {"quant_update_scatter", "quantise new keys or values into a cache, in place",

@@ -1,9 +1,6 @@
 /* quantize: the quantiser alone. */
 #include "tiling/shared/row_quant.h"
 
-/* Measured in cache with AVX2: a vector of f32 through the quantiser. */
-#define VECTOR_NS 0.9
-
 static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk_error *error)
 {
     const tk_quantize_args *args = raw;
@@ -23,7 +20,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->operands[0] = (operand_layout){QUANT_X, 0, last_stride(x), dtype_bytes(x->dtype)};
     t->operands[1] = (operand_layout){QUANT_X};
     t->alpha = t->limit = 0;
-    t->vector_ns = VECTOR_NS;
+    t->vector_ns = p->budget.costs->row_quant.vector;
     tk_describe_row_quant(p, tensors, ROW_QUANT_CALL(args, last_length(x)));
     return TK_OK;
 }
@@ -34,6 +31,8 @@ static const tk_tensor_info tensors[] = {{ARG(x, "[..., N]"), FLOAT_DTYPES, TK_I
                                          ROW_QUANT_TENSORS};
 static const tk_attribute_info attributes[] = {ROW_QUANT_MODES, ROW_QUANT_SCALE_ATTRIBUTES};
 static const tk_key_field key_fields[] = {ROW_QUANT_KEY_FIELDS};
+
+ASSERT_TENSORS_FIT(tensors);
 
 const operator_def tk_quantize_def = {
     .about = {"quantize", "smooth and quantise rows of activations", sizeof(tk_quantize_args)},

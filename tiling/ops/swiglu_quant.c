@@ -3,9 +3,6 @@
 
 #include "tiling/shared/row_quant.h"
 
-/* Measured in cache with AVX2: a vector of f32 through the gate and the quantiser. */
-#define VECTOR_NS 3.2
-
 static int64_t columns_of(const view *tensors)
 {
     return last_length(&tensors[QUANT_X]) / (present(&tensors[QUANT_UP]) ? 1 : 2);
@@ -81,7 +78,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
         paired ? (operand_layout){QUANT_X} : operand_at(tensors, args, !args->activate_right);
     t->alpha = (float)real_or(args->alpha, 1.702);
     t->limit = (float)real_or(args->limit, 7);
-    t->vector_ns = VECTOR_NS;
+    t->vector_ns = p->budget.costs->row_quant.gated_vector;
     tk_describe_row_quant(p, tensors, ROW_QUANT_CALL(args, columns_of(tensors)));
     p->key |= QUANT_KEY(0, 0, args->gate, paired);
     return TK_OK;
@@ -116,6 +113,8 @@ static const tk_key_field key_fields[] = {
     {"gate", QUANT_GATE_SHIFT, 3, gates},
     {"operands", QUANT_PAIRED_SHIFT, 1, pairings},
 };
+
+ASSERT_TENSORS_FIT(tensors);
 
 const operator_def tk_swiglu_quant_def = {
     .about = {"swiglu_quant", "gate, multiply, smooth and quantise the middle of an MLP",

@@ -80,7 +80,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
  * the tie. */
 static estimate unranked(const plan *p, const char *reason)
 {
-    const double element_ns = 2.0;
+    const double element_ns = p->budget.costs->unique_element;
     const unique_tiling *t = (const unique_tiling *)p->tiling;
     return (estimate){reason, .phases = UNIQUE_PHASES,
                       .units = ceil_div(t->total_length, t->tile_length),
@@ -127,8 +127,9 @@ static int64_t plan_buckets(unique_tiling *t, const budget *b)
         min64(MOST_BUCKETS,
               ceil_div(n, max64(LEAST_KEYS, min64(b->tile_bytes / 6, BUCKET_CAPACITY / 4))));
     const int crowding = t->dtype == TK_F64 ? 7 : t->dtype == TK_F32 ? 4 : 0;
-    t->bin_bits =
-        t->buckets == 1 ? 1 : min64(MOST_BIN_BITS, class_of_length(t->buckets) + 2 + crowding);
+    t->bin_bits = t->buckets == 1
+                      ? 1
+                      : min64(MOST_BIN_BITS, bits_in((uint64_t)t->buckets - 1) + 3 + crowding);
     t->bucket_capacity = min64(min64(n, BUCKET_CAPACITY), 12 * (n / t->buckets));
     return (2 << t->bin_bits) + 8 * (t->buckets + 2) + BUCKET_SCRATCH_BYTES * t->bucket_capacity +
            16 * CACHE_LINE;
@@ -240,6 +241,8 @@ static const tiling_field tiling_fields[] = {
     TILING_FIELD(unique_tiling, with_counts),  TILING_FIELD(unique_tiling, table_slots),
     TILING_FIELD(unique_tiling, hash_entries), TILING_FIELD(unique_tiling, buckets),
 };
+
+ASSERT_TENSORS_FIT(tensors);
 
 const operator_def tk_unique_def = {
     .about = {"unique", "find the distinct values, with their counts and an inverse",

@@ -6,14 +6,9 @@
 #include "tiling/planner/arguments.h"
 #include "tiling/planner/tuning_table.h"
 
-/* Measured on two cores: waking a spinning team and joining it, with the blocks' cold starts; and
- * each barrier between phases. */
-#define LAUNCH_NS 2500.0
-#define BARRIER_NS 1200.0
-
-static double team_nanoseconds(const estimate *e)
+static double team_nanoseconds(const estimate *e, const costs *c)
 {
-    return LAUNCH_NS + BARRIER_NS * (e->phases - 1);
+    return c->launch + c->barrier * (e->phases - 1);
 }
 
 /* Each block gets at least as much work as the team costs. A second block then starts to pay just
@@ -22,9 +17,9 @@ static inline int choose_blocks(const estimate *e, const budget *b)
 {
     if (b->blocks > 0)
         return (int)max64(1, min64(b->blocks, e->units));
-    if (b->threads == 1 || e->nanoseconds < 2 * LAUNCH_NS)
+    if (b->threads == 1 || e->nanoseconds < 2 * b->costs->launch)
         return 1;
-    const double worthwhile = e->nanoseconds / team_nanoseconds(e);
+    const double worthwhile = e->nanoseconds / team_nanoseconds(e, b->costs);
     const int blocks = worthwhile < b->threads ? (int)worthwhile : b->threads;
     return (int)max64(1, min64(blocks, e->units));
 }
@@ -35,7 +30,15 @@ static inline double time_on(const estimate *e, int blocks, const budget *b)
     if (workers == 1)
         return e->nanoseconds;
     const double largest_share = (double)ceil_div(e->units, workers) / (double)e->units;
-    return e->nanoseconds * largest_share + team_nanoseconds(e);
+    return e->nanoseconds * largest_share + team_nanoseconds(e, b->costs);
+}
+
+/* A call that the caches cannot hold takes at least as long as memory needs for its bytes. Every
+ * split of a call moves the same bytes, so this bound does not enter their ranking. */
+static double memory_nanoseconds(const plan *p)
+{
+    const int64_t bytes = p->footprint.bytes_read + p->footprint.bytes_written;
+    return bytes > p->budget.l3_bytes ? (double)bytes / p->budget.costs->bandwidth : 0;
 }
 
 verdict tk_weigh_split(const plan *p, int index)
@@ -43,7 +46,9 @@ verdict tk_weigh_split(const plan *p, int index)
     verdict v = {.estimate = p->op->splits[index].estimate(p)};
     if (!v.estimate.refused) {
         v.blocks = choose_blocks(&v.estimate, &p->budget);
-        v.nanoseconds = time_on(&v.estimate, v.blocks, &p->budget);
+        const double computing = time_on(&v.estimate, v.blocks, &p->budget),
+                     moving = memory_nanoseconds(p);
+        v.nanoseconds = computing > moving ? computing : moving;
     }
     return v;
 }

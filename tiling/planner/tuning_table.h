@@ -8,6 +8,16 @@
 
 enum { MAX_TUNING_ENTRIES = 2048, ISA_NAME_BYTES = 16 };
 
+/* A shape with each length rounded up to a power of two: 1 + its logarithm, and then zeros. */
+typedef struct shape_class {
+    uint8_t bits[TK_MAX_RANK];
+} shape_class;
+
+static inline uint8_t class_of_length(int64_t length)
+{
+    return (uint8_t)(1 + bits_in((uint64_t)max64(length, 1) - 1));
+}
+
 /* The calls that an entry is for. It has no padding, and unused bytes are zero, so it compares as
  * memory. */
 typedef struct tuning_key {

@@ -1,5 +1,7 @@
 #include "tiling/shared/row_quant.h"
 
+#include "tiling/shared/copy_tile.h"
+
 /* ---- Arguments ---- */
 
 static int64_t groups_in(const view *tensors)
@@ -182,14 +184,11 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
 
 /* ---- Splits ---- */
 
-/* Measured: the calls, the reduction and the two divisions that each row costs. */
-#define ROW_NS 25.0
-
 static double work_nanoseconds(const plan *p)
 {
     const row_quant_tiling *t = (const row_quant_tiling *)p->tiling;
     const double vectors = 4.0 * (double)t->columns / p->budget.vector_bytes;
-    return (double)t->rows.count * (vectors * t->vector_ns + ROW_NS);
+    return (double)t->rows.count * (vectors * t->vector_ns + p->budget.costs->row_quant.row);
 }
 
 static estimate estimate_rows(const plan *p)
@@ -223,7 +222,7 @@ static estimate estimate_columns(const plan *p)
         .phases = scales_rows(t) ? 2 : 1,
         .units = ceil_div(t->columns, t->strip_columns),
         .nanoseconds = work_nanoseconds(p) * (reads_twice ? 1.8 : 1.0) +
-                       (double)p->rows * ROW_NS * p->budget.threads,
+                       (double)p->rows * p->budget.costs->row_quant.row * p->budget.threads,
     };
 }
 

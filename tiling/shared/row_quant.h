@@ -5,6 +5,7 @@
 
 #include "tilekey/swiglu_quant.h"
 #include "tiling/planner/operator.h"
+#include "tiling/shared/group_list.h"
 #include "tiling/shared/scale_rule.h"
 
 enum {
@@ -64,12 +65,6 @@ typedef struct factor_layout {
     bool given;
     int64_t group_stride, column_stride;
 } factor_layout;
-
-typedef struct group_layout {
-    tk_dtype dtype; /* TK_NO_DTYPE: one group has every row */
-    bool are_counts;
-    int64_t count, stride;
-} group_layout;
 
 /* The tensors that the loops over rows walk. */
 enum { QUANT_AT_A, QUANT_AT_B, QUANT_AT_Y, QUANT_AT_SCALE };

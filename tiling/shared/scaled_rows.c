@@ -49,15 +49,6 @@ static channel_values values_of(const view *v, scale_form form)
     return (channel_values){v->dtype, stride};
 }
 
-/* Measured in cache with AVX2: a vector to or from int8; what an 8-bit float and a division add to
- * that; starting a row; and an element and a row that are gathered or strided. */
-#define VECTOR_NS 0.7
-#define FLOAT8_NS 1.0
-#define DIVISION_NS 0.4
-#define ROW_NS 1.0
-#define GATHERED_ELEMENT_NS 1.0
-#define GATHERED_ROW_NS 10.0
-
 /* From here on, repeating the factors costs less than starting each row. */
 enum { MANY_ROWS = 64 };
 
@@ -83,8 +74,11 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
     a->form = form;
     a->scales = values_of(tensors[AT_SCALES], form);
     a->zero_points = values_of(tensors[AT_ZERO_POINTS], form);
-    a->vector_ns = VECTOR_NS + (src->dtype == TK_INT8 || dst->dtype == TK_INT8 ? 0 : FLOAT8_NS) +
-                   (divides || form == MEASURED ? DIVISION_NS : 0);
+    const budget *b = &p->budget;
+    a->vector_ns =
+        b->costs->scaled_rows.vector +
+        (src->dtype == TK_INT8 || dst->dtype == TK_INT8 ? 0 : b->costs->scaled_rows.float8) +
+        (divides || form == MEASURED ? b->costs->scaled_rows.division : 0);
 
     const int64_t step = p->budget.vector_bytes; /* as many elements as a vector has bytes */
     const bool strided = a->src_stride != a->src_bytes || a->dst_stride != a->dst_bytes;
@@ -101,10 +95,11 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
 double tk_scaled_rows_nanoseconds(const scaled_rows_tiling *a, const budget *b, int64_t rows)
 {
     const double channels = (double)a->channels;
-    return (double)rows *
-           (a->gathered || a->strided
-                ? channels * GATHERED_ELEMENT_NS + GATHERED_ROW_NS
-                : channels * 4 / b->vector_bytes * a->vector_ns + ROW_NS / (double)a->joined);
+    return (double)rows * (a->gathered || a->strided
+                               ? channels * b->costs->scaled_rows.gathered_element +
+                                     b->costs->scaled_rows.gathered_row
+                               : channels * 4 / b->vector_bytes * a->vector_ns +
+                                     b->costs->scaled_rows.row / (double)a->joined);
 }
 
 /* Factors that are contiguous f32 already are only read. */
@@ -113,5 +108,5 @@ double tk_hold_nanoseconds(const scaled_rows_tiling *a, const budget *b)
     if (a->form != PER_CHANNEL)
         return 0;
     const bool ready = a->scales.dtype == TK_F32 && a->scales.stride == 4 && !a->zero_points.dtype;
-    return (ready ? 0.25 : 1.0) * VECTOR_NS * 4 / b->vector_bytes;
+    return (ready ? 0.25 : 1.0) * b->costs->scaled_rows.vector * 4 / b->vector_bytes;
 }

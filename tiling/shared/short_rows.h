@@ -6,7 +6,4 @@
  */
 enum { MAX_REPEATS = 64, MAX_VECTOR_BYTES = 64, REPEATED_BYTES = MAX_REPEATS * MAX_VECTOR_BYTES };
 
-/* The time to work out one byte of the shuffles. */
-#define REPEAT_SETUP_NS 0.7
-
 #endif

@@ -1,5 +1,7 @@
 #include <stdio.h>
 
+#include "bench/base/errors.h"
+#include "bench/base/parse.h"
 #include "bench/cases/workload.h"
 
 static const tk_quant_update_scatter_args *arguments_of(const request *r)

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "bench/base/parse.h"
 #include "bench/cases/workload.h"
 
 /* A factor's source may be "f32:tensor" or "f32:channel", for the shape that fits the case. */

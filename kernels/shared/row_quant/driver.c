@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/shared/factors.h"
 #include "kernels/shared/groups.h"
 #include "kernels/shared/strided_copy.h"
 #include "kernels/simd/fence.h"

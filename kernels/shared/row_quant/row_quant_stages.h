@@ -4,6 +4,7 @@
 #define KERNELS_SHARED_ROW_QUANT_ROW_QUANT_STAGES_H
 
 #include "kernels/kernel.h"
+#include "kernels/shared/factors.h"
 #include "tiling/shared/row_quant.h"
 
 /* How far ahead the operands are asked for, over all of them. */

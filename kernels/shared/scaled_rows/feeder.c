@@ -98,24 +98,33 @@ static void hold_rows(feeder *f, const pointers *p, const loop *rows, int64_t co
                                  t->zero_points.dtype, count);
 }
 
+/* The bits of a strided row's largest magnitude. */
+static int32_t measure_strided(feeder *f, const char *row)
+{
+    const scaled_rows_tiling *t = f->tiling;
+    int32_t absmax = 0, piece[HELD_ROWS];
+    for (int64_t at = 0; at < t->channels; at += GATHERED_ELEMENTS) {
+        const int64_t n = min64(GATHERED_ELEMENTS, t->channels - at);
+        tk_copy_strided(f->src, t->src_bytes, row + at * t->src_stride, t->src_stride, t->src_bytes,
+                        n);
+        f->stages->measure(piece, f->src, 0, 1, n);
+        absmax = (int32_t)max64(absmax, piece[0]);
+    }
+    return absmax;
+}
+
 /* Returns a bit for each row that is not finite. */
 static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows, float *scales)
 {
     const scaled_rows_tiling *t = f->tiling;
-    int32_t absmax[HELD_ROWS], piece[HELD_ROWS];
-    if (t->src_stride == t->src_bytes)
+    int32_t absmax[HELD_ROWS];
+    if (t->src_stride == t->src_bytes) {
         f->stages->measure(absmax, p->at[AT_SRC], rows->stride[AT_SRC], rows->count, t->channels);
-    else
-        memset(absmax, 0, sizeof absmax);
-    for (int64_t row = 0; t->src_stride != t->src_bytes && row < rows->count; row++) {
-        for (int64_t at = 0; at < t->channels; at += GATHERED_ELEMENTS) {
-            const int64_t n = min64(GATHERED_ELEMENTS, t->channels - at);
-            tk_copy_strided(f->src, t->src_bytes,
-                            p->at[AT_SRC] + row * rows->stride[AT_SRC] + at * t->src_stride,
-                            t->src_stride, t->src_bytes, n);
-            f->stages->measure(piece, f->src, 0, 1, n);
-            absmax[row] = (int32_t)max64(absmax[row], piece[0]);
-        }
+    } else {
+        for (int64_t row = 0; row < HELD_ROWS; row++)
+            absmax[row] = row < rows->count
+                              ? measure_strided(f, p->at[AT_SRC] + row * rows->stride[AT_SRC])
+                              : 0;
     }
     return f->stages->tools->scale(f->held_scales, scales, absmax, rows->count, &t->rule);
 }

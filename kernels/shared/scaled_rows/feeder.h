@@ -4,6 +4,7 @@
 #define KERNELS_SHARED_SCALED_ROWS_FEEDER_H
 
 #include "kernels/kernel.h"
+#include "kernels/shared/factors.h"
 #include "kernels/shared/strided_copy.h"
 #include "tiling/shared/scaled_rows.h"
 

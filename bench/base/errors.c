@@ -1,0 +1,38 @@
+#include "bench/base/errors.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+__attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list values)
+{
+    fflush(stdout);
+    fputs(isatty(STDERR_FILENO) ? "\r\033[Ktilekey: " : "tilekey: ", stderr);
+    vfprintf(stderr, format, values);
+    fputc('\n', stderr);
+}
+
+void die(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    complain(format, values);
+    va_end(values);
+    exit(EXIT_FAILURE);
+}
+
+void die_of_usage(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    complain(format, values);
+    va_end(values);
+    exit(EXIT_USAGE);
+}
+
+void must(tk_status status, const tk_error *error)
+{
+    if (status != TK_OK)
+        die("%s", error->message);
+}

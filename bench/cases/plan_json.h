@@ -1,0 +1,11 @@
+/* A call and its plan, as JSON. */
+#ifndef BENCH_CASES_PLAN_JSON_H
+#define BENCH_CASES_PLAN_JSON_H
+
+#include "bench/cases/instance.h"
+#include "bench/io/json.h"
+
+/* The members that say which call this is and how it was planned. */
+void json_plan(const instance *in, const tk_plan *plan);
+
+#endif

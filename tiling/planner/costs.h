@@ -1,0 +1,54 @@
+/* What the planner takes a machine to cost. Times are in nanoseconds. */
+#ifndef TILING_PLANNER_COSTS_H
+#define TILING_PLANNER_COSTS_H
+
+typedef struct costs {
+    double launch;  /* waking a spinning team and joining it, with the blocks' cold starts */
+    double barrier; /* between two phases */
+
+    /* Bytes a nanosecond from memory, for all the cores together. */
+    double bandwidth;
+
+    struct {
+        double vector;       /* of f32, from x to y */
+        double gated_vector; /* the same through a gate */
+        double row;          /* the calls, the reduction and the two divisions */
+    } row_quant;
+
+    struct {
+        double vector;           /* to or from int8 */
+        double float8, division; /* what each adds to a vector */
+        double row;
+        double gathered_element, gathered_row; /* narrow or strided, and so copied through a tile */
+        double restart;                        /* a block's part of a row that blocks share */
+    } scaled_rows;
+
+    struct {
+        double seek;     /* finding an update's destination, or a tile's first row */
+        double prefetch; /* asking for a tile's destinations ahead */
+    } scatter;
+
+    struct {
+        double vector;
+        double flat_vector; /* with vec1 repeated for it */
+        double flat_setup;
+        double row;
+        double short_row; /* shorter than a step, and so copied and padded */
+        double reread;    /* a vector of vec2 that has left the cache */
+        double restart;   /* a block's part of a row that blocks share */
+    } addr;
+
+    struct {
+        double cleared_byte, copied_byte;
+        double element; /* stored alone */
+        double shuffled_vector;
+        double call; /* to clear or copy a stretch of memory */
+    } matrix_diag;
+
+    double repeater_byte;  /* working out one byte of the shuffles for short rows */
+    double unique_element; /* with the data that takes least time */
+} costs;
+
+extern const costs tk_default_costs;
+
+#endif
