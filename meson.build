@@ -130,9 +130,10 @@ tilekey_inside = declare_dependency(
 )
 
 subdir('bench')
-if get_option('python')
+if get_option('python') or get_option('binding_for') != ''
   subdir('python')
-elif not meson.is_subproject()
+endif
+if not get_option('python') and not meson.is_subproject()
   subdir('examples')
   subdir('tests')
 endif

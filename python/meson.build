@@ -1,15 +1,31 @@
-python = import('python').find_installation(pure: false)
+python = import('python').find_installation(get_option('binding_for'), pure: false)
 numpy_headers = run_command(python, '-c', 'import numpy; print(numpy.get_include())', check: true)
+
+# Distributions' dlpack.h is too old to have the exchange table. DLPack's makers ship a recent one.
+dlpack_headers = run_command(
+  python, '-c', 'import importlib.metadata as m; print(m.distribution("apache-tvm-ffi").locate_file("tvm_ffi/include"))',
+  check: true,
+)
 
 python.extension_module(
   '_core',
-  files('binding/arrays.c', 'binding/call.c', 'binding/module.c', 'binding/reuse.c'),
-  c_args: ['-isystem', numpy_headers.stdout().strip()],
+  files(
+    'binding/arrays.c',
+    'binding/call.c',
+    'binding/module.c',
+    'binding/operator_type.c',
+    'binding/reuse.c',
+    'binding/settings.c',
+  ),
+  c_args: ['-isystem', numpy_headers.stdout().strip(), '-isystem', dlpack_headers.stdout().strip()],
   dependencies: [python.dependency(), tilekey_inside],
   link_language: 'c',
   subdir: 'tilekey',
-  install: true,
+  install: get_option('python'),
 )
+if not get_option('python')
+  subdir_done()
+endif
 
 python.install_sources(
   'tilekey/__init__.py',
@@ -17,6 +33,7 @@ python.install_sources(
   'tilekey/_core.pyi',
   'tilekey/_operators.py',
   'tilekey/_options.py',
+  'tilekey/_schema.py',
   'tilekey/ascend.py',
   'tilekey/py.typed',
   'tilekey/torch_ops.py',

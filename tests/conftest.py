@@ -1,6 +1,8 @@
 import json
 import os
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -60,3 +62,19 @@ def root():
 @pytest.fixture
 def build():
     return BUILD
+
+
+@pytest.fixture
+def interpreter():
+    """Run a program in a fresh Python, and return the words that it prints."""
+
+    def run(program, **env):
+        usual = {
+            k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "MKL_", "TILEKEY_"))
+        }
+        command = [sys.executable, "-c", textwrap.dedent(program)]
+        done = subprocess.run(command, env=usual | env, capture_output=True, text=True, timeout=200)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.split()
+
+    return run

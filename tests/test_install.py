@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +70,23 @@ def test_programs_link_with_what_cmake_finds(root, tmp_path):
     output_of(made / "second")
 
 
+@pytest.mark.rebuilds
+def test_pip_installs_the_package_and_the_command(root, tmp_path):
+    pip = sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    output_of(*pip, "-Csetup-args=-Dtargets=[]", "--target", tmp_path, root, PATH=path)
+    program = "import numpy, tilekey as tk; print(tk.__file__, tk.unique(numpy.ones(2)))"
+    printed = output_of(sys.executable, "-c", program, PYTHONPATH=str(tmp_path))
+    assert printed == f"{tmp_path}/tilekey/__init__.py [1.]\n"
+    assert "portable" in output_of(tmp_path / "bin" / "tilekey", "info")
+
+    def modules(package):
+        return {path.relative_to(package) for path in package.rglob("*.py")}
+
+    assert modules(tmp_path / "tilekey") == modules(root / "python" / "tilekey")
+
+
+@pytest.mark.rebuilds
 def test_it_builds_as_a_meson_subproject(root, tmp_path):
     (tmp_path / "subprojects").mkdir()
     (tmp_path / "subprojects" / "tilekey").symlink_to(root)

@@ -43,13 +43,15 @@ need() {
 
 need_build_tools() { need gcc g++ libc6-dev meson ninja-build pkg-config libsimde-dev libhwy-dev libcmocka-dev; }
 
-# Made once and kept. It is brought up to date when the list of requirements changes.
-python_environment() {
+# Made once and kept. It is brought up to date when a list of requirements changes.
+python_environment() { # [MORE_REQUIREMENTS...]
+    local list
     need python3-venv
-    if ! cmp -s tests/requirements.txt .venv/requirements.txt; then
-        echo "dev: installing tests/requirements.txt into .venv" >&2
-        [ -x .venv/bin/pip ] || python3 -m venv .venv
-        .venv/bin/pip install --quiet --disable-pip-version-check -r tests/requirements.txt
-        cp tests/requirements.txt .venv/
-    fi
+    [ -x .venv/bin/pip ] || python3 -m venv .venv
+    for list in tests/requirements.txt "$@"; do
+        cmp -s "$list" ".venv/${list//\//-}" && continue
+        echo "dev: installing $list into .venv" >&2
+        .venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r "$list"
+        cp "$list" ".venv/${list//\//-}"
+    done
 }

@@ -1,18 +1,19 @@
 #include "arrays.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <dlpack/dlpack.h>
 #include <numpy/arrayobject.h>
-
-#include "dlpack.h"
 
 static PyObject *numpy_dtypes; /* a NumPy scalar type -> its tk_dtype */
 static PyObject *exchange_name;
+PyObject *array_helpers;
 
 bool arrays_start(void)
 {
     numpy_dtypes = PyDict_New();
     exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-    return numpy_dtypes && exchange_name && _import_array() == 0;
+    array_helpers = PyImport_ImportModule("tilekey._arrays");
+    return numpy_dtypes && exchange_name && array_helpers && _import_array() == 0;
 }
 
 /* What is being viewed, for messages. */
@@ -117,21 +118,32 @@ PyObject *numpy_prefix(PyObject *array, int64_t count)
 
 /* ---- DLPack ---- */
 
-static tk_dtype dlpack_dtype(const dl_tensor *dl)
+static tk_dtype dlpack_dtype(const DLTensor *dl)
 {
     static const struct {
         uint8_t code, bits;
         tk_dtype dtype;
     } known[] = {
-        {DL_FLOAT, 32, TK_F32},         {DL_BFLOAT, 16, TK_BF16},         {DL_INT, 8, TK_INT8},
-        {DL_INT, 64, TK_INT64},         {DL_INT, 32, TK_INT32},           {DL_FLOAT, 16, TK_F16},
-        {DL_UINT, 8, TK_UINT8},         {DL_E4M3FN, 8, TK_E4M3FN},        {DL_E5M2, 8, TK_E5M2},
-        {DL_FLOAT, 64, TK_F64},         {DL_INT, 16, TK_INT16},           {DL_BOOL, 8, TK_BOOL},
-        {DL_UINT, 16, TK_UINT16},       {DL_UINT, 32, TK_UINT32},         {DL_UINT, 64, TK_UINT64},
-        {DL_COMPLEX, 64, TK_COMPLEX64}, {DL_COMPLEX, 128, TK_COMPLEX128},
+        {kDLFloat, 32, TK_F32},
+        {kDLBfloat, 16, TK_BF16},
+        {kDLInt, 8, TK_INT8},
+        {kDLInt, 64, TK_INT64},
+        {kDLInt, 32, TK_INT32},
+        {kDLFloat, 16, TK_F16},
+        {kDLUInt, 8, TK_UINT8},
+        {kDLFloat8_e4m3fn, 8, TK_E4M3FN},
+        {kDLFloat8_e5m2, 8, TK_E5M2},
+        {kDLFloat, 64, TK_F64},
+        {kDLInt, 16, TK_INT16},
+        {kDLBool, 8, TK_BOOL},
+        {kDLUInt, 16, TK_UINT16},
+        {kDLUInt, 32, TK_UINT32},
+        {kDLUInt, 64, TK_UINT64},
+        {kDLComplex, 64, TK_COMPLEX64},
+        {kDLComplex, 128, TK_COMPLEX128},
     };
-    for (size_t i = 0; dl->lanes == 1 && i < sizeof known / sizeof *known; i++)
-        if (known[i].code == dl->code && known[i].bits == dl->bits)
+    for (size_t i = 0; dl->dtype.lanes == 1 && i < sizeof known / sizeof *known; i++)
+        if (known[i].code == dl->dtype.code && known[i].bits == dl->dtype.bits)
             return known[i].dtype;
     return TK_NO_DTYPE;
 }
@@ -145,18 +157,18 @@ static bool says(PyObject *array, const char *method)
     return yes;
 }
 
-static bool view_dlpack(tk_tensor *t, const dl_tensor *dl, bool read_only, PyObject *array,
+static bool view_dlpack(tk_tensor *t, const DLTensor *dl, bool read_only, PyObject *array,
                         subject s)
 {
-    if (dl->device_type != DL_CPU)
+    if (dl->device.device_type != kDLCPU)
         return refuse(PyExc_ValueError, s, "is on another device, but it must be on the CPU");
     t->dtype = dlpack_dtype(dl);
     if (!t->dtype)
         return refuse(PyExc_TypeError, s, "has a dtype that no operator takes");
-    if (!check_access(s, dl->rank, read_only))
+    if (!check_access(s, dl->ndim, read_only))
         return false;
-    t->data = dl->data ? dl->data + dl->byte_offset : NULL;
-    t->rank = (int16_t)dl->rank;
+    t->data = dl->data ? (char *)dl->data + dl->byte_offset : NULL;
+    t->rank = (int16_t)dl->ndim;
     t->strided = (int16_t)(dl->strides != NULL);
     for (int d = 0; d < t->rank; d++) {
         t->shape[d] = dl->shape[d];
@@ -165,38 +177,40 @@ static bool view_dlpack(tk_tensor *t, const dl_tensor *dl, bool read_only, PyObj
     /* Refuse a PyTorch tensor whose memory holds its values before a pending conjugation or
      * negation. A negated one is the imaginary part of a conjugate, and so is strided. */
     const bool may_be_part = t->rank == 0 || t->strides[t->rank - 1] != 1;
-    if (dl->code == DL_COMPLEX ? says(array, "is_conj")
-                               : dl->code == DL_FLOAT && may_be_part && says(array, "is_neg"))
+    if (dl->dtype.code == kDLComplex
+            ? says(array, "is_conj")
+            : dl->dtype.code == kDLFloat && may_be_part && says(array, "is_neg"))
         return refuse(PyExc_ValueError, s, "is a lazy conjugate or negation; resolve it first");
     return true;
 }
 
 /* The table lets PyTorch describe a tensor without making any object. */
-static const dl_exchange *exchange_of(PyObject *array)
+static const DLPackExchangeAPI *exchange_of(PyObject *array)
 {
     PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(array), exchange_name);
-    const dl_exchange *table =
+    const DLPackExchangeAPI *table =
         capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     Py_XDECREF(capsule);
     if (!table)
         PyErr_Clear();
-    return table && table->major == 1 && table->view ? table : NULL;
+    return table && table->header.version.major == 1 && table->dltensor_from_py_object_no_sync
+               ? table
+               : NULL;
 }
 
 /* The capsule is never consumed: it releases the tensor when *keep is dropped. */
 static bool view_capsule(tk_tensor *t, PyObject **keep, PyObject *array, subject s)
 {
-    PyObject *helpers = PyImport_ImportModule("tilekey._arrays");
-    *keep = helpers ? PyObject_CallMethod(helpers, "export", "Oss", array, s.op, s.name) : NULL;
-    Py_XDECREF(helpers);
+    *keep = PyObject_CallMethod(array_helpers, "export", "Oss", array, s.op, s.name);
     if (!*keep)
         return false;
     if (PyCapsule_IsValid(*keep, "dltensor"))
         return view_dlpack(t, PyCapsule_GetPointer(*keep, "dltensor"), false, array, s);
-    const dl_versioned *managed = PyCapsule_GetPointer(*keep, "dltensor_versioned");
-    if (!managed || managed->major != 1)
+    const DLManagedTensorVersioned *managed = PyCapsule_GetPointer(*keep, "dltensor_versioned");
+    if (!managed || managed->version.major != 1)
         return refuse(PyExc_TypeError, s, "did not export a tensor of DLPack 1");
-    return view_dlpack(t, &managed->tensor, managed->flags & DL_READ_ONLY, array, s);
+    return view_dlpack(t, &managed->dl_tensor, managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY,
+                       array, s);
 }
 
 bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operator *op,
@@ -205,9 +219,9 @@ bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operato
     const subject s = {op->name, info->name, info->role != TK_INPUT};
     if (PyArray_Check(array))
         return view_numpy(t, (PyArrayObject *)array, s);
-    const dl_exchange *table = exchange_of(array);
-    dl_tensor dl;
-    if (table && table->view(array, &dl) == 0)
+    const DLPackExchangeAPI *table = exchange_of(array);
+    DLTensor dl;
+    if (table && table->dltensor_from_py_object_no_sync(array, &dl) == 0)
         return view_dlpack(t, &dl, false, array, s);
     PyErr_Clear(); /* the slow way has the better message */
     return view_capsule(t, keep, array, s);

@@ -7,6 +7,8 @@
 
 #include "tilekey/tilekey.h"
 
+extern PyObject *array_helpers; /* the module tilekey._arrays */
+
 /* These return false with an exception set. */
 bool arrays_start(void);
 

@@ -2,11 +2,22 @@
 
 #include "reuse.h"
 
+PyObject *options_variable;
+static PyObject *allocate, *torch_name;
+
+bool calls_start(void)
+{
+    allocate = PyObject_GetAttrString(array_helpers, "allocate");
+    options_variable = allocate ? PyContextVar_New("tilekey.options", NULL) : NULL;
+    torch_name = options_variable ? PyUnicode_InternFromString("torch") : NULL;
+    return torch_name;
+}
+
 typedef struct pending {
     signature s;
+    const arguments *given;
     void *buffers[TK_MAX_TENSORS];
-    PyObject *keep[TK_MAX_TENSORS];
-    PyObject *arrays; /* the result, filled in as it goes */
+    PyObject *arrays[TK_MAX_TENSORS], *keep[TK_MAX_TENSORS]; /* references, or NULL */
 } pending;
 
 static bool raise_error(const tk_error *error)
@@ -19,67 +30,35 @@ static bool raise_error(const tk_error *error)
     return false;
 }
 
-/* ---- Attributes and options ---- */
+/* ---- Options ---- */
 
-static bool read_choice(int32_t *field, const tk_operator *op, const tk_attribute_info *info,
-                        PyObject *value)
+/* PyTorch tells OpenMP its thread count in each thread the first time that it is asked there. The
+ * two libraries share that runtime, so asking is all it takes to follow torch.set_num_threads. */
+void follow_torch(void)
 {
-    char names[128] = "";
-    for (const tk_choice *c = info->choices; c->name; c++) {
-        *field = c->value;
-        if (PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, c->name) == 0)
-            return true;
-    }
-    for (const tk_choice *c = info->choices; c->name; c++)
-        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", *names ? ", " : "",
-                 c->name);
-    PyErr_Format(PyExc_ValueError, "%s: %s is %R, but it must be one of: %s", op->name, info->name,
-                 value, names);
-    return false;
-}
-
-static bool read_number(tk_scalar *field, const tk_operator *op, const tk_attribute_info *info,
-                        PyObject *value)
-{
-    *field = PyIndex_Check(value) ? tk_integer(PyLong_AsLongLong(value))
-                                  : tk_real(PyFloat_AsDouble(value));
-    if (!PyErr_Occurred())
-        return true;
-    PyObject *kind =
-        PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_ValueError : PyExc_TypeError;
+    static _Thread_local bool asked;
+    PyObject *torch = asked ? NULL : PyDict_GetItem(PyImport_GetModuleDict(), torch_name);
+    if (!torch)
+        return;
+    PyObject *count = PyObject_CallMethod(torch, "get_num_threads", NULL);
+    asked = count != NULL;
+    Py_XDECREF(count);
     PyErr_Clear();
-    PyErr_Format(kind, "%s: %s is %R, but it must be a float or an integer of 64 bits", op->name,
-                 info->name, value);
-    return false;
-}
-
-/* None leaves an attribute at its default. */
-static bool read_attributes(signature *s, PyObject *values)
-{
-    memcpy(s->attributes, &s->op->args_bytes, sizeof(size_t));
-    const tk_attribute_info *info;
-    for (int i = 0; i < PyTuple_GET_SIZE(values) && (info = tk_operator_attribute(s->op, i)); i++) {
-        PyObject *value = PyTuple_GET_ITEM(values, i);
-        void *field = s->attributes + info->offset;
-        const bool read = value == Py_None          ? true
-                          : info->kind == TK_CHOICE ? read_choice(field, s->op, info, value)
-                          : info->kind == TK_NUMBER
-                              ? read_number(field, s->op, info, value)
-                              : (*(int32_t *)field = PyObject_IsTrue(value)) >= 0;
-        if (!read)
-            return false;
-    }
-    return true;
 }
 
 /* A name that the library does not know stays as it is, and planning then refuses it. */
-static bool read_options(signature *s, PyObject *options)
+static bool read_options(signature *s)
 {
     tk_options *o = &s->options;
     o->size = sizeof *o;
+    follow_torch();
     s->default_threads = tk_default_threads();
-    if (options == Py_None)
+    PyObject *options;
+    if (PyContextVar_Get(options_variable, NULL, &options) < 0)
+        return false;
+    if (!options)
         return true;
+    Py_DECREF(options); /* the variable keeps it */
     if (!PyArg_ParseTuple(options, "izz", &o->threads, &o->isa, &o->split))
         return false;
     for (int i = 0; o->isa && tk_isa_at(i); i++)
@@ -136,18 +115,18 @@ static bool take_array(pending *p, int i, PyObject *array, tk_dtype dtype)
         return false;
     p->buffers[i] = t->data;
     t->data = NULL;
-    Py_INCREF(array);
-    return PyTuple_SetItem(p->arrays, i, array) == 0;
+    p->arrays[i] = Py_NewRef(array);
+    return true;
 }
 
-/* With None for `allocate` it is a NumPy array whatever the inputs are, and holds bf16 as bits. */
-static PyObject *new_array(const pending *p, const tk_tensor *wanted, PyObject *allocate)
+/* It is of the same kind as the first input. */
+static PyObject *new_array(const pending *p, const tk_tensor *wanted)
 {
     const tk_dtype_info *type = tk_dtype_about(wanted->dtype);
-    PyObject *like = PyTuple_GET_ITEM(p->arrays, PyTuple_GET_ITEM(p->arrays, 0) == Py_None);
-    const bool as_bits = allocate == Py_None && wanted->dtype == TK_BF16;
+    PyObject *like = p->arrays[0] ? p->arrays[0] : p->arrays[1];
+    const bool as_bits = p->given->numpy_outputs && wanted->dtype == TK_BF16;
     PyObject *array =
-        allocate == Py_None || is_numpy(like)
+        p->given->numpy_outputs || is_numpy(like)
             ? new_numpy(as_bits ? TK_UINT16 : wanted->dtype, wanted->rank, wanted->shape)
             : NULL;
     if (array || PyErr_Occurred())
@@ -166,9 +145,9 @@ static PyObject *new_array(const pending *p, const tk_tensor *wanted, PyObject *
     return array;
 }
 
-static bool make_output(pending *p, int i, const tk_tensor *wanted, PyObject *allocate)
+static bool make_output(pending *p, int i, const tk_tensor *wanted)
 {
-    PyObject *array = new_array(p, wanted, allocate);
+    PyObject *array = new_array(p, wanted);
     const bool made = array && take_array(p, i, array, wanted->dtype);
     Py_XDECREF(array);
     if (made && wanted->rank > 0) /* planning refuses a length that is not whole packs */
@@ -176,48 +155,36 @@ static bool make_output(pending *p, int i, const tk_tensor *wanted, PyObject *al
     return made;
 }
 
-static bool make_outputs(pending *p, uint32_t missing, const tk_dtype *dtypes, PyObject *allocate)
+static bool make_outputs(pending *p, uint32_t missing)
 {
     _Alignas(8) unsigned char args[TK_MAX_ARGS_BYTES];
     tk_tensor wanted[TK_MAX_TENSORS];
     uint32_t required;
     tk_error error;
     link_arguments(args, &p->s);
-    if (tk_infer_outputs_as(p->s.op, args, dtypes, wanted, &required, &error) != TK_OK)
+    if (tk_infer_outputs_as(p->s.op, args, p->given->settings.dtypes, wanted, &required, &error) !=
+        TK_OK)
         return raise_error(&error);
     for (int i = 0; i < p->s.tensor_count; i++) {
         if (!(missing >> i & 1) || !wanted[i].dtype)
             continue;
-        if (!make_output(p, i, &wanted[i], allocate))
+        if (!make_output(p, i, &wanted[i]))
             return false;
     }
     return true;
 }
 
-static bool read_arrays(pending *p, PyObject *arrays, PyObject *allocate)
+static bool read_arrays(pending *p)
 {
     uint32_t missing = 0;
-    tk_dtype dtypes[TK_MAX_TENSORS] = {TK_NO_DTYPE};
     for (int i = 0; i < p->s.tensor_count; i++) {
-        PyObject *array = PyTuple_GET_ITEM(arrays, i);
-        const tk_tensor_info *info = tk_operator_tensor(p->s.op, i);
-        if (PyList_CheckExact(array) && PyList_GET_SIZE(array) == 3 &&
-            PyList_GET_ITEM(array, 0) == Py_Ellipsis) {
-            const char *name = PyUnicode_AsUTF8(PyList_GET_ITEM(array, 2));
-            dtypes[i] = tk_dtype_named(name);
-            array = PyList_GET_ITEM(array, 1);
-            if (name && !dtypes[i])
-                PyErr_Format(PyExc_TypeError, "%s: there is no dtype \"%s\" for %s", p->s.op->name,
-                             name, info->name);
-            if (!dtypes[i])
-                return false;
-        }
-        if (array == Py_Ellipsis && info->role == TK_OUTPUT)
+        PyObject *array = p->given->arrays[i];
+        if (array == Py_Ellipsis && tk_operator_tensor(p->s.op, i)->role == TK_OUTPUT)
             missing |= 1U << i;
-        else if (array != Py_None && !take_array(p, i, array, dtypes[i]))
+        else if (array && !take_array(p, i, array, p->given->settings.dtypes[i]))
             return false;
     }
-    return !missing || make_outputs(p, missing, dtypes, allocate);
+    return !missing || make_outputs(p, missing);
 }
 
 /* ---- Running ---- */
@@ -245,46 +212,45 @@ static bool run(const pending *p)
     return status == TK_OK || raise_error(&error);
 }
 
-/* Cuts each output that has a length in another to that. All such outputs are made as NumPy's. */
-static bool trim_outputs(const pending *p)
+/* An output whose length is in another is cut to that. All such outputs are made as NumPy's. */
+static PyObject *result_of(const pending *p, int i)
 {
-    for (int i = 0; i < p->s.tensor_count; i++) {
-        const char *length = tk_operator_tensor(p->s.op, i)->trimmed_by;
-        if (!length || !is_numpy(PyTuple_GET_ITEM(p->arrays, i)))
-            continue;
-        int by = 0;
-        while (strcmp(tk_operator_tensor(p->s.op, by)->name, length) != 0)
-            by++;
-        PyObject *prefix =
-            numpy_prefix(PyTuple_GET_ITEM(p->arrays, i), *(const int64_t *)p->buffers[by]);
-        if (!prefix || PyTuple_SetItem(p->arrays, i, prefix) != 0)
-            return false;
-    }
-    return true;
+    const char *length = tk_operator_tensor(p->s.op, i)->trimmed_by;
+    if (!p->arrays[i] || !length || !is_numpy(p->arrays[i]))
+        return Py_NewRef(p->arrays[i] ? p->arrays[i] : Py_None);
+    int by = 0;
+    while (strcmp(tk_operator_tensor(p->s.op, by)->name, length) != 0)
+        by++;
+    return numpy_prefix(p->arrays[i], *(const int64_t *)p->buffers[by]);
 }
 
-PyObject *call_operator(const tk_operator *op, PyObject *arrays, PyObject *attributes,
-                        PyObject *options, PyObject *allocate)
+static PyObject *results_of(const pending *p, uint32_t outputs)
 {
-    const int count = (int)PyTuple_GET_SIZE(arrays);
-    if (!tk_operator_tensor(op, count - 1) || tk_operator_tensor(op, count))
-        return PyErr_Format(PyExc_TypeError, "%s does not have %d tensors", op->name, count);
-    pending p;
-    memset(&p.s, 0, offsetof(signature, tensors) + (size_t)count * sizeof(tk_tensor));
-    p.s.op = op;
-    p.s.tensor_count = count;
-    p.arrays = PyTuple_New(count);
-    if (!p.arrays)
-        return NULL;
-    for (int i = 0; i < count; i++) {
-        p.buffers[i] = p.keep[i] = NULL;
-        Py_INCREF(Py_None);
-        PyTuple_SET_ITEM(p.arrays, i, Py_None);
+    PyObject *results = PyTuple_New(__builtin_popcount(outputs));
+    for (int place = 0; results && outputs; outputs &= outputs - 1) {
+        PyObject *result = result_of(p, __builtin_ctz(outputs));
+        PyTuple_SET_ITEM(results, place++, result);
+        if (!result)
+            Py_CLEAR(results);
     }
-    if (!(read_attributes(&p.s, attributes) && read_options(&p.s, options) &&
-          read_arrays(&p, arrays, allocate) && run(&p) && trim_outputs(&p)))
-        Py_CLEAR(p.arrays);
-    for (int i = 0; i < count; i++)
+    return results;
+}
+
+PyObject *call_operator(const arguments *a, int tensor_count, uint32_t outputs)
+{
+    pending p;
+    memset(&p.s, 0, offsetof(signature, tensors) + (size_t)tensor_count * sizeof(tk_tensor));
+    p.s.op = a->settings.op;
+    p.s.tensor_count = tensor_count;
+    memcpy(p.s.attributes, a->settings.attributes, sizeof p.s.attributes);
+    p.given = a;
+    for (int i = 0; i < TK_MAX_TENSORS; i++)
+        p.buffers[i] = p.arrays[i] = p.keep[i] = NULL;
+    PyObject *results =
+        read_options(&p.s) && read_arrays(&p) && run(&p) ? results_of(&p, outputs) : NULL;
+    for (int i = 0; i < tensor_count; i++) {
+        Py_XDECREF(p.arrays[i]);
         Py_XDECREF(p.keep[i]);
-    return p.arrays;
+    }
+    return results;
 }

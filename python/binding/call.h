@@ -1,11 +1,28 @@
-/* One call of any operator, made from its descriptor. */
+/* One call of an operator: arrays in, outputs made, planned, bound and run. */
 #ifndef PYTHON_BINDING_CALL_H
 #define PYTHON_BINDING_CALL_H
 
 #include "arrays.h"
+#include "settings.h"
 
-/* See _core.pyi. Returns the tuple of arrays, or NULL with an exception set. */
-PyObject *call_operator(const tk_operator *op, PyObject *arrays, PyObject *attributes,
-                        PyObject *options, PyObject *allocate);
+typedef struct arguments {
+    settings settings;
+
+    /* In the order of the descriptor. NULL is an absent tensor, and Ellipsis an output to make. */
+    PyObject *arrays[TK_MAX_TENSORS];
+    bool numpy_outputs; /* whatever kind of array the inputs are; bf16 is then held as its bits */
+} arguments;
+
+/* Returns a tuple of the tensors that have a bit in `outputs`, with None for those that the call
+ * does not have. */
+PyObject *call_operator(const arguments *a, int tensor_count, uint32_t outputs);
+
+/* The context variable that holds the caller's options. */
+extern PyObject *options_variable;
+
+/* Makes the calling thread take PyTorch's number of threads, if PyTorch is loaded. */
+void follow_torch(void);
+
+bool calls_start(void);
 
 #endif

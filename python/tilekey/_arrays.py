@@ -1,9 +1,21 @@
 """What the binding needs to know about kinds of array."""
 
 import sys
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy array, a PyTorch tensor, or any CPU array that has `__dlpack__`."""
+
+DType: TypeAlias = Any
+"""A name such as "int8" or "float8_e4m3fn", or a dtype of NumPy or PyTorch."""
+
+FloatDType: TypeAlias = Any
+"""The same, for float32, float16 or bfloat16."""
+
+NEW = ...
+"""In place of an output, asks the binding to make it if the call has that output."""
 
 # No array library has these, so they are held as uint8.
 _AS_BYTES = {"int4": "uint8", "hifloat8": "uint8", "q8_0": "uint8", "q8_k": "uint8"}
@@ -54,10 +66,6 @@ def export(array: Any, operator: str, name: str) -> Any:
         raise TypeError(f"{operator}: {name} cannot be read in place: {error}") from error
 
 
-def typed(array: Any, dtype: Any) -> Any:
-    """Tell the binding an array's dtype, given as a name or as NumPy's or PyTorch's own."""
-    if dtype is None or array is None:
-        return array
-    if not isinstance(dtype, str):
-        dtype = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
-    return [..., array, dtype]
+def dtype_name(dtype: Any) -> str:
+    """Return the name of a dtype of NumPy or PyTorch."""
+    return getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")

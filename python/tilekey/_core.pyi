@@ -5,16 +5,23 @@ version: str
 cpu: str
 options: ContextVar[tuple[int, str | None, str | None]]  # threads, isa, split
 
-def apply(
-    operator: str, arrays: tuple[Any, ...], attributes: tuple[Any, ...], allocate: Any = ..., /
-) -> tuple[Any, ...]:
-    """Run an operator, and return its arrays, with those that were made for it.
+class Operator:
+    """An operator, with the names of its descriptor as keywords. None leaves any of them unset.
 
-    Both tuples are in the order of the operator's descriptor. An array is None if it is absent, and
-    `...` if it is an output to be made. `[..., array, name]` also gives it a dtype. Outputs are
-    made by `allocate`, which is `_arrays.allocate` by default; with None they are NumPy arrays.
-    Those whose length is in another output are cut to it.
+    A tensor's value is an array, or `_arrays.NEW` for an output that is to be made. `NAME_dtype`
+    says what the array NAME holds, or is to be made as. With `numpy_outputs=True`, outputs are
+    NumPy arrays whatever the inputs are.
     """
+
+    def __init__(self, name: str, /) -> None: ...
+    def run(self, settings: bytes = ..., /, **arguments: Any) -> tuple[Any, ...]:
+        """Return the outputs in the descriptor's order, with None for those that the call lacks."""
+
+    def settings(self, **arguments: Any) -> bytes:
+        """Take attributes and dtypes for `run`. A call of over 15 keywords is slow in CPython."""
+
+    def updated(self) -> list[str]:
+        """Return the names of the tensors that are changed in place."""
 
 def isas() -> list[str]: ...
 def splits(operator: str) -> list[str]: ...

@@ -1,30 +1,31 @@
 """The operators. docs/operators.md has the formulas."""
 
+from __future__ import annotations
+
 import sys
 from typing import Any, Literal, TypeAlias
 
-from tilekey._arrays import allocate, is_tensor, typed
-from tilekey._core import apply
+from tilekey._arrays import NEW, Array, DType, FloatDType, is_tensor
+from tilekey._core import Operator
 
-Array: TypeAlias = Any
-"""A NumPy array, a PyTorch tensor, or any CPU array that has `__dlpack__`."""
-
-DType: TypeAlias = Any
-"""A name such as "int8" or "float8_e4m3fn", or a dtype of NumPy or PyTorch."""
-
-
-QuantMode: TypeAlias = Literal["dynamic", "static", "asymmetric"]
+Number: TypeAlias = int | float
 Outputs: TypeAlias = Array | tuple[Array | None, ...] | None
 
+_quantize = Operator("quantize")
+_swiglu_quant = Operator("swiglu_quant")
+_scatter = Operator("quant_update_scatter")
+_dequantize = Operator("dequantize")
+_unique = Operator("unique")
+_addr = Operator("addr")
+_matrix_diag = Operator("matrix_diag")
 
-def _outputs(out: Outputs, dtype: DType, quant_mode: str) -> tuple[Any, ...]:
-    """Return y, scale and zero_point for the binding, which makes each one that is `...`."""
+
+def _outputs(out: Outputs, quant_mode: str) -> tuple[Any, Any, Any]:
+    """Return y, scale and zero_point, with NEW for those that the caller has left out."""
     y, scale, zero_point = (*out, None, None)[:3] if isinstance(out, tuple) else (out, None, None)
-    if y is None or dtype != "int8":
-        y = typed(... if y is None else y, dtype)
     if zero_point is None and quant_mode == "asymmetric":
-        zero_point = ...
-    return y, ... if scale is None else scale, zero_point
+        zero_point = NEW
+    return NEW if y is None else y, NEW if scale is None else scale, zero_point
 
 
 def quantize(
@@ -33,10 +34,10 @@ def quantize(
     offsets: Array | None = None,
     group_index: Array | None = None,
     *,
-    quant_mode: QuantMode = "dynamic",
+    quant_mode: Literal["dynamic", "static", "asymmetric"] = "dynamic",
     group_list_type: Literal["cumsum", "count"] = "cumsum",
     scale_is_multiplier: bool = False,
-    dtype: DType = "int8",
+    dtype: DType | None = None,
     out: Outputs = None,
     block_size: int | None = None,
     top_floor: float | None = None,
@@ -44,21 +45,33 @@ def quantize(
 ) -> tuple[Array, ...]:
     """Smooth and quantise each row. Returns (y, scale), and in asymmetric mode a zero point too.
 
-    `dtype` is int8, uint8, int4, float8_e4m3fn, float8_e5m2, q8_0 or q8_K; the packed ones come as
-    their bytes, in uint8. `scale` is None in static mode and for ggml's blocks, and has a value for
-    each `block_size` columns if that is given. `out` is y, or a tuple like the result.
+    `dtype` is int8, uint8, int4, float8_e4m3fn, float8_e5m2, q8_0 or q8_K; by default that of
+    `out`, or else int8. The packed ones come as their bytes, in uint8. `scale` is None in static
+    mode and for ggml's blocks, and has a value for each `block_size` columns if that is given.
+    `out` is y, or a tuple like the result.
 
     >>> y, scale = quantize(np.float32([[2, -254]]))
     >>> y.tolist(), scale.tolist()
     ([[1, -127]], [2.0])
     """
-    blocks = None if block_size is None else str(block_size)
-    arrays = apply(
-        "quantize",
-        (x, smooth_scales, offsets, group_index, *_outputs(out, dtype, quant_mode)),
-        (quant_mode, group_list_type, scale_is_multiplier, blocks, top_floor, top_ceiling),
+    y, scale, zero_point = _outputs(out, quant_mode)
+    results = _quantize.run(
+        x=x,
+        smooth_scales=smooth_scales,
+        offsets=offsets,
+        group_index=group_index,
+        y=y,
+        scale=scale,
+        zero_point=zero_point,
+        y_dtype=dtype,
+        quant_mode=quant_mode,
+        group_list_type=group_list_type,
+        scale_is_multiplier=scale_is_multiplier,
+        block_size=block_size,
+        top_floor=top_floor,
+        top_ceiling=top_ceiling,
     )
-    return arrays[4:7] if quant_mode == "asymmetric" else arrays[4:6]
+    return results if quant_mode == "asymmetric" else results[:2]
 
 
 def swiglu_quant(
@@ -68,10 +81,10 @@ def swiglu_quant(
     group_index: Array | None = None,
     *,
     activate_left: bool = True,
-    quant_mode: QuantMode = "dynamic",
+    quant_mode: Literal["dynamic", "static", "asymmetric"] = "dynamic",
     group_list_type: Literal["cumsum", "count"] = "cumsum",
     scale_is_multiplier: bool = False,
-    dtype: DType = "int8",
+    dtype: DType | None = None,
     out: Outputs = None,
     up: Array | None = None,
     block_size: int | None = None,
@@ -91,25 +104,33 @@ def swiglu_quant(
     >>> y.tolist(), round(float(scale[0]) * 127)
     ([[64, -127]], 64)
     """
-    blocks = None if block_size is None else str(block_size)
-    arrays = apply(
-        "swiglu_quant",
-        (x, smooth_scales, offsets, group_index, *_outputs(out, dtype, quant_mode), up),
-        (
-            quant_mode,
-            group_list_type,
-            not activate_left,
-            scale_is_multiplier,
-            blocks,
-            top_floor,
-            top_ceiling,
-            interleaved,
-            gate,
-            alpha,
-            limit,
-        ),
+    y, scale, zero_point = _outputs(out, quant_mode)
+    settings = _swiglu_quant.settings(
+        y_dtype=dtype,
+        quant_mode=quant_mode,
+        group_list_type=group_list_type,
+        activate_right=not activate_left,
+        scale_is_multiplier=scale_is_multiplier,
+        block_size=block_size,
+        top_floor=top_floor,
+        top_ceiling=top_ceiling,
+        interleaved=interleaved,
+        gate=gate,
+        alpha=alpha,
+        limit=limit,
     )
-    return arrays[4:7] if quant_mode == "asymmetric" else arrays[4:6]
+    results = _swiglu_quant.run(
+        settings,
+        x=x,
+        up=up,
+        smooth_scales=smooth_scales,
+        offsets=offsets,
+        group_index=group_index,
+        y=y,
+        scale=scale,
+        zero_point=zero_point,
+    )
+    return results if quant_mode == "asymmetric" else results[:2]
 
 
 def quant_update_scatter(
@@ -147,35 +168,32 @@ def quant_update_scatter(
     >>> quant_update_scatter(cache, np.array([1]), new, np.float32([0.5])).tolist()
     [[[0, 0], [2, -4], [0, 0]]]
     """
-    keys, values = (
-        (var, value_var) if dtype is None else (typed(var, dtype), typed(value_var, dtype))
+    settings = _scatter.settings(
+        var_dtype=dtype,
+        value_var_dtype=dtype,
+        axis=axis,
+        reciprocal_scale=reciprocal_scale,
+        round_mode=round_mode,
+        paged=paged,
+        per_row=per_row,
+        skip_slot=skip_slot,
+        value_axis=value_axis,
+        top_floor=top_floor,
+        top_ceiling=top_ceiling,
     )
-    apply(
-        "quant_update_scatter",
-        (
-            keys,
-            indices,
-            updates,
-            quant_scales,
-            quant_zero_points,
-            scale_cache,
-            values,
-            value_updates,
-            value_quant_scales,
-            value_quant_zero_points,
-            value_scale_cache,
-        ),
-        (
-            axis,
-            reciprocal_scale,
-            round_mode,
-            paged,
-            per_row,
-            skip_slot,
-            value_axis,
-            top_floor,
-            top_ceiling,
-        ),
+    _scatter.run(
+        settings,
+        var=var,
+        indices=indices,
+        updates=updates,
+        quant_scales=quant_scales,
+        quant_zero_points=quant_zero_points,
+        scale_cache=scale_cache,
+        value_var=value_var,
+        value_updates=value_updates,
+        value_quant_scales=value_quant_scales,
+        value_quant_zero_points=value_quant_zero_points,
+        value_scale_cache=value_scale_cache,
     )
     return var
 
@@ -185,7 +203,7 @@ def dequantize(
     scales: Array,
     zero_points: Array | None = None,
     *,
-    dtype: DType | None = None,
+    dtype: FloatDType | None = None,
     source: DType | None = None,
     out: Array | None = None,
     per_row: bool = False,
@@ -199,11 +217,16 @@ def dequantize(
     >>> dequantize(np.int8([2, -4]), np.float32([0.5])).tolist()
     [1.0, -2.0]
     """
-    result = typed(... if out is None else out, dtype)
-    blocks = None if block_size is None else str(block_size)
-    return apply("dequantize", (typed(q, source), scales, zero_points, result), (per_row, blocks))[
-        3
-    ]
+    return _dequantize.run(
+        q=q,
+        q_dtype=source,
+        scales=scales,
+        zero_points=zero_points,
+        out=NEW if out is None else out,
+        out_dtype=dtype,
+        per_row=per_row,
+        block_size=block_size,
+    )[0]
 
 
 def unique(
@@ -227,11 +250,15 @@ def unique(
     order = "descending" if descending else "ascending" if sorted else "first_seen"
     # NumPy cuts an array to length quicker than PyTorch does, and its large ones get huge pages.
     as_tensors = is_tensor(x)
-    _, values, _, inverse, counts = apply(
-        "unique",
-        (x, ..., ..., ... if return_inverse else None, ... if return_counts else None),
-        (order, not equal_nan),
-        None if as_tensors else allocate,
+    values, _, inverse, counts = _unique.run(
+        input=x,
+        output=NEW,
+        count=NEW,
+        inverse=NEW if return_inverse else None,
+        counts=NEW if return_counts else None,
+        order=order,
+        distinct_nans=not equal_nan,
+        numpy_outputs=as_tensors,
     )
     if as_tensors:
         wrap = sys.modules["torch"].from_numpy
@@ -248,8 +275,8 @@ def addr(
     vec1: Array,
     vec2: Array,
     *,
-    beta: float = 1,
-    alpha: float = 1,
+    beta: Number = 1,
+    alpha: Number = 1,
     out: Array | None = None,
 ) -> Array:
     """Return beta * input + alpha * outer(vec1, vec2). `out` may be `input` itself.
@@ -257,7 +284,8 @@ def addr(
     >>> addr(np.array(10), np.array([1, 2]), np.array([3, 4]), alpha=-1).tolist()
     [[7, 6], [4, 2]]
     """
-    return apply("addr", (input, vec1, vec2, ... if out is None else out), (beta, alpha))[3]
+    out = NEW if out is None else out
+    return _addr.run(input=input, vec1=vec1, vec2=vec2, out=out, beta=beta, alpha=alpha)[0]
 
 
 def matrix_diag(x: Array, *, out: Array | None = None) -> Array:
@@ -266,4 +294,4 @@ def matrix_diag(x: Array, *, out: Array | None = None) -> Array:
     >>> matrix_diag(np.array([7, 9])).tolist()
     [[7, 0], [0, 9]]
     """
-    return apply("matrix_diag", (x, ... if out is None else out), ())[1]
+    return _matrix_diag.run(x=x, y=NEW if out is None else out)[0]

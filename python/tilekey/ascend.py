@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tilekey._arrays import allocate
-from tilekey._operators import Array, DType, quant_update_scatter, swiglu_quant
+from tilekey._arrays import Array, DType, allocate
+from tilekey._operators import quant_update_scatter, swiglu_quant
 
 _MODES = ("static", "dynamic")
 _LIST_TYPES = ("cumsum", "count")

@@ -13,19 +13,40 @@ import torch
 from torch import Tensor
 
 from tilekey import _operators as eager
+from tilekey._core import Operator
+from tilekey._schema import arguments_of
 
 _library = torch.library.Library("tilekey", "DEF")
 
 
-def _register(schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> None:
-    name = schema.partition("(")[0]
-    _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-    _library.impl(name, real, "CPU")
-    torch.library.register_fake(f"tilekey::{name}", fake, lib=_library)
+def _register(
+    function: Callable[..., Any],
+    results: int,
+    fake: Callable[..., Any],
+    real: Callable[..., Any] | None = None,
+    suffix: str = "",
+    **fixed: Any,
+) -> None:
+    """Register a function, less `out` and the `fixed` arguments. `real` and `fake` get keywords."""
+    name = function.__name__ + suffix
+    tensors, arguments = arguments_of(
+        function, Operator(function.__name__).updated(), {"out", *fixed}
+    )
+
+    def by_name(body: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *given, **rest: body(
+            **dict(zip(tensors, given, strict=False)), **rest, **fixed
+        )
+
+    returns = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
+    _library.define(f"{name}({arguments}) -> {returns}", tags=[torch.Tag.pt2_compliant_tag])
+    _library.impl(name, by_name(real or function), "CPU")
+    torch.library.register_fake(f"tilekey::{name}", by_name(fake), lib=_library)
 
 
 # For each dtype of y: what holds it, and how many of those hold how many values.
 _HELD_AS = {
+    None: (torch.int8, 1, 1),
     "int4": (torch.uint8, 1, 2),
     "q8_0": (torch.uint8, 34, 32),
     "q8_K": (torch.uint8, 292, 256),
@@ -36,99 +57,45 @@ _HELD_AS = {
 
 
 def _fake_quantize(
-    x: Tensor, *_: Any, quant_mode: str = "dynamic", dtype: str = "int8", **options: Any
+    x: Tensor,
+    quant_mode: str = "dynamic",
+    dtype: str | None = None,
+    block_size: int | None = None,
+    **_: Any,
 ) -> tuple[Tensor, ...]:
     *rows, n = x.shape
-    held_as, size, values = _HELD_AS.get(dtype) or (getattr(torch, dtype), 1, 1)
+    held_as, size, values = _HELD_AS.get(dtype) or (getattr(torch, str(dtype)), 1, 1)
     y = x.new_empty((*rows, n // values * size), dtype=held_as)
-    block = options.get("block_size")
-    spans = (
-        [0] if quant_mode == "static" or size > 1 else [*rows, -(-n // block)] if block else rows
-    )
-    scale = x.new_empty(spans, dtype=torch.float32)
-    return (
-        (y, scale, x.new_empty(rows, dtype=torch.int32))
-        if quant_mode == "asymmetric"
-        else (y, scale)
-    )
+    spans = [*rows, -(-n // block_size)] if block_size else rows
+    scale = x.new_empty([0] if quant_mode == "static" or size > 1 else spans, dtype=torch.float32)
+    if quant_mode == "asymmetric":
+        return y, scale, x.new_empty(rows, dtype=torch.int32)
+    return y, scale
 
 
-def _fake_swiglu_quant(x: Tensor, *tensors: Tensor | None, **options: Any) -> tuple[Tensor, ...]:
-    has_up = any(up is not None for up in tensors[3:])
-    return _fake_quantize(x if has_up else x[..., : x.shape[-1] // 2], **options)
+def _fake_swiglu_quant(x: Tensor, up: Tensor | None = None, **rest: Any) -> tuple[Tensor, ...]:
+    return _fake_quantize(x[..., : x.shape[-1] // 2] if up is None else x, **rest)
 
 
-def _register_quantiser(name: str, arguments: str, fake: Callable[..., Any]) -> None:
-    def real(x: Tensor, *tensors: Tensor | None, **options: Any) -> tuple[Tensor, ...]:
-        options.update(zip(["up"], tensors[3:], strict=False))
-        y, scale, *rest = getattr(eager, name)(x, *tensors[:3], **options)
-        return y, x.new_empty(0, dtype=torch.float32) if scale is None else scale, *rest
-
-    def symmetric(*tensors: Any, **options: Any) -> tuple[Tensor, ...]:
-        if options.get("quant_mode") == "asymmetric":
-            raise ValueError(f"{name}: for quant_mode asymmetric, call {name}_asymmetric")
-        return real(*tensors, **options)
-
-    _register(f"{name}({arguments}) -> (Tensor, Tensor)", symmetric, fake)
-    without_mode = arguments.replace(" str quant_mode='dynamic',", "")
-    _register(
-        f"{name}_asymmetric({without_mode}) -> (Tensor, Tensor, Tensor)",
-        partial(real, quant_mode="asymmetric"),
-        partial(fake, quant_mode="asymmetric"),
-    )
+def _symmetric(function: Callable[..., Any], **arguments: Any) -> tuple[Tensor, Tensor]:
+    if arguments.get("quant_mode") == "asymmetric":
+        name = function.__name__
+        raise ValueError(f"{name}: for quant_mode asymmetric, call {name}_asymmetric")
+    y, scale = function(**arguments)
+    return y, y.new_empty(0, dtype=torch.float32) if scale is None else scale
 
 
-_TENSORS = "Tensor x, Tensor? smooth_scales=None, Tensor? offsets=None, Tensor? group_index=None"
-_BOUNDS = "float? top_floor=None, float? top_ceiling=None"
-_MODES = (
-    " str quant_mode='dynamic', str group_list_type='cumsum', bool scale_is_multiplier=False,"
-    f" str dtype='int8', int? block_size=None, {_BOUNDS}"
-)
-_register_quantiser("quantize", f"{_TENSORS}, *,{_MODES}", _fake_quantize)
-_register_quantiser(
-    "swiglu_quant",
-    f"{_TENSORS}, Tensor? up=None, *, bool activate_left=True,{_MODES}, bool interleaved=False,"
-    " str gate='silu', float? alpha=None, float? limit=None",
-    _fake_swiglu_quant,
-)
-
-_BY_KEYWORD = [
-    "scale_cache",
-    "value_var",
-    "value_updates",
-    "value_quant_scales",
-    "value_quant_zero_points",
-    "value_scale_cache",
-]
+def _register_quantiser(function: Callable[..., Any], fake: Callable[..., Any]) -> None:
+    _register(function, 2, fake, partial(_symmetric, function))
+    _register(function, 3, fake, suffix="_asymmetric", quant_mode="asymmetric")
 
 
-def _quant_update_scatter(*tensors: Any, **options: Any) -> None:
-    options.update(zip(_BY_KEYWORD, tensors[5:], strict=False))
-    eager.quant_update_scatter(*tensors[:5], **options)
+def _quant_update_scatter(**arguments: Any) -> None:
+    eager.quant_update_scatter(**arguments)
 
 
-_register(
-    "quant_update_scatter(Tensor(a!) var, Tensor indices, Tensor updates,"
-    " Tensor? quant_scales=None, Tensor? quant_zero_points=None, Tensor(b!)? scale_cache=None,"
-    " Tensor(c!)? value_var=None, Tensor? value_updates=None, Tensor? value_quant_scales=None,"
-    " Tensor? value_quant_zero_points=None, Tensor(d!)? value_scale_cache=None, *, int axis=-2,"
-    " bool reciprocal_scale=False, str? round_mode=None, str? dtype=None, bool paged=False,"
-    f" int? skip_slot=None, bool per_row=False, int? value_axis=None, {_BOUNDS}) -> ()",
-    _quant_update_scatter,
-    lambda *_, **__: None,
-)
-
-
-def _fake_dequantize(q: Tensor, *_: Any, dtype: torch.dtype | None = None, **__: Any) -> Tensor:
+def _fake_dequantize(q: Tensor, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
     return q.new_empty(q.shape, dtype=dtype or torch.float32)
-
-
-_register(
-    "dequantize(Tensor q, Tensor scales, Tensor? zero_points=None, *, ScalarType? dtype=None,"
-    " str? source=None, bool per_row=False, int? block_size=None) -> Tensor",
-    eager.dequantize,
-    _fake_dequantize,
-)
 
 
 def _unique(x: Tensor, **options: bool) -> tuple[Tensor, ...]:
@@ -141,32 +108,18 @@ def _unique(x: Tensor, **options: bool) -> tuple[Tensor, ...]:
 
 
 def _fake_unique(
-    x: Tensor, *, return_inverse: bool = False, return_counts: bool = False, **_: bool
+    x: Tensor, return_inverse: bool = False, return_counts: bool = False, **_: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     count = torch.library.get_ctx().new_dynamic_size()
     inverse = x.new_empty(x.shape if return_inverse else 0, dtype=torch.int64)
-    return (
-        x.new_empty(count),
-        inverse,
-        x.new_empty(count if return_counts else 0, dtype=torch.int64),
-    )
+    counts = x.new_empty(count if return_counts else 0, dtype=torch.int64)
+    return x.new_empty(count), inverse, counts
 
 
-_register(
-    "unique(Tensor x, *, bool sorted=True, bool descending=False, bool return_inverse=False,"
-    " bool return_counts=False, bool equal_nan=True) -> (Tensor, Tensor, Tensor)",
-    _unique,
-    _fake_unique,
-)
-
-_register(
-    "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-    eager.addr,
-    lambda _, vec1, vec2, **__: vec1.new_empty(vec1.shape[0], vec2.shape[0]),
-)
-
-_register(
-    "matrix_diag(Tensor x) -> Tensor",
-    eager.matrix_diag,
-    lambda x: x.new_empty(*x.shape, x.shape[-1]),
-)
+_register_quantiser(eager.quantize, _fake_quantize)
+_register_quantiser(eager.swiglu_quant, _fake_swiglu_quant)
+_register(eager.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
+_register(eager.dequantize, 1, _fake_dequantize)
+_register(eager.unique, 3, _fake_unique, _unique)
+_register(eager.addr, 1, lambda vec1, vec2, **_: vec1.new_empty(vec1.shape[0], vec2.shape[0]))
+_register(eager.matrix_diag, 1, lambda x: x.new_empty(*x.shape, x.shape[-1]))

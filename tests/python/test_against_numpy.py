@@ -1,35 +1,13 @@
-"""Each operator against NumPy and PyTorch, on seeded Hypothesis inputs."""
+"""Each operator against NumPy, on seeded Hypothesis inputs."""
 
-import ml_dtypes
 import numpy as np
 import pytest
-import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import tilekey as tk
-
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
-floats = st.sampled_from([np.float32, np.float16, ml_dtypes.bfloat16])
-numbers = st.sampled_from(["f4", "f2", "f8", "i1", "u1", "i2", "i4", "i8", "?"])
-generators = st.integers(0, 2**32).map(np.random.default_rng)
-
-
-def as_tensor(array):
-    array = np.array(array)
-    held_as = getattr(torch, array.dtype.name)
-    return torch.from_numpy(array.view(f"u{array.itemsize}")).view(held_as)
-
-
-@st.composite
-def views(draw, array):
-    """The same values, perhaps reversed, spaced out or in Fortran order in memory."""
-    step = draw(st.sampled_from([1, -1, 2]))
-    room = np.zeros([abs(step) * n for n in array.shape], array.dtype, draw(st.sampled_from("CF")))
-    view = room[(*[slice(None, None, step)] * array.ndim, ...)]
-    view[...] = array
-    return view
+from strategies import caches, floats, generators, numbers, seeded, views
 
 
 @seeded
@@ -38,17 +16,10 @@ def test_swiglu_quant(data, rng, dtype, rows, n, left):
     x = (rng.normal(size=(rows, 2 * n)) * 3).astype(dtype)
     smooth = rng.uniform(0.5, 2, (1, n)).astype(np.float32)
     y, scale = tk.swiglu_quant(data.draw(views(x)), smooth, activate_left=left)
-    gate, up = as_tensor(x).double().chunk(2, dim=-1)[:: 1 if left else -1]
-    t = (torch.nn.functional.silu(gate) * up).numpy() * smooth
+    gate, up = np.split(x.astype(np.float64), 2, axis=-1)[:: 1 if left else -1]
+    t = gate / (1 + np.exp(-gate)) * up * smooth
     np.testing.assert_allclose(scale, np.abs(t).max(axis=1).clip(1e-8) / 127, rtol=1.1e-5)
     assert np.abs(y - t / scale[:, None]).max() < 0.502
-    again = tk.swiglu_quant(as_tensor(x), as_tensor(smooth), activate_left=left)
-    np.testing.assert_equal([part.numpy() for part in again], [y, scale])
-
-
-caches = st.sampled_from(
-    [(np.int8, 127), (ml_dtypes.float8_e4m3fn, 448), (ml_dtypes.float8_e5m2, 57344)]
-)
 
 
 @seeded
@@ -62,17 +33,14 @@ def test_quant_update_scatter_and_dequantize(data, rng, dtype, cache, channels):
     v = updates.astype(np.float32) / scales + zeros.astype(np.float32)
     v = np.rint(v).clip(-128, 127) if held_as is np.int8 else v.clip(-largest, largest)
     expected = np.zeros((2, 2, 9, channels), held_as)
-    var, tensor = data.draw(views(expected)), as_tensor(expected)
+    var = data.draw(views(expected))
     for (batch, offset), new in zip(indices, v, strict=True):
         expected[batch, :, offset : offset + 4] = new.astype(held_as)
 
     tk.quant_update_scatter(var, indices, data.draw(views(updates)), scales, zeros)
     np.testing.assert_array_equal(var.view(np.uint8), expected.view(np.uint8))
-    tk.quant_update_scatter(tensor, *map(as_tensor, (indices, updates, scales, zeros)))
-    back = tk.dequantize(tensor, as_tensor(scales), as_tensor(zeros), dtype=torch.bfloat16)
-    assert torch.equal(
-        back, ((as_tensor(expected).float() - as_tensor(zeros)) * as_tensor(scales)).bfloat16()
-    )
+    back = (expected.astype(np.float32) - zeros.astype(np.float32)) * scales
+    np.testing.assert_array_equal(tk.dequantize(var, scales, zeros), back)
 
 
 @seeded
@@ -87,10 +55,6 @@ def test_unique(data, x):
     np.testing.assert_array_equal(counts, expected[2])
     firsts = np.sort(np.unique(inverse, return_index=True)[1])
     np.testing.assert_array_equal(tk.unique(x, sorted=False), x.ravel()[firsts])
-    if x.dtype.kind != "f" or not np.isnan(x).any():
-        assert torch.equal(
-            tk.unique(as_tensor(x), descending=True), torch.unique(as_tensor(x)).flip(0)
-        )
 
 
 @seeded
@@ -105,15 +69,15 @@ def test_addr(data, dtype, m, n, alpha):
     out = data.draw(views(np.zeros((m, n), dtype)))
     assert tk.addr(*given, alpha=alpha, out=out) is out
     np.testing.assert_array_equal(out, expected)
-    if dtype[0] == "i":
-        assert torch.equal(as_tensor(out), torch.addr(*map(as_tensor, given), alpha=alpha))
 
 
 @seeded
 @given(st.data(), arrays.arrays(numbers | st.just("c16"), arrays.array_shapes(max_side=9)))
 def test_matrix_diag(data, x):
     y = tk.matrix_diag(data.draw(views(x)))
-    assert y.tobytes() == torch.diag_embed(torch.from_numpy(x)).numpy().tobytes()
+    expected = np.zeros((*x.shape, x.shape[-1]), x.dtype)
+    np.einsum("...ii->...i", expected)[...] = x
+    assert y.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("isa", tk.isas())

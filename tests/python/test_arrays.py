@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import en_dtypes
 import numpy as np
 import pytest
-import torch
 
 import tilekey as tk
 from tilekey import _operators, _options, ascend
@@ -41,9 +40,7 @@ def test_other_arrays_come_through_dlpack_and_are_released(versioned):
     assert sys.getrefcount(out) == references
 
 
-def test_outputs_are_of_the_input_s_kind_or_the_caller_s_own():
-    y, scale = tk.swiglu_quant(torch.nn.Parameter(torch.from_numpy(X)), dtype=torch.int8)
-    assert (y.dtype, scale.dtype) == (torch.int8, torch.float32)
+def test_outputs_may_be_the_caller_s_own():
     out = np.zeros((1, 1), np.uint8), np.zeros(1, np.float32)
     y, scale = tk.swiglu_quant(X, dtype="int4", out=out)
     assert y is out[0]
@@ -90,10 +87,6 @@ def read_only(array):
             ValueError,
             "read-only",
         ),
-        (lambda: tk.matrix_diag(torch.ones(2, device="meta")), ValueError, "on meta"),
-        (lambda: tk.matrix_diag(torch.ones(2).to_sparse()), TypeError, "cannot be read"),
-        (lambda: tk.matrix_diag(torch.tensor([1j]).conj()), ValueError, "lazy"),
-        (lambda: tk.matrix_diag(torch.tensor([1j, 2j]).conj().imag), ValueError, "lazy"),
         (lambda: tk.matrix_diag(np.zeros(3, "f4,i1")["f0"]), ValueError, "stride"),
         (lambda: tk.unique(np.zeros([1] * 9)), ValueError, "more than 8"),
         (lambda: tk.unique(X, sorted=False, descending=True), ValueError, "needs sorted"),
@@ -120,17 +113,3 @@ def test_threads_may_call_at_once(rng):
     inputs = [rng.integers(0, 10**9, 20_000 + i % 5) for i in range(100)]
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_equal(list(pool.map(tk.unique, inputs)), list(map(np.unique, inputs)))
-
-
-def test_ascend_s_defaults_are_static_mode_and_the_right_half():
-    y, scale = ascend.npu_swiglu_quant(torch.tensor([[0.5, -1, 32, 32]]))
-    assert (y.tolist(), scale.tolist()) == ([[16, -32]], [0])
-    y, _ = ascend.npu_swiglu_quant(torch.tensor([[0.5, -1, 32, 32]]), dst_type=torch.quint4x2)
-    assert y.tolist() == [[0x87]]
-    with pytest.raises(ValueError, match="quant_mode is 2"):
-        ascend.npu_swiglu_quant(X, quant_mode=2)
-    arguments = np.zeros((1, 1, 4), np.int8), np.array([0]), X[None], X[0]
-    with pytest.raises(ValueError, match="quant_axis is 1"):
-        ascend.npu_quant_scatter_(*arguments)
-    with pytest.raises(ValueError, match="reduce"):
-        ascend.npu_quant_scatter_(*arguments, axis=-2, quant_axis=-1, reduce="add")

@@ -1,0 +1,80 @@
+"""torch.ops.tilekey."""
+
+import pytest
+import torch
+
+import tilekey.torch_ops  # noqa: F401
+
+ops = torch.ops.tilekey
+torch.manual_seed(0)
+X = torch.randn(5, 16)
+CACHE = torch.zeros(1, 9, 16, dtype=torch.int8)
+PAGED = {
+    "paged": True,
+    "scale_cache": torch.zeros(1, 9),
+    "value_var": CACHE.clone(),
+    "value_updates": -X,
+    "value_scale_cache": torch.zeros(1, 9),
+}
+
+
+CALLS = [
+    (ops.swiglu_quant, (X.bfloat16(), torch.ones(1, 8)), {}),
+    (ops.swiglu_quant, (X.t()[:, :4],), {"quant_mode": "static", "dtype": "int4"}),
+    (ops.swiglu_quant, (X.repeat(1, 2),), {"up": X.repeat(1, 2), "dtype": "q8_0"}),
+    (ops.swiglu_quant_asymmetric, (X,), {"gate": "clamped", "interleaved": True, "limit": 1}),
+    (ops.quantize, (X.repeat(1, 3),), {"block_size": 32, "dtype": "uint8"}),
+    (ops.quantize_asymmetric, (X,), {}),
+    (ops.quant_update_scatter, (CACHE, torch.tensor([2]), X[None], X[0]), {}),
+    (ops.quant_update_scatter, (CACHE, torch.tensor([2, -1]), X), PAGED),
+    (ops.dequantize, (CACHE, X[0, :9]), {"per_row": True}),
+    (ops.dequantize, (CACHE, X[0]), {"dtype": torch.bfloat16}),
+    (ops.unique, (X.round(),), {"return_counts": True}),
+    (ops.unique, (X.long(),), {"return_inverse": True, "sorted": False}),
+    (ops.addr, (X, X[:, 0], X[0]), {"alpha": 0.5}),
+    (ops.matrix_diag, (X,), {}),
+    *[
+        (ops.quantize, (X.repeat(1, 16),), {"dtype": dtype})
+        for dtype in ("int4", "e4m3fn", "float8_e5m2", "q8_0", "q8_K")
+    ],
+]
+
+
+@pytest.mark.parametrize(("op", "arguments", "options"), CALLS)
+def test_opcheck(op, arguments, options):
+    """Among other things, it holds each fake against the outputs that tk_infer_outputs gives."""
+    assert set(torch.library.opcheck(op.default, arguments, options).values()) == {"SUCCESS"}
+
+
+def test_opcheck_sees_every_operator():
+    registered = {
+        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("tilekey::")
+    }
+    assert registered == {op.default.name() for op, _, _ in CALLS}
+
+
+def test_the_released_order_of_tensors_holds():
+    def tensors(op):
+        return [a.name for a in op.default._schema.arguments if not a.kwarg_only]
+
+    assert tensors(ops.swiglu_quant) == ["x", "smooth_scales", "offsets", "group_index", "up"]
+    keys = ["updates", "quant_scales", "quant_zero_points", "scale_cache"]
+    values = [f"value_{name}" for name in ["var", *keys]]
+    assert tensors(ops.quant_update_scatter) == ["var", "indices", *keys, *values]
+
+
+def test_every_operator_traces_whole_with_dynamic_shapes():
+    def step(x, cache):
+        y, scale = ops.swiglu_quant(x)
+        ops.quant_update_scatter(cache, torch.tensor([1]), x[None], x[0].abs())
+        values, _, counts = ops.unique(y, return_counts=True)
+        diagonal = ops.matrix_diag(scale)
+        return ops.addr(diagonal, scale, scale), ops.dequantize(cache, x[0]), values * counts
+
+    compiled = torch.compile(step, fullgraph=True, dynamic=True)
+    for rows in (5, 3, 7):
+        x = torch.randn(rows, 16)
+        with torch.compiler.set_stance("default" if rows == 5 else "fail_on_recompile"):
+            got = compiled(x, CACHE.clone())
+        torch.testing.assert_close(got, step(x, CACHE.clone()), rtol=0, atol=0)
+        assert got[1].any()
