@@ -63,7 +63,8 @@ endforeach
 foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float8', 'hosts', 'interface', 'keys', 'partition',
                 'simd', 'tuning']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
-  test(name, executable(name, 'core' / name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800)
+  test(name, executable(name, 'core' / name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800,
+       priority: name == 'partition' ? 1 : 0) # the longest starts first
 endforeach
 test('machine', executable('machine', 'core/machine.c', objects: tilekey_command.extract_objects('base/errors.c', 'base/memory.c', 'base/text.c'), dependencies: harness))
 executable('update_corpus', 'update_corpus.c', dependencies: harness)

@@ -161,7 +161,7 @@ HOT void write_groups(job j, bool wide, range *left, int64_t stop, int64_t *next
 }
 
 /* Keys that occur once go by the vector. Where there are none, the stage is tried less and less. */
-static void write_values(const job *j, range left, int64_t rank)
+static void write_bucket_values(const job *j, range left, int64_t rank)
 {
     const int64_t key_bytes = j->tiling->key_bytes;
     const bool by_vectors = j->output_stride == key_bytes && j->output_bytes == key_bytes &&
@@ -200,7 +200,7 @@ static void write_buckets(const job *j)
     const int64_t first_rank = tk_unique_first_rank(j);
     if (j->inverse && first_rank > 0)
         add_to_ranks(bucket_ranks(j) + own.first, range_length(own), (uint32_t)first_rank);
-    write_values(j, own, first_rank);
+    write_bucket_values(j, own, first_rank);
 }
 
 /* Each bucket's ranks are read in order, but the buckets are too many for the hardware to follow.

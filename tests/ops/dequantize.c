@@ -32,7 +32,7 @@ static bool make_example(example *made, uint64_t key)
 
 TEST(every_key_matches_the_reference)
 {
-    check_every_key("dequantize", make_example, 3);
+    check_every_key("dequantize", make_example, 12);
 }
 
 TEST(every_code_comes_back_exactly)

@@ -154,7 +154,7 @@ static bool make_example(example *made, uint64_t key)
 
 TEST(every_key_matches_the_reference)
 {
-    check_every_key(OP, make_example, 2);
+    check_every_key(OP, make_example, 8);
 }
 
 /* A zeroed cache, updates of ones, offsets of 0 and a scale of 1. */

@@ -20,7 +20,7 @@ static bool make_example(example *made, uint64_t key)
 
 TEST(every_key_matches_the_reference)
 {
-    check_every_key("quantize", make_example, 3);
+    check_every_key("quantize", make_example, 12);
 }
 
 /* On zeros, and without a scale. */

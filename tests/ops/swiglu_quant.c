@@ -36,7 +36,7 @@ static bool make_example(example *made, uint64_t key)
 
 TEST(every_key_matches_the_reference)
 {
-    check_every_key("swiglu_quant", make_example, 3);
+    check_every_key("swiglu_quant", make_example, 8);
 }
 
 /* A dynamic int8 call on ones. */

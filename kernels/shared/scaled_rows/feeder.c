@@ -98,19 +98,21 @@ static void hold_rows(feeder *f, const pointers *p, const loop *rows, int64_t co
                                  t->zero_points.dtype, count);
 }
 
-/* The bits of a strided row's largest magnitude. */
-static int32_t measure_strided(feeder *f, const char *row)
+/* The `measure` stage, for strided rows. */
+static void measure_strided(feeder *f, int32_t absmax[HELD_ROWS], const char *src, const loop *rows)
 {
     const scaled_rows_tiling *t = f->tiling;
-    int32_t absmax = 0, piece[HELD_ROWS];
-    for (int64_t at = 0; at < t->channels; at += GATHERED_ELEMENTS) {
-        const int64_t n = min64(GATHERED_ELEMENTS, t->channels - at);
-        tk_copy_strided(f->src, t->src_bytes, row + at * t->src_stride, t->src_stride, t->src_bytes,
-                        n);
-        f->stages->measure(piece, f->src, 0, 1, n);
-        absmax = (int32_t)max64(absmax, piece[0]);
+    int32_t piece[HELD_ROWS];
+    memset(absmax, 0, sizeof piece);
+    for (int64_t row = 0; row < rows->count; row++, src += rows->stride[AT_SRC]) {
+        for (int64_t at = 0; at < t->channels; at += GATHERED_ELEMENTS) {
+            const int64_t n = min64(GATHERED_ELEMENTS, t->channels - at);
+            tk_copy_strided(f->src, t->src_bytes, src + at * t->src_stride, t->src_stride,
+                            t->src_bytes, n);
+            f->stages->measure(piece, f->src, 0, 1, n);
+            absmax[row] = (int32_t)max64(absmax[row], piece[0]);
+        }
     }
-    return absmax;
 }
 
 /* Returns a bit for each row that is not finite. */
@@ -118,14 +120,10 @@ static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows, flo
 {
     const scaled_rows_tiling *t = f->tiling;
     int32_t absmax[HELD_ROWS];
-    if (t->src_stride == t->src_bytes) {
+    if (t->src_stride == t->src_bytes)
         f->stages->measure(absmax, p->at[AT_SRC], rows->stride[AT_SRC], rows->count, t->channels);
-    } else {
-        for (int64_t row = 0; row < HELD_ROWS; row++)
-            absmax[row] = row < rows->count
-                              ? measure_strided(f, p->at[AT_SRC] + row * rows->stride[AT_SRC])
-                              : 0;
-    }
+    else
+        measure_strided(f, absmax, p->at[AT_SRC], rows);
     return f->stages->tools->scale(f->held_scales, scales, absmax, rows->count, &t->rule);
 }
 
@@ -239,7 +237,8 @@ static void clear_rows(const scaled_rows_tiling *t, char *dst, int64_t stride, u
 }
 
 /* The scales are stored last, when their lines have come: stores wait in order. */
-static void convert_measured(feeder *f, const pointers *p, const loop *rows)
+static __attribute__((noinline)) void convert_measured(feeder *f, const pointers *p,
+                                                       const loop *rows)
 {
     float scales[HELD_ROWS];
     __builtin_prefetch(p->at[AT_SCALES], 1);
