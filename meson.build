@@ -25,21 +25,49 @@ operators = [
   'matrix_diag',
   'unique',
   'quantize',
+  'pack_weights',
+  'unpack_weights',
+  'matmul',
 ]
 
-# A target's features give both its compiler flags and its check at run time. Best first.
+# A target is compiled with its `flags`, and runs on a CPU that has its `features`. One that has a
+# `base` compiles only its own `operators`, and takes the others from that.
 avx2_features = ['avx2', 'fma', 'f16c', 'popcnt', 'bmi', 'bmi2']
+avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt', '-mbmi', '-mbmi2']
+avx512_features = avx2_features + ['avx512f', 'avx512bw', 'avx512dq', 'avx512vl']
+avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+dot_product_operators = ['matmul']
 all_targets = {
-  'avx512': {
+  'avx512_vnni': {
     'cpu': 'x86_64',
     'bytes': 64,
-    'features': avx2_features + ['avx512f', 'avx512bw', 'avx512dq', 'avx512vl'],
+    'features': avx512_features + ['avx512_vnni'],
+    'flags': avx512_flags + ['-mavx512vnni'],
+    'base': 'avx512',
+    'operators': dot_product_operators,
   },
-  'avx2': {'cpu': 'x86_64', 'bytes': 32, 'features': avx2_features},
-  'neon': {'cpu': 'aarch64', 'bytes': 16, 'features': []},
-  'portable': {'cpu': 'any', 'bytes': 16, 'features': []},
+  'avx512': {'cpu': 'x86_64', 'bytes': 64, 'features': avx512_features, 'flags': avx512_flags},
+  'avx_vnni': {
+    'cpu': 'x86_64',
+    'bytes': 32,
+    'features': avx2_features + ['avx_vnni'],
+    'flags': avx2_flags + ['-mavxvnni'],
+    'base': 'avx2',
+    'operators': dot_product_operators,
+  },
+  'avx2': {'cpu': 'x86_64', 'bytes': 32, 'features': avx2_features, 'flags': avx2_flags},
+  'neon_dotprod': {
+    'cpu': 'aarch64',
+    'bytes': 16,
+    'features': ['dotprod'],
+    'flags': ['-march=armv8.2-a+dotprod'],
+    'base': 'neon',
+    'operators': dot_product_operators,
+  },
+  'neon': {'cpu': 'aarch64', 'bytes': 16, 'features': [], 'flags': []},
+  'portable': {'cpu': 'any', 'bytes': 16, 'features': [], 'flags': []},
 }
-target_order = ['avx512', 'avx2', 'neon', 'portable']
+target_order = ['avx512_vnni', 'avx512', 'avx_vnni', 'avx2', 'neon_dotprod', 'neon', 'portable'] # best first
 
 cc = meson.get_compiler('c')
 add_project_arguments(
@@ -66,8 +94,9 @@ openmp = dependency('openmp', required: get_option('openmp'))
 
 targets = []
 foreach name : target_order
-  cpu = all_targets[name]['cpu']
-  if cpu == 'any' or (cpu == host_machine.cpu_family() and name in get_option('targets'))
+  target = all_targets[name]
+  wanted = target['cpu'] == host_machine.cpu_family() and target.get('base', name) in get_option('targets')
+  if target['cpu'] == 'any' or (wanted and cc.has_multi_arguments(target['flags']))
     targets += name
   endif
 endforeach

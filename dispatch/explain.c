@@ -38,6 +38,11 @@ int64_t tk_plan_bytes_written(const tk_plan *shell)
     return inside(shell)->footprint.bytes_written;
 }
 
+double tk_plan_multiply_adds(const tk_plan *shell)
+{
+    return inside(shell)->multiply_adds;
+}
+
 const char *tk_plan_tiling(const tk_plan *shell, int32_t index, int64_t *value)
 {
     const plan *p = inside(shell);

@@ -13,3 +13,47 @@ dispatch_sources = files(
   'tuning/tuning.c',
   'tuning/tuning_text.c',
 )
+
+# The sources and compiler arguments of each target. Nothing else gets its flags. An emulated build
+# has a target's lanes without its instructions, so that the tests can run it on any machine.
+target_sources = {}
+target_args = {}
+foreach name, target : all_targets
+  own = target.get('operators', operators)
+  sources = files('target.c') + ('base' in target ? [] : shared_stage_sources)
+  foreach op : own
+    sources += stage_sources[op]
+  endforeach
+  needs = ['0']
+  foreach feature : target['features']
+    needs += 'FEATURE_' + feature.to_upper()
+  endforeach
+  native = (target['cpu'] == 'any' ? [] : ['-DNATIVE']) + target['flags']
+  emulated = name + '_emulated'
+  foreach id, extra : {
+    name: native + ['-DTARGET_FEATURES=' + '|'.join(needs), '-DBASE_TARGET=' + target.get('base', name)],
+    emulated: ['-DEMULATED', '-fno-inline', '-DTARGET_FEATURES=0', '-DBASE_TARGET=' + ('base' in target ? 'portable' : emulated)],
+  }
+    target_sources += {id: sources}
+    target_args += {id: extra + [
+      '-DTARGET=' + id,
+      '-DTARGET_NAME="@0@"'.format(id),
+      '-DTARGET_HEADER="kernels/simd/@0@.h"'.format(name),
+      '-DTARGET_OPERATORS=X(@0@)'.format(')X('.join(own)),
+      '-DVECTOR_BYTES=@0@'.format(target['bytes']),
+    ]}
+  endforeach
+endforeach
+
+kernel_objects = [shim.extract_all_objects(recursive: false)]
+foreach name : targets
+  kernel_objects += static_library(
+    name,
+    target_sources[name],
+    c_args: target_args[name],
+    override_options: meson.is_subproject() ? ['optimization=2'] : [], # whatever the parent's is
+    include_directories: private_include,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ).extract_all_objects(recursive: false)
+endforeach

@@ -40,6 +40,7 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk
         .threads = o->threads ? o->threads : tk_default_threads(),
         .blocks = o->blocks,
         .isa = t->name,
+        .base_isa = t->base->name,
         .costs = &tk_default_costs,
         .tuning = o->blocks || o->tile_bytes ? NULL : tk_current_tuning(),
         .vector_bytes = t->vector_bytes,
@@ -69,12 +70,14 @@ static tk_status make_plan(plan *p, const target *t, const operator_def *op, con
     budget b;
     TRY(make_budget(&b, &o, t, error));
 
-    TRY(tk_tile(p, op, args, &b, o.split, error));
-
-    p->kernel = tk_find_kernel(tk_kernel_table(t, op), p->key);
-    if (!p->kernel)
+    TRY(tk_describe_call(p, op, args, &b, error));
+    const kernel *k = tk_find_kernel(tk_kernel_table(t, op), p->key);
+    if (!k)
         return FAIL(error, TK_ERROR_UNSUPPORTED, "key %#" PRIx64 " has no kernel on %s", p->key,
                     t->name);
+    p->geometry = k->geometry;
+    TRY(tk_split_call(p, o.split, error));
+    p->kernel = k;
     return TK_OK;
 }
 

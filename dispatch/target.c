@@ -3,9 +3,12 @@
 
 #include "dispatch/machine/cpu.h"
 
-#define DECLARE(name) extern const kernel_table FOR_TARGET(name);
-TK_OPERATORS(DECLARE)
+#define X(name) extern const kernel_table FOR_TARGET(name);
+TARGET_OPERATORS
+#undef X
 
-#define ADDRESS(name) &FOR_TARGET(name),
+extern const target FOR_BASE_TARGET(target);
+
+#define X(name) [OPERATOR_##name] = &FOR_TARGET(name),
 const target FOR_TARGET(target) = {
-    TARGET_NAME, TARGET_FEATURES, VECTOR_BYTES, {TK_OPERATORS(ADDRESS)}};
+    TARGET_NAME, TARGET_FEATURES, VECTOR_BYTES, &FOR_BASE_TARGET(target), {TARGET_OPERATORS}};

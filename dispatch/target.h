@@ -13,7 +13,8 @@ typedef struct target {
     const char *name;
     unsigned features; /* that the CPU needs */
     int vector_bytes;
-    const kernel_table *tables[OPERATOR_COUNT];
+    const struct target *base;                  /* itself, if it is not built over another */
+    const kernel_table *tables[OPERATOR_COUNT]; /* NULL where the base's serves */
 } target;
 
 /* The targets in this build, best first, up to a NULL. */

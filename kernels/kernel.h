@@ -31,7 +31,8 @@ typedef struct driver {
 typedef struct kernel {
     uint64_t key;
     const driver *driver;
-    const void *stages; /* the driver knows their type */
+    const void *stages;       /* the driver knows their type */
+    const geometry *geometry; /* where tiling depends on the kernel */
 } kernel;
 
 /* One operator's kernels on one target. Only the key bits in `mask` choose among them; the driver
@@ -44,6 +45,7 @@ typedef struct kernel_table {
 
 /* In a file that is compiled for each target: tk_NAME_avx2, and so on. */
 #define FOR_TARGET(name) PASTE_TARGET(name, TARGET)
+#define FOR_BASE_TARGET(name) PASTE_TARGET(name, BASE_TARGET)
 #define PASTE_TARGET(name, target) PASTE_TARGET_(name, target)
 #define PASTE_TARGET_(name, target) tk_##name##_##target
 

@@ -1,6 +1,10 @@
 driver_sources = files(
+  'matmul/prepare.c',
+  'matmul/tiles.c',
   'quant_update_scatter/indices.c',
+  'shared/float_rows/float_rows.c',
   'shared/groups.c',
+  'shared/index.c',
   'shared/row_quant/driver.c',
   'shared/scaled_rows/feeder.c',
   'shared/short_rows/repeater.c',
@@ -14,31 +18,13 @@ driver_sources = files(
   'unique/sort_bucket.c',
   'unique/table.c',
 )
-stage_sources = files('../dispatch/target.c', 'shared/row_quant/stages.c', 'shared/scaled_rows/stages.c')
+shared_stage_sources = files('shared/float_rows/stages.c', 'shared/row_quant/stages.c', 'shared/scaled_rows/stages.c')
+stage_sources = {}
 foreach op : operators
   if import('fs').exists(op / 'driver.c') # the others run on a shared one
     driver_sources += files(op / 'driver.c')
   endif
-  stage_sources += files(op / 'stages.c')
-endforeach
-
-# The compiler arguments for each build of the stages. Nothing else gets -m flags. An emulated build
-# has a target's lanes without its instructions, so that the tests can run it on any machine.
-target_args = {}
-foreach name, target : all_targets
-  common = ['-DTARGET_HEADER="kernels/simd/@0@.h"'.format(name), '-DVECTOR_BYTES=@0@'.format(target['bytes'])]
-  native = target['cpu'] == 'any' ? [] : ['-DNATIVE']
-  needs = ['0']
-  foreach feature : target['features']
-    native += '-m' + feature
-    needs += 'FEATURE_' + feature.to_upper()
-  endforeach
-  foreach id, extra : {
-    name: native + ['-DTARGET_FEATURES=' + '|'.join(needs)],
-    name + '_emulated': ['-DEMULATED', '-fno-inline', '-DTARGET_FEATURES=0'],
-  }
-    target_args += {id: common + extra + ['-DTARGET=' + id, '-DTARGET_NAME="@0@"'.format(id)]}
-  endforeach
+  stage_sources += {op: files(op / 'stages.c')}
 endforeach
 
 shim = static_library(
@@ -50,16 +36,3 @@ shim = static_library(
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
-
-kernel_objects = [shim.extract_all_objects(recursive: false)]
-foreach name : targets
-  kernel_objects += static_library(
-    name,
-    stage_sources,
-    c_args: target_args[name],
-    override_options: meson.is_subproject() ? ['optimization=2'] : [], # whatever the parent's is
-    include_directories: private_include,
-    gnu_symbol_visibility: 'hidden',
-    pic: true,
-  ).extract_all_objects(recursive: false)
-endforeach

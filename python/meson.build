@@ -34,6 +34,7 @@ python.install_sources(
   'tilekey/_operators.py',
   'tilekey/_options.py',
   'tilekey/_schema.py',
+  'tilekey/_weights.py',
   'tilekey/ascend.py',
   'tilekey/py.typed',
   'tilekey/torch_ops.py',

@@ -3,25 +3,36 @@ if not cmocka.found()
   subdir_done()
 endif
 
-# The library's own targets, and emulated builds of the two whose lanes a machine may lack.
-emulated = get_option('emulated_targets') ? ['avx512_emulated', 'neon_emulated'] : []
+# The library's own targets, and emulated builds of those whose lanes a machine may lack.
+emulated = []
+if get_option('emulated_targets')
+  emulated = ['avx512_vnni', 'avx512', 'avx_vnni', 'neon_dotprod', 'neon']
+endif
+test_targets = []
+base_targets = []
+target_libraries = []
+foreach suffix, names : {'': targets, '_emulated': emulated}
+  foreach name : names
+    id = name + suffix
+    test_targets += id
+    sources = suffix == '' ? [] : target_sources[id]
+    if 'base' not in all_targets[name]
+      base_targets += id
+      sources += 'harness/probes.c'
+    endif
+    if sources.length() > 0
+      target_libraries += static_library('test_' + id, sources, c_args: target_args[id], include_directories: private_include)
+    endif
+  endforeach
+endforeach
 configure_file(
   output: 'test_config.h',
   configuration: {
-    'TEST_TARGETS(X)': 'X(@0@)'.format(') X('.join(targets + emulated)),
+    'TEST_TARGETS(X)': 'X(@0@)'.format(') X('.join(test_targets)),
+    'BASE_TARGETS(X)': 'X(@0@)'.format(') X('.join(base_targets)),
     'CORPUS_PATH': '"@0@"'.format(meson.current_source_dir() / 'corpus.txt'),
   },
 )
-
-target_libraries = []
-foreach name : targets + emulated
-  target_libraries += static_library(
-    'test_' + name,
-    ['harness/probes.c'] + (name in emulated ? stage_sources : []),
-    c_args: target_args[name],
-    include_directories: private_include,
-  )
-endforeach
 
 harness_sources = files(
   'harness/corpus.c',
@@ -35,7 +46,9 @@ harness_sources = files(
   'harness/recipe.c',
   'harness/settled.c',
   'harness/targets.c',
+  'harness/weights.c',
   'reference/numbers.c',
+  'reference/packed.c',
 )
 foreach op : operators
   harness_sources += files('reference' / op + '.c')

@@ -90,6 +90,12 @@ static double groups(place p)
     return floor(boundary * (double)p.number / (double)p.count);
 }
 
+static double even(place p)
+{
+    const int64_t total = (p.index + 1) * p.number / p.count;
+    return (double)total;
+}
+
 static double slots(place p)
 {
     enum { PAGE = 16 };
@@ -108,6 +114,12 @@ static double pages(place p)
 {
     const int64_t page = scattered(p.index / TOKENS_IN_PAGE, p.number);
     return (double)(page * TOKENS_IN_PAGE + p.index % TOKENS_IN_PAGE);
+}
+
+/* With these as its top byte, a float of any dtype is neither huge nor subnormal. */
+static double ordinary(place p)
+{
+    return (double)(0x28 + random_bits(p) % 32);
 }
 
 static double spread(place p)
@@ -133,6 +145,8 @@ static const struct {
     {"slots", "pairs of a page below N and a place below 16", slots},
     {"pages", "slots that fill pages of 32 in turn, among N pages", pages},
     {"spread", "slots each in another of N pages of 32", spread},
+    {"ordinary", "bytes that make ordinary scales, for packed weights", ordinary},
+    {"even", "equal running totals that end at N", even},
 };
 
 void print_fill_help(void)

@@ -226,7 +226,11 @@ text key_text(const tk_operator *op, const tk_plan *plan)
                                                     : text_of("%#" PRIx64, own);
 }
 
-const tk_tensor *main_tensor(const instance *in)
+const tk_tensor *case_shape(instance *in)
 {
-    return &in->tensors[tensor_named(in->op, suite_of(in->op)->main_tensor)];
+    const suite *s = suite_of(in->op);
+    const tk_tensor *tensor = &in->tensors[tensor_named(in->op, s->main_tensor)];
+    link_args(in);
+    in->shape = s->shape_of ? s->shape_of(tensor, in->args) : *tensor;
+    return &in->shape;
 }

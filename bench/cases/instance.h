@@ -9,6 +9,7 @@ typedef struct instance {
     int tensor_count;
     tk_tensor tensors[TK_MAX_TENSORS]; /* an absent one has TK_NO_DTYPE */
     int replaced;                      /* the output that is tensor 0, or -1 */
+    tk_tensor shape;                   /* see case_shape */
     _Alignas(8) unsigned char args[TK_MAX_ARGS_BYTES];
 } instance;
 
@@ -20,8 +21,8 @@ void instance_free(instance *in);
 
 void swap_last_dimensions(tk_tensor *t);
 
-/* The tensor whose shape tells cases apart. */
-const tk_tensor *main_tensor(const instance *in);
+/* The shape that tells cases apart, as a tuning entry has it. */
+const tk_tensor *case_shape(instance *in);
 
 /* The bytes that its tensors take. */
 int64_t instance_bytes(const instance *in);

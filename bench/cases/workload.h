@@ -13,6 +13,9 @@ typedef struct workload {
     const char *const *variants; /* in place of the suite's */
 } workload;
 
+/* What is multiplied: bytes by codes of up to 6 bits, bytes by bytes, or floats. */
+typedef enum operand_kind { SMALL_CODES, FULL_BYTES, FLOATS } operand_kind;
+
 typedef struct suite {
     const char *shape_help;
     int least_rank, most_rank; /* of --shape */
@@ -21,7 +24,14 @@ typedef struct suite {
     /* Gives a source to each input that --shape implies. */
     void (*expand)(request *r, const char *dtype);
 
-    const char *main_tensor;     /* the one whose shape tells cases apart */
+    const char *main_tensor; /* the one whose shape tells cases apart */
+
+    /* Optional. The shape that does, where that tensor's is not enough. */
+    tk_tensor (*shape_of)(const tk_tensor *main, const void *args);
+
+    /* For an operator that has multiply-adds. */
+    operand_kind (*operands_of)(const void *args);
+
     const workload *workloads;   /* up to a NULL name */
     const char *const *variants; /* more settings, for each workload in turn; up to a NULL */
 } suite;

@@ -6,6 +6,7 @@
 #include "bench/cases/jobs.h"
 #include "bench/cases/plan_json.h"
 #include "bench/cases/workload.h"
+#include "bench/measure/arithmetic.h"
 #include "bench/measure/limit.h"
 #include "bench/measure/rotation.h"
 #include "bench/measure/timing.h"
@@ -15,12 +16,29 @@ typedef struct result {
     int threads;
     contender ours;
     limit limit;
-    subject timings[2]; /* ours, and the limit's */
+    arithmetic arithmetic;
+    subject timings[3]; /* ours, the memory limit's, and the arithmetic limit's if it has one */
 } result;
 
 static double bytes_moved(const result *r)
 {
     return (double)(r->limit.bytes_read + r->limit.bytes_written);
+}
+
+static bool multiplies(const result *r)
+{
+    return r->arithmetic.multiply_adds > 0;
+}
+
+static double gop_per_second(const result *r)
+{
+    return 2 * r->arithmetic.multiply_adds / r->timings[0].median * 1e-9;
+}
+
+/* The slower of the two limits is the one that binds. */
+static const subject *binding_limit(const result *r)
+{
+    return &r->timings[multiplies(r) && r->timings[2].median > r->timings[1].median ? 2 : 1];
 }
 
 static void print_result(const result *r, bool first_of_operator)
@@ -36,11 +54,15 @@ static void print_result(const result *r, bool first_of_operator)
     const bool tiny = bytes_moved(r) < 4096;
     printf("  %-20s %-16s %9s %-13s %9s %5.0f%% %7.1f %6s  %s\n",
            text_of("%s%s", r->job->name.chars, r->job->cold ? " (cold)" : "").chars,
-           shape_text(main_tensor(r->ours.turns->copies)).chars,
+           shape_text(case_shape(r->ours.turns->copies)).chars,
            key_text(r->job->op, &r->ours.plan).chars, r->ours.ran, time_text(ours->median).chars,
            100 * ours->spread, bytes_moved(r) / ours->median * 1e-9,
-           tiny ? "-" : text_of("%.0f%%", 100 * r->timings[1].median / ours->median).chars,
-           r->job->variant);
+           tiny ? "-" : text_of("%.0f%%", 100 * binding_limit(r)->median / ours->median).chars,
+           multiplies(r) ? text_of("of %-10s %5.0f GOP/s  %s",
+                                   binding_limit(r) == &r->timings[2] ? "arithmetic" : "memory",
+                                   gop_per_second(r), r->job->variant)
+                               .chars
+                         : r->job->variant);
     fflush(stdout);
 }
 
@@ -50,7 +72,7 @@ static void result_as_json(const result *r)
     json_string("case", r->job->name.chars);
     json_string("settings", r->job->settings.chars);
     json_plan(r->ours.turns->copies, &r->ours.plan);
-    json_shape("shape", main_tensor(r->ours.turns->copies));
+    json_shape("shape", case_shape(r->ours.turns->copies));
     json_string("split_that_ran", r->ours.ran);
     json_bool("cold", r->job->cold);
     json_integer("threads", r->threads);
@@ -58,10 +80,13 @@ static void result_as_json(const result *r)
     json_real("seconds", r->timings[0].median);
     json_real("spread", r->timings[0].spread);
     json_real("gb_per_second", bytes_moved(r) / r->timings[0].median * 1e-9);
-    json_string("limit_method", limit_method(&r->limit));
-    json_real("limit_seconds", r->timings[1].median);
-    json_real("limit_spread", r->timings[1].spread);
-    json_real("share_of_limit", r->timings[1].median / r->timings[0].median);
+    if (multiplies(r))
+        json_real("gop_per_second", gop_per_second(r));
+    const subject *bound = binding_limit(r);
+    json_string("limit_method", bound == &r->timings[2] ? "arithmetic" : limit_method(&r->limit));
+    json_real("limit_seconds", bound->median);
+    json_real("limit_spread", bound->spread);
+    json_real("share_of_limit", bound->median / r->timings[0].median);
     json_close();
 }
 
@@ -79,7 +104,12 @@ static void time_job(result *out, rotation *turns, const invocation *v, double s
     limit_prepare(&out->limit, !out->job->cold);
     out->timings[0] = (subject){contender_call, &out->ours};
     out->timings[1] = (subject){limit_call, &out->limit};
-    measure(out->timings, 2, seconds, 7, !out->job->cold);
+    const suite *s = suite_of(r.op);
+    out->arithmetic =
+        arithmetic_of(&out->ours.plan,
+                      s->operands_of ? s->operands_of(turns->copies->args) : FLOATS, out->threads);
+    out->timings[2] = (subject){arithmetic_call, &out->arithmetic};
+    measure(out->timings, 2 + multiplies(out), seconds, 7, !out->job->cold);
     limit_free(&out->limit);
     free(out->ours.workspace);
 }
@@ -110,7 +140,8 @@ static void bench(const invocation *v)
         } else if (i == 0) {
             printf(
                 "tilekey %s on %s\n\"limit\" is our speed as a share of a loop that only moves the "
-                "same bytes, timed in turn.\n",
+                "same bytes, timed in turn;\nor of one that only multiplies and adds, where that "
+                "is slower.\n",
                 tk_version(), tk_cpu_name());
         }
         if (v->json)
@@ -127,7 +158,7 @@ static void bench(const invocation *v)
 
 const command bench_command = {
     .name = "bench",
-    .summary = "Time the standard workloads, or your own shape or files, beside the memory limit.",
+    .summary = "Time the standard workloads, or your own shape or files, beside the limit.",
     .example = "tilekey bench swiglu_quant --shape 64x11008 --dtype f16 --threads 1",
     .takes = MAYBE_OPERATOR,
     .options =

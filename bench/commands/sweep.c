@@ -13,7 +13,7 @@ enum { FORMAT_VERSION = 1 };
 
 static text shape_of(const race *r)
 {
-    return shape_text(main_tensor(r->turns.copies));
+    return shape_text(case_shape(r->turns.copies));
 }
 
 static void print_table(const race *r)
@@ -58,7 +58,7 @@ static void race_as_json(const race *r)
     json_string("case", r->job->name.chars);
     json_string("settings", r->job->settings.chars);
     json_plan(r->turns.copies, &usual->plan);
-    json_shape("shape", main_tensor(r->turns.copies));
+    json_shape("shape", case_shape(r->turns.copies));
     json_bool("cold", r->job->cold);
     json_integer("threads", r->threads);
     json_real("limit_seconds", r->limit_seconds);

@@ -20,8 +20,8 @@ static void report(const race *r, const entrant *kept, bool json)
         return;
     }
     printf("%-21s %-16s %-14s %d block%-2s %s\n", r->job->op->name,
-           shape_text(main_tensor(r->turns.copies)).chars, tk_plan_split(plan),
-           tk_plan_blocks(plan), tk_plan_blocks(plan) == 1 ? "" : "s",
+           shape_text(case_shape(r->turns.copies)).chars, tk_plan_split(plan), tk_plan_blocks(plan),
+           tk_plan_blocks(plan) == 1 ? "" : "s",
            kept->is_default ? "the default"
                             : text_of("%.2f times as fast as the default", gain).chars);
     fflush(stdout);

@@ -22,6 +22,8 @@ static const method methods[] = {
     {"loop, streaming and prefetching", {.parts = 1, .stream = true, .prefetch = true}},
     {"two loops at once", {.parts = 2}},
     {"two loops at once, streaming", {.parts = 2, .stream = true, .prefetch = true}},
+    {"four loops at once", {.parts = 4, .prefetch = true}},
+    {"eight loops at once", {.parts = 8, .prefetch = true}},
     {"memcpy and memset", {.parts = 1}, .libc = true},
 };
 

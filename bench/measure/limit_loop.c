@@ -2,10 +2,12 @@
 
 enum { LINE = 64, PREFETCH_BYTES = 2048 };
 
-/* Granule number i, when `parts` stretches of `count` granules are walked at once. */
+/* Granule number i of `count`, when they are walked in `parts` stretches at once. */
 static inline int64_t place(int64_t i, int64_t count, int parts)
 {
-    return (parts == 1 ? i : (i >> 1) + (i & 1) * ((count + 1) >> 1)) * GRANULE;
+    const int shift = __builtin_ctz((unsigned)parts);
+    const int64_t length = count >> shift;
+    return (i < length << shift ? (i >> shift) + (i & (parts - 1)) * length : i) * GRANULE;
 }
 
 /* The loads are volatile so that they need no arithmetic to keep them alive. Whichever side is

@@ -7,7 +7,7 @@
 enum { GRANULE = 256 }; /* bytes */
 
 typedef struct loop_style {
-    int parts; /* 1 or 2: the buffers are walked at this many places at once */
+    int parts; /* a power of two: the buffers are walked at this many places at once */
     bool prefetch, stream;
 } loop_style;
 

@@ -5,6 +5,7 @@ Each peer's result is checked against ours first. A ratio is the peer's time ove
 
 import argparse
 import itertools
+import re
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 
 import tilekey as tk
-from peers import modes, movers, native, quantisers
+from peers import modes, movers, native, products, quantisers
 from peers.contest import Case, measure
 from tilekey import _core
 
@@ -51,7 +52,7 @@ def heading() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev peers", description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help='cases with this text, as "addr 256"')
+    parser.add_argument("only", nargs="?", default="", help='cases that match, as "addr 256"')
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seconds", type=float, default=1.0, help="for each case")
     parser.add_argument("--all", action="store_true", help="every dtype, mode and size")
@@ -59,8 +60,13 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
 
-    cases = [*quantisers.cases(options.all), *movers.cases(options.all), *modes.cases()]
-    cases = [case for case in cases if options.only in f"{case.operator} {case.name}"]
+    cases = [
+        *products.cases(options.all),
+        *quantisers.cases(options.all),
+        *movers.cases(options.all),
+        *modes.cases(),
+    ]
+    cases = [case for case in cases if re.search(options.only, f"{case.operator} {case.name}")]
     marker = "<!-- peers -->"
     parts = options.write.read_text().split(marker) if options.write else [""] * 3
     if not cases or len(parts) != 3:

@@ -13,9 +13,10 @@ from peers.contest import Call
 
 F32, Q8_0 = 0, 8  # ggml's types
 Q8_0_VALUES, Q8_0_BYTES = 32, 34
+_SILENT = ctypes.CFUNCTYPE(None)(lambda: None)  # for its log
 
 
-class _Arena(ctypes.Structure):
+class Arena(ctypes.Structure):
     _fields_ = (("size", ctypes.c_size_t), ("memory", ctypes.c_void_p), ("bare", ctypes.c_bool))
 
 
@@ -28,7 +29,7 @@ def ggml() -> Any:
     library = ctypes.CDLL(str(Path(package.origin).parent / "lib" / "libggml-cpu.so"))
     pointer, integer = ctypes.c_void_p, ctypes.c_int64
     for name, arguments in {
-        "init": [_Arena],
+        "init": [Arena],
         "new_tensor_2d": [pointer, ctypes.c_int, integer, integer],
         "get_data": [pointer],
         "swiglu": [pointer] * 2,
@@ -37,9 +38,25 @@ def ggml() -> Any:
         "build_forward_expand": [pointer] * 2,
         "graph_compute_with_ctx": [pointer, pointer, ctypes.c_int],
         "reset": [pointer],
+        "free": [pointer],
+        "new_tensor_3d": [pointer, ctypes.c_int, integer, integer, integer],
+        "mul_mat": [pointer] * 3,
+        "mul_mat_id": [pointer] * 4,
+        "backend_buft_alloc_buffer": [pointer, ctypes.c_size_t],
+        "backend_buffer_get_base": [pointer],
+        "backend_buffer_free": [pointer],
+        "backend_tensor_alloc": [pointer] * 3,
+        "backend_tensor_set": [pointer, pointer, ctypes.c_size_t, ctypes.c_size_t],
+        "backend_cpu_buffer_type": [],
+        "backend_cpu_reg": [],
+        "backend_cpu_init": [],
+        "backend_reg_dev_get": [pointer, ctypes.c_size_t],
+        "backend_reg_get_proc_address": [pointer, ctypes.c_char_p],
+        "backend_dev_supports_op": [pointer] * 2,
     }.items():
         function = getattr(library, f"ggml_{name}")
         function.argtypes, function.restype = arguments, pointer
+    library.ggml_log_set(_SILENT, None)
     return library
 
 
@@ -48,8 +65,8 @@ def ggml_swiglu_q8_0(x: torch.Tensor) -> Call:
     g, rows, n = ggml(), x.shape[0], x.shape[1] // 2
     memory = torch.empty(2 * x.nbytes + (1 << 20), dtype=torch.uint8)
     scratch = torch.empty(16 << 20, dtype=torch.uint8)
-    context = g.ggml_init(_Arena(memory.nbytes, memory.data_ptr(), False))
-    work = g.ggml_init(_Arena(scratch.nbytes, scratch.data_ptr(), False))
+    context = g.ggml_init(Arena(memory.nbytes, memory.data_ptr(), False))
+    work = g.ggml_init(Arena(scratch.nbytes, scratch.data_ptr(), False))
     source = g.ggml_new_tensor_2d(context, F32, 2 * n, rows)
     ctypes.memmove(g.ggml_get_data(source), x.data_ptr(), x.nbytes)
     target = g.ggml_new_tensor_2d(context, Q8_0, n, rows)

@@ -25,15 +25,16 @@ unsigned tk_x86_features(x86_report r)
                         feature_if(r.leaf7_ebx, 8, FEATURE_BMI2);
     if (!(r.leaf1_ecx >> AVX_BIT & 1) || (r.xcr0 & XCR0_AVX) != XCR0_AVX)
         return features;
-    features |= feature_if(r.leaf7_ebx, 5, FEATURE_AVX2) |
-                feature_if(r.leaf1_ecx, 12, FEATURE_FMA) |
-                feature_if(r.leaf1_ecx, 29, FEATURE_F16C);
+    features |=
+        feature_if(r.leaf7_ebx, 5, FEATURE_AVX2) | feature_if(r.leaf1_ecx, 12, FEATURE_FMA) |
+        feature_if(r.leaf1_ecx, 29, FEATURE_F16C) | feature_if(r.leaf7_1_eax, 4, FEATURE_AVX_VNNI);
     if ((r.xcr0 & XCR0_AVX512) != XCR0_AVX512)
         return features;
     return features | feature_if(r.leaf7_ebx, 16, FEATURE_AVX512F) |
            feature_if(r.leaf7_ebx, 17, FEATURE_AVX512DQ) |
            feature_if(r.leaf7_ebx, 30, FEATURE_AVX512BW) |
-           feature_if(r.leaf7_ebx, 31, FEATURE_AVX512VL);
+           feature_if(r.leaf7_ebx, 31, FEATURE_AVX512VL) |
+           feature_if(r.leaf7_ecx, 11, FEATURE_AVX512_VNNI);
 }
 
 #ifdef __x86_64__
@@ -53,7 +54,11 @@ static registers cpuid(unsigned leaf, unsigned subleaf)
 
 unsigned tk_cpu_features(void)
 {
-    x86_report report = {.leaf1_ecx = cpuid(1, 0).ecx, .leaf7_ebx = cpuid(7, 0).ebx};
+    const registers leaf7 = cpuid(7, 0); /* eax is its last subleaf */
+    x86_report report = {.leaf1_ecx = cpuid(1, 0).ecx,
+                         .leaf7_ebx = leaf7.ebx,
+                         .leaf7_ecx = leaf7.ecx,
+                         .leaf7_1_eax = leaf7.eax >= 1 ? cpuid(7, 1).eax : 0};
     if (report.leaf1_ecx >> OSXSAVE_BIT & 1) {
         uint32_t low, high;
         __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
@@ -93,11 +98,16 @@ int64_t tk_cpu_cache_bytes(int level)
 }
 
 #else
+#include <sys/auxv.h>
 
-/* NEON is part of AArch64's baseline, so no other CPU has anything to detect. */
+/* NEON itself is part of AArch64's baseline. */
 unsigned tk_cpu_features(void)
 {
+#ifdef __aarch64__
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_DOTPROD : 0;
+#else
     return 0;
+#endif
 }
 
 void tk_read_cpu_name(char *name, size_t size)

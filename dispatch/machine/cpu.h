@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Named as the compiler's -m flags are, since meson.build makes both from one list. */
+/* As meson.build names them. */
 enum {
     FEATURE_AVX2 = 1 << 0,
     FEATURE_FMA = 1 << 1,
@@ -17,12 +17,16 @@ enum {
     FEATURE_AVX512BW = 1 << 7,
     FEATURE_AVX512DQ = 1 << 8,
     FEATURE_AVX512VL = 1 << 9,
+    FEATURE_AVX512_VNNI = 1 << 10,
+    FEATURE_AVX_VNNI = 1 << 11,
+    FEATURE_DOTPROD = 1 << 12,
 };
 
 /* The registers that x86 features are read from. */
 typedef struct x86_report {
     uint32_t leaf1_ecx, leaf7_ebx;
     uint64_t xcr0; /* which registers the operating system saves */
+    uint32_t leaf7_ecx, leaf7_1_eax;
 } x86_report;
 
 /* The features that the CPU has and the operating system supports. */

@@ -105,9 +105,10 @@ static tk_status save(tuning *t, const char *path, const tk_plan *plans, int32_t
         if (!p->kernel)
             return FAIL(error, TK_ERROR_ARGUMENT,
                         "plans[%d] is not one that planning has filled in", i);
-        TRY(tk_add_entry(
-            t, &(const tuning_entry){tuning_key_of(p), p->split, p->blocks, p->budget.tile_bytes},
-            error));
+        TRY(tk_add_entry(t,
+                         &(const tuning_entry){tuning_key_of(p, p->budget.isa), p->split, p->blocks,
+                                               p->budget.tile_bytes},
+                         error));
     }
     return replace_file(path, t, error);
 }

@@ -13,7 +13,7 @@ enum { LINE_BYTES = 512, MAX_WORDS = 32, ENTRY_WORDS = 8 };
 
 tk_status tk_add_entry(tuning *t, const tuning_entry *entry, tk_error *error)
 {
-    const int place = find_entry(t, &entry->key);
+    const int place = find_entry(t, entry->key);
     if (place == MAX_TUNING_ENTRIES)
         return FAIL(error, TK_ERROR_SIZE, "a tuning file holds at most %d entries",
                     MAX_TUNING_ENTRIES);

@@ -13,6 +13,9 @@ TK_API const char *tk_plan_split(const tk_plan *plan);
 TK_API int64_t tk_plan_bytes_read(const tk_plan *plan);
 TK_API int64_t tk_plan_bytes_written(const tk_plan *plan);
 
+/* The multiply-adds of a call that arithmetic can bound, as it can a matrix product; or else 0. */
+TK_API double tk_plan_multiply_adds(const tk_plan *plan);
+
 /* The name of the tiling struct's field number `index`, with its value in *value; NULL past the
  * last. These fields describe the insides, and may differ between releases. */
 TK_API const char *tk_plan_tiling(const tk_plan *plan, int32_t index, int64_t *value);

@@ -11,10 +11,13 @@
 
 #include "addr.h"
 #include "dequantize.h"
+#include "matmul.h"
 #include "matrix_diag.h"
+#include "pack_weights.h"
 #include "quant_update_scatter.h"
 #include "quantize.h"
 #include "swiglu_quant.h"
 #include "unique.h"
+#include "unpack_weights.h"
 
 #endif

@@ -24,16 +24,18 @@
 INLINE void elements(size_t size, const diag_tiling *t, const diag_run *run)
 {
     const int64_t n = t->n, column_stride = t->column_stride;
-    EACH_ROW(t, run, {
+    EACH_ROW (t, run, {
         for (int64_t column = 0; column < n; column++)
             memset(y + column * column_stride, 0, size);
         memcpy(y + i * column_stride, x, size);
-    });
+    })
+        ;
 }
 
 INLINE void diagonal(size_t size, const diag_tiling *t, const diag_run *run)
 {
-    EACH_ROW(t, run, memcpy(y + i * (int64_t)size, x, size););
+    EACH_ROW (t, run, memcpy(y + i * (int64_t)size, x, size);)
+        ;
 }
 
 enum { LINE_VECTORS = CACHE_LINE / VECTOR_BYTES };
@@ -48,12 +50,13 @@ INLINE void clear_line(char *line, bool streaming)
 /* For rows of a few lines, each gets its element while the next lines are on their way. */
 INLINE void rows_of(size_t size, int64_t row_bytes, const diag_tiling *t, const diag_run *run)
 {
-    EACH_ROW(t, run, {
+    EACH_ROW (t, run, {
         for (int64_t at = 0; at < row_bytes - CACHE_LINE; at += CACHE_LINE)
             clear_line(y + at, false);
         clear_line(y + row_bytes - CACHE_LINE, false);
         memcpy(y + i * (int64_t)size, x, size);
-    });
+    })
+        ;
 }
 
 INLINE void rows(size_t size, const diag_tiling *t, const diag_run *run)
@@ -104,7 +107,7 @@ INLINE void streamed(size_t size, const diag_tiling *t, const diag_run *run)
     char *start = run->y;
     const int64_t bytes = run->rows * t->row_stride;
     line l = {.at = -(int64_t)((uintptr_t)start % CACHE_LINE)};
-    EACH_ROW(t, run, {
+    EACH_ROW (t, run, {
         const int64_t place = y - start + i * (int64_t)size;
         if (place >= l.at + CACHE_LINE)
             advance(&l, start, bytes, place);
@@ -112,7 +115,8 @@ INLINE void streamed(size_t size, const diag_tiling *t, const diag_run *run)
         UNROLLED
         for (int k = 0; k < LINE_VECTORS; k++)
             l.vectors[k] |= element & vu8_load(window + CACHE_LINE - (place - l.at), k);
-    });
+    })
+        ;
     while (l.at < bytes)
         advance(&l, start, bytes, bytes);
 }

@@ -8,3 +8,7 @@ EACH_SOURCE(STAGES, NO_GATE)
 static const kernel kernels[] = {EACH_SOURCE(ROWS, NO_GATE)};
 
 const kernel_table FOR_TARGET(quantize) = {QUANT_KEY_MASK, kernels, COUNT_OF(kernels)};
+
+/* For other operators, which quantise rows of f32 with no smoothing. */
+const row_quant_stages FOR_TARGET(f32_quantiser) = {{plain_F32_NO_GATE_APART},
+                                                    .writers = &FOR_TARGET(writers)};

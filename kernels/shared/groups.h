@@ -6,8 +6,9 @@
 #include "kernels/shared/index.h"
 #include "tiling/shared/group_list.h"
 
-tk_status tk_check_groups(const group_layout *groups, const char *list, int64_t rows,
-                          tk_error *error);
+/* `owner` names the tensor whose rows are grouped. */
+tk_status tk_check_groups(const group_layout *groups, const char *list, const char *owner,
+                          int64_t rows, tk_error *error);
 
 typedef struct group_cursor {
     int64_t group; /* the number of groups, once past the last */

@@ -129,6 +129,17 @@ INLINE vi32 vi32_add_halves(vu32 v, uint16_t multiple)
     return (vi32)simde_mm512_madd_epi16(BITS(v), BITS(vu32_splat(0x10000U | multiple)));
 }
 
+#define HAVE_DOT2
+INLINE vi16 vi16_dot2(vu8 a, vi8 b)
+{
+    return (vi16)simde_mm512_maddubs_epi16(BITS(a), BITS(b));
+}
+
+INLINE vi32 vi32_dot2(vi16 a, vi16 b)
+{
+    return (vi32)simde_mm512_madd_epi16(BITS(a), BITS(b));
+}
+
 INLINE uint64_t vu8_signs(vu8 v)
 {
     return simde_mm512_movepi8_mask(BITS(v));

@@ -19,6 +19,9 @@
  *   vi16_in_order, vu8_in_order        undo the pack order of one pack, or of two in a row
  *   vi32_add_halves         a lane's high half plus a multiple of its low half, both signed
  *   vu8_signs, vu8_any      the top bit of each byte, as a mask; whether a comparison has any
+ *   vi16_dot2, vi32_dot2    the products of each two neighbours, added; it must not overflow
+ *   vi32_dot4               adds those of each four bytes to a sum; only with HAVE_DOT4. With
+ *                           DOT4_IS_SIGNED, the first operand's bytes are signed too
  *
  * and then the operations that SIMDe cannot be trusted to emulate: the raw intrinsic in a native
  * build, and otherwise an exact substitute. substitutes.h has their contracts. */
@@ -29,13 +32,33 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Inlining is what turns a body's dtype and mode into constants. An emulated build only has to be
- * right, and would take minutes to compile that way. */
-#ifdef EMULATED
+/* Inlining and unrolling are what turn a body's dtype and mode into constants. An emulated build
+ * only has to be right, and would take minutes to compile that way. A file may ask the same for the
+ * portable target, which has no speed to keep. */
+#if defined(EMULATED) || (defined(COMPACT_IF_PORTABLE) && !defined(NATIVE))
 #define INLINE static inline
+#define UNROLLED
 #else
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
 #endif
+
+/* Makes the compiler hold a value in a register here, and forget where it came from. It can then
+ * neither load it again, nor reorder a chain of additions into a tree that needs more registers. */
+#if !defined(NATIVE)
+#define PIN(v) (void)0
+#elif defined(__aarch64__)
+#define PIN(v) __asm__("" : "+w"(v))
+#else
+#define PIN(v) __asm__("" : "+v"(v))
+#endif
+
+/* The same for an address or an offset. Each address that follows from it would otherwise get a
+ * register of its own, and an addition in every turn of a loop. */
+#define PIN_OFFSET(x) __asm__("" : "+r"(x))
+
+/* Makes the compiler load again what it has loaded, where keeping that would spill registers. */
+#define FORGET_LOADS() __asm__ volatile("" ::: "memory")
 
 typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
@@ -52,10 +75,14 @@ typedef uint8_t unaligned_vector __attribute__((vector_size(VECTOR_BYTES), align
 
 enum { LANES = VECTOR_BYTES / 4 }; /* of 32 bits */
 
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+enum { VECTOR_REGISTERS = 32 };
+#else
+enum { VECTOR_REGISTERS = 16 };
+#endif
+
 /* Lanes of `yes` where the mask, the result of a comparison, is set; and of `no` elsewhere. */
 #define SELECT(type, mask, yes, no) (((type)(mask) & (type)(yes)) | (~(type)(mask) & (type)(no)))
-
-#define UNROLLED _Pragma("GCC unroll 16")
 
 /* Vector number `index` from an address of any alignment. */
 INLINE vu8 vu8_load(const void *from, int64_t index)
@@ -158,6 +185,30 @@ INLINE vf32 vf32_exact_product_add(vf32 a, vf32 b, vf32 c)
     return vf32_fma(a, b, c);
 #else
     return a * b + c;
+#endif
+}
+
+#ifndef HAVE_DOT2
+INLINE vi16 vi16_dot2(vu8 a, vi8 b)
+{
+    const vu16 evens = ((vu16)a & 255) * (vu16)((vi16)((vu16)b << 8) >> 8);
+    return (vi16)(evens + ((vu16)a >> 8) * (vu16)((vi16)b >> 8));
+}
+
+INLINE vi32 vi32_dot2(vi16 a, vi16 b)
+{
+    return ((vi32)((vu32)a << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16) +
+           ((vi32)a >> 16) * ((vi32)b >> 16);
+}
+#endif
+
+/* Adds each four bytes to a sum. */
+INLINE vi32 vi32_add_quads(vi32 sums, vi8 v)
+{
+#ifdef HAVE_DOT4
+    return vi32_dot4(sums, vu8_splat(1), v);
+#else
+    return sums + vi32_dot2(vi16_dot2(vu8_splat(1), v), vi16_splat(1));
 #endif
 }
 

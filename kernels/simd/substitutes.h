@@ -28,11 +28,11 @@ static __attribute__((noinline, unused)) vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
 {
     typedef double wide __attribute__((vector_size(2 * VECTOR_BYTES)));
     typedef uint64_t wide_bits __attribute__((vector_size(2 * VECTOR_BYTES)));
-    const wide product = __builtin_convertvector(a, wide) * __builtin_convertvector(b, wide);
+    const wide exact = __builtin_convertvector(a, wide) * __builtin_convertvector(b, wide);
     const wide addend = __builtin_convertvector(c, wide);
-    const wide sum = product + addend;
-    const wide addend_taken = sum - product; /* Knuth's two-sum */
-    const wide lost = (product - (sum - addend_taken)) + (addend - addend_taken);
+    const wide sum = exact + addend;
+    const wide addend_taken = sum - exact; /* Knuth's two-sum */
+    const wide lost = (exact - (sum - addend_taken)) + (addend - addend_taken);
 
     /* The magnitude of `lost` is 0 if the sum is exact, and NaN if the sum is not finite. */
     const wide_bits magnitude = (wide_bits)lost & INT64_MAX;

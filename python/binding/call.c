@@ -126,7 +126,7 @@ static PyObject *new_array(const pending *p, const tk_tensor *wanted)
     PyObject *like = p->arrays[0] ? p->arrays[0] : p->arrays[1];
     const bool as_bits = p->given->numpy_outputs && wanted->dtype == TK_BF16;
     PyObject *array =
-        p->given->numpy_outputs || is_numpy(like)
+        !p->given->allocate && (p->given->numpy_outputs || is_numpy(like))
             ? new_numpy(as_bits ? TK_UINT16 : wanted->dtype, wanted->rank, wanted->shape)
             : NULL;
     if (array || PyErr_Occurred())
@@ -140,7 +140,9 @@ static PyObject *new_array(const pending *p, const tk_tensor *wanted)
                                                  ? wanted->shape[d] / type->elements * type->bytes
                                                  : wanted->shape[d]));
     }
-    array = shape ? PyObject_CallFunction(allocate, "OOs", like, shape, type->long_name) : NULL;
+    array = shape ? PyObject_CallFunction(p->given->allocate ? p->given->allocate : allocate, "OOs",
+                                          like, shape, type->long_name)
+                  : NULL;
     Py_XDECREF(shape);
     return array;
 }

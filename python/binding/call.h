@@ -10,6 +10,7 @@ typedef struct arguments {
 
     /* In the order of the descriptor. NULL is an absent tensor, and Ellipsis an output to make. */
     PyObject *arrays[TK_MAX_TENSORS];
+    PyObject *allocate; /* NULL, or a function in place of _arrays.allocate */
     bool numpy_outputs; /* whatever kind of array the inputs are; bf16 is then held as its bits */
 } arguments;
 

@@ -21,6 +21,16 @@ static PyObject *splits(PyObject *module, PyObject *name)
     return names;
 }
 
+static PyObject *layouts(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    PyObject *names = PyList_New(0);
+    for (const tk_choice *c = tk_operator_attribute(tk_operator_named("matmul"), 0)->choices;
+         c->name; c++)
+        append_name(&names, c->name);
+    return names;
+}
+
 static PyObject *default_threads(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
@@ -30,6 +40,7 @@ static PyObject *default_threads(PyObject *module, PyObject *unused)
 
 static PyMethodDef methods[] = {
     {"isas", isas, METH_NOARGS, NULL},
+    {"layouts", layouts, METH_NOARGS, NULL},
     {"splits", splits, METH_O, NULL},
     {"default_threads", default_threads, METH_NOARGS, NULL},
     {0},

@@ -5,7 +5,7 @@
 enum { MAX_KEYWORDS = 32 };
 
 typedef struct keyword {
-    enum { ARRAY, ATTRIBUTE, DTYPE_OF_ARRAY, NUMPY_OUTPUTS } kind;
+    enum { ARRAY, ATTRIBUTE, DTYPE_OF_ARRAY, ALLOCATE, NUMPY_OUTPUTS } kind;
     int tensor;
     const tk_attribute_info *attribute;
 } keyword;
@@ -56,8 +56,8 @@ static bool find_keyword(keyword *k, const tk_operator *op, const char *name)
     for (int i = 0; (k->attribute = tk_operator_attribute(op, i)); i++)
         if (strcmp(name, k->attribute->name) == 0)
             return true;
-    k->kind = NUMPY_OUTPUTS;
-    return strcmp(name, "numpy_outputs") == 0;
+    k->kind = strcmp(name, "allocate") == 0 ? ALLOCATE : NUMPY_OUTPUTS;
+    return k->kind == ALLOCATE || strcmp(name, "numpy_outputs") == 0;
 }
 
 static bool learn_names(call_site *site, const tk_operator *op, PyObject *names)
@@ -87,6 +87,8 @@ static bool read_keywords(arguments *a, call_site *site, PyObject *const *values
         const keyword k = site->keywords[i];
         if (k.kind == ARRAY)
             a->arrays[k.tensor] = values[i];
+        else if (k.kind == ALLOCATE)
+            a->allocate = values[i];
         else if (k.kind == NUMPY_OUTPUTS)
             a->numpy_outputs = values[i] == Py_True;
         else if (!(k.kind == ATTRIBUTE ? set_attribute(&a->settings, k.attribute, values[i])
@@ -112,6 +114,7 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count, 
     operator_object *self = (operator_object *)object;
     arguments a;
     memset(a.arrays, 0, sizeof a.arrays);
+    a.allocate = NULL;
     a.numpy_outputs = false;
     a.settings.op = NULL;
     if (count == 0)

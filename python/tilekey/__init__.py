@@ -13,20 +13,25 @@ from tilekey._operators import (
     unique,
 )
 from tilekey._options import default_threads, isas, options, splits
+from tilekey._weights import PackedWeights, matmul, pack_weights, unpack_weights
 
 __version__: str = _core.version
 __all__ = [
+    "PackedWeights",
     "addr",
     "default_threads",
     "dequantize",
     "isas",
+    "matmul",
     "matrix_diag",
     "options",
+    "pack_weights",
     "quant_update_scatter",
     "quantize",
     "splits",
     "swiglu_quant",
     "unique",
+    "unpack_weights",
 ]
 
 if sys.modules.get("torch") is not None:

@@ -9,8 +9,8 @@ class Operator:
     """An operator, with the names of its descriptor as keywords. None leaves any of them unset.
 
     A tensor's value is an array, or `_arrays.NEW` for an output that is to be made. `NAME_dtype`
-    says what the array NAME holds, or is to be made as. With `numpy_outputs=True`, outputs are
-    NumPy arrays whatever the inputs are.
+    says what the array NAME holds, or is to be made as. Outputs are made by `allocate`, which is
+    `_arrays.allocate` by default; with `numpy_outputs=True` they are NumPy arrays.
     """
 
     def __init__(self, name: str, /) -> None: ...
@@ -24,5 +24,8 @@ class Operator:
         """Return the names of the tensors that are changed in place."""
 
 def isas() -> list[str]: ...
+def layouts() -> list[str]:
+    """Return the names of the layouts of packed weights, by number."""
+
 def splits(operator: str) -> list[str]: ...
 def default_threads() -> int: ...

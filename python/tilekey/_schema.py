@@ -4,7 +4,14 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
-_TYPES = {"Array": "Tensor", "DType": "str", "FloatDType": "ScalarType", "Number": "Scalar"}
+_TYPES = {
+    "Array": "Tensor",
+    "DType": "str",
+    "FloatDType": "ScalarType",
+    "Number": "Scalar",
+    "PackedWeights": "Tensor",
+}
+_PACKING = ["str layout", "int n", "int k", "int group_size=0"]
 
 
 def _type_of(parameter: inspect.Parameter) -> str:
@@ -19,7 +26,8 @@ def arguments_of(
     """Return the names of the tensors, and the schema's list of arguments.
 
     The tensors come first, by position, as PyTorch requires. Those in `updated` are marked as
-    written. The parameters in `hidden` are left out.
+    written. Packed weights become their bytes, and keywords for their packing. The parameters in
+    `hidden` are left out.
     """
     names, tensors, others = list[str](), list[str](), list[str]()
     for name, parameter in inspect.signature(function).parameters.items():
@@ -27,6 +35,8 @@ def arguments_of(
             continue
         kind = _type_of(parameter)
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        if parameter.annotation == "PackedWeights":
+            others += _PACKING
         if name in updated:
             kind = kind.replace("Tensor", f"Tensor({name}!)")
         if kind.startswith("Tensor"):

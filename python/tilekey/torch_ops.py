@@ -2,7 +2,8 @@
 
 An operator's outputs cannot be absent, so one that a call does not have comes back empty: `scale`
 in static mode, and `inverse` or `counts` unless they are asked for. Asymmetric mode has
-a third, and so operators of its own. None has a gradient.
+a third, and so operators of its own. Packed weights are passed as `w.data, **w.packing`. None has a
+gradient.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 
 from tilekey import _operators as eager
+from tilekey import _weights as weights
 from tilekey._core import Operator
 from tilekey._schema import arguments_of
 
@@ -116,6 +118,37 @@ def _fake_unique(
     return x.new_empty(count), inverse, counts
 
 
+def _with_packing(function: Callable[..., Any]) -> Callable[..., Any]:
+    def real(w: Tensor, layout: str, n: int, k: int, group_size: int = 0, **rest: Any) -> Any:
+        return function(w=weights.PackedWeights(w, layout, n, k, group_size), **rest)
+
+    return real
+
+
+def _fake_pack_weights(weight: Tensor, **_: Any) -> Tensor:
+    size = torch.library.get_ctx().new_dynamic_size()
+    return weight.new_empty((*weight.shape[:-2], size), dtype=torch.uint8)
+
+
+def _fake_unpack_weights(
+    w: Tensor,
+    n: int,
+    k: int,
+    rows: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+    **_: Any,
+) -> Tensor:
+    leading = (*w.shape[:-1], n) if rows is None else rows.shape
+    return w.new_empty((*leading, k), dtype=dtype or torch.float32)
+
+
+def _fake_matmul(
+    x: Tensor, n: int, rows: Tensor | None = None, dtype: torch.dtype | None = None, **_: Any
+) -> Tensor:
+    leading = x.shape[:-1] if rows is None else rows.shape
+    return x.new_empty((*leading, n), dtype=dtype or torch.float32)
+
+
 _register_quantiser(eager.quantize, _fake_quantize)
 _register_quantiser(eager.swiglu_quant, _fake_swiglu_quant)
 _register(eager.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
@@ -123,3 +156,6 @@ _register(eager.dequantize, 1, _fake_dequantize)
 _register(eager.unique, 3, _fake_unique, _unique)
 _register(eager.addr, 1, lambda vec1, vec2, **_: vec1.new_empty(vec1.shape[0], vec2.shape[0]))
 _register(eager.matrix_diag, 1, lambda x: x.new_empty(*x.shape, x.shape[-1]))
+_register(weights.pack_weights, 1, _fake_pack_weights, lambda **a: weights.pack_weights(**a).data)
+_register(weights.unpack_weights, 1, _fake_unpack_weights, _with_packing(weights.unpack_weights))
+_register(weights.matmul, 1, _fake_matmul, _with_packing(weights.matmul))

@@ -124,6 +124,24 @@ def test_a_tuning_file_decides_for_its_class_alone(command, tmp_path, tuning, re
         assert not command.json(*EXPLAIN, *other, env=env)["tuned"]
 
 
+def test_an_entry_for_a_base_target_holds_on_the_one_over_it(command, tmp_path, tuning):
+    best = command.json("info")["machine"]["isas"][0]
+    bases = {"avx512_vnni": "avx512", "avx_vnni": "avx2", "neon_dotprod": "neon"}
+    if best not in bases:
+        pytest.skip("this CPU has no dot product of bytes")
+    env = with_file(tmp_path, tuning.replace(best, bases[best]))
+    plan = command.json(*EXPLAIN, env=env)
+    assert (plan["tuned"], plan["isa"]) == (True, best)
+
+
+def test_matmul_is_tuned_by_its_three_lengths(command, tmp_path):
+    command("tune", "matmul", "--shape", "3x100x512", *QUICK, "--out", "t")
+    assert " 4x128x512 " in (tmp_path / "t").read_text()
+    for shape, tuned in [("4x120x512", True), ("4x120x1024", False)]:
+        explain = "explain", "matmul", "--shape", shape, "--threads", 2
+        assert command.json(*explain, env={"TILEKEY_TUNING": "t"})["tuned"] == tuned
+
+
 def test_tuning_changes_no_result(command, tmp_path, tuning):
     run = ("run", *EXPLAIN[1:], "--out")
     assert "split rows" in command(*run, "a")

@@ -30,7 +30,7 @@ TEST(the_corpus_reaches_every_kernel)
         reached[i] = ((const plan *)&planned)->kernel;
     }
     for (int op = 0; op < OPERATOR_COUNT; op++) {
-        const kernel_table *table = test_target(0)->tables[op];
+        const kernel_table *table = tk_kernel_table(test_target(0), tk_operators[op]);
         for (const kernel *k = table->kernels; k < table->kernels + table->count; k++) {
             int i = 0;
             while (i < corpus_size() && reached[i] != k)

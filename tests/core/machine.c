@@ -66,8 +66,18 @@ TEST(a_target_needs_all_its_features_and_the_system_s_support)
     assert_string_equal(best_target(~(1U << 12), ~0U, 0xE7), "portable"); /* no FMA */
     assert_string_equal(best_target(0, 0, 0), "portable");
 
+    const x86_report vnni = {~0U, ~0U, 0xE7, 1U << 11, 1U << 4};
+    const unsigned both = FEATURE_AVX512_VNNI | FEATURE_AVX_VNNI;
+    assert_int_equal(tk_x86_features(vnni) & both, both);
+    assert_int_equal(tk_x86_features((x86_report){~0U, ~0U, 0x07, ~0U, ~0U}) & both,
+                     FEATURE_AVX_VNNI);
+    assert_int_equal(tk_x86_features((x86_report){~0U, ~0U, 0x03, ~0U, ~0U}) & both, 0);
+
     const target *found;
     tk_error error;
+    assert_int_equal(tk_find_target(&found, tk_x86_features(vnni), NULL, "isa", &error), TK_OK);
+    assert_string_equal(found->name, "avx512_vnni");
+    assert_string_equal(found->base->name, "avx512");
     assert_int_equal(tk_find_target(&found, 0, "avx2", "isa", &error), TK_ERROR_UNSUPPORTED);
     assert_string_equal(error.message, "isa is \"avx2\", but this CPU runs only: portable");
 }

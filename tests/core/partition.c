@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tests/harness/harness.h"
+#include "tests/harness/weights.h"
 
 static example e;
 
@@ -112,6 +113,41 @@ static void make_matrix_diag(const char *split_name, int64_t many)
     example_start(&e, "matrix_diag", CONTIGUOUS);
     example_add(&e, "x", TK_INT16, SHAPE(many, is(split_name, "copy") ? 1 : 3));
     example_add_output(&e, "y", TK_NO_DTYPE);
+}
+
+static void make_pack_weights(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "pack_weights", CONTIGUOUS);
+    example_add(&e, "weight", TK_F16, SHAPE(16 * many - 3, 1));
+    example_add_output(&e, "packed", TK_NO_DTYPE);
+}
+
+static void make_unpack_weights(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    tk_unpack_weights_args *args = example_start(&e, "unpack_weights", CONTIGUOUS);
+    args->packing = packing_of(TK_LAYOUT_INT8, many, 3, 0);
+    add_weights(&e, &args->packing, -1);
+    example_add_output(&e, "out", TK_NO_DTYPE);
+}
+
+static void make_matmul(const char *split_name, int64_t many)
+{
+    tk_matmul_args *args = example_start(&e, "matmul", CONTIGUOUS);
+    const bool experts = is(split_name, "experts"),
+               wide = is(split_name, "columns") || is(split_name, "tiles");
+    const int64_t k = is(split_name, "depth") ? 32 * many - 5 : 3, rows = is(split_name, "rows")
+                                                                              ? 8 * many
+                                                                          : experts ? many
+                                                                                    : 1;
+    args->packing = packing_of(TK_LAYOUT_INT8, wide ? 32 * many - 3 : 2, k, 0);
+    add_weights(&e, &args->packing, experts ? many : -1);
+    example_add(&e, "x", TK_INT8, SHAPE(rows, k));
+    args->group_list_type = TK_COUNT;
+    if (experts)
+        set_values(example_add(&e, "group_index", TK_INT32, SHAPE(many)), VALUES(0, 1, 2));
+    example_add_output(&e, "y", TK_F16);
 }
 
 #define MACHINES_TEST(name)                 \

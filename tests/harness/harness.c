@@ -129,10 +129,12 @@ static bool run_trial(trial *t, int target_index, manner how)
 static void try_split(trial *t, const char *split_name)
 {
     int targets = 0;
-    while (test_target(targets))
-        targets++;
-    const int64_t chosen = random_between(0, targets - 1);
-    for (int i = 0; i < targets; i++) {
+    for (int i = 0; test_target(i); i++)
+        targets += has_own_kernels(test_target(i), t->example->op);
+    int64_t until_alone = random_between(0, targets - 1);
+    for (int i = 0; test_target(i); i++) {
+        if (!has_own_kernels(test_target(i), t->example->op))
+            continue;
         t->options = (tk_options){sizeof t->options, .split = split_name, .threads = 1};
         if (!run_trial(t, i, IN_TURN))
             continue;
@@ -141,7 +143,7 @@ static void try_split(trial *t, const char *split_name)
         t->options.tile_bytes = ONE_OF(0, 1, 200, 3000);
         t->options.l2_bytes = ONE_OF(0, 4096);
         t->options.streaming = ONE_OF(TK_STREAM_NEVER, TK_STREAM_ALWAYS);
-        run_trial(t, i, i == chosen ? ALONE : IN_TURN);
+        run_trial(t, i, until_alone-- == 0 ? ALONE : IN_TURN);
     }
     t->options.threads = t->options.blocks = 2;
     run_trial(t, 0, ON_THREADS);
@@ -219,6 +221,8 @@ int key_field(const char *op, const char *field, uint64_t key)
 static void assert_all_reached(const tk_operator *op)
 {
     for (int i = 0; test_target(i); i++) {
+        if (!has_own_kernels(test_target(i), op))
+            continue;
         const kernel_table *table = tk_kernel_table(test_target(i), (const operator_def *)op);
         assert_in_range(table->count, 1, MAX_KERNELS);
         for (int k = 0; k < table->count; k++)

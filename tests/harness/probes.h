@@ -20,7 +20,7 @@ typedef struct probes {
     bool (*tail)(void *to, const void *from, int64_t bytes);
 } probes;
 
-/* For test_target(index); NULL past the last. */
+/* For the test targets that are not built over another; NULL past the last. */
 const probes *probes_at(int index);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "tests/harness/cmocka.h"
 #include "tests/harness/random.h"
+#include "tests/harness/weights.h"
 #include "tests/reference/numbers.h"
 #include "tiling/base/dtype.h"
 
@@ -182,17 +183,14 @@ static void fill(const tk_tensor *t, const tk_tensor_info *info)
     }
 }
 
-static bool is_accepted(const example *e)
+static bool binds(const example *e, const tk_plan *planned)
 {
-    tk_plan planned;
     tk_call bound;
     void *buffers[TK_MAX_TENSORS];
-    if (tk_plan_operator(&planned, e->op, e->args, NULL, NULL) != TK_OK)
-        return false;
     example_buffers(e, buffers);
-    void *workspace = malloc(tk_plan_workspace(&planned) + 1);
+    void *workspace = malloc(tk_plan_workspace(planned) + 1);
     const tk_status status =
-        tk_bind(&bound, &planned, buffers, workspace, tk_plan_workspace(&planned), NULL);
+        tk_bind(&bound, planned, buffers, workspace, tk_plan_workspace(planned), NULL);
     free(workspace);
     return status == TK_OK;
 }
@@ -210,7 +208,11 @@ bool cook(example *e, const recipe *r, layout how)
         for (int64_t k = 0; r->listed[i] && k < element_count(t); k++)
             set_bits(t, k, (uint64_t)r->values[i][k % r->listed[i]]);
     }
-    return is_accepted(e);
+    tk_plan planned;
+    if (tk_plan_operator(&planned, e->op, e->args, NULL, NULL) != TK_OK)
+        return false;
+    tame_example(e);
+    return binds(e, &planned);
 }
 
 uint64_t digest_outputs(const example *e)

@@ -30,6 +30,12 @@ const target *test_target(int index)
     return NULL;
 }
 
+bool has_own_kernels(const target *t, const tk_operator *op)
+{
+    const operator_def *def = (const operator_def *)op;
+    return t->base == t || tk_kernel_table(t, def) != tk_kernel_table(t->base, def);
+}
+
 void print_test_targets(void)
 {
     print_message("targets (native unless they say otherwise):");
@@ -39,13 +45,13 @@ void print_test_targets(void)
 }
 
 #define DECLARE_PROBES(name) extern const probes tk_probes_##name;
-TEST_TARGETS(DECLARE_PROBES)
+BASE_TARGETS(DECLARE_PROBES)
 
 const probes *probes_at(int index)
 {
-#define PROBES_IF(name)                          \
-    if (test_target(index) == &tk_target_##name) \
+#define PROBES_IF(name)                               \
+    if (runs_here(&tk_target_##name) && index-- == 0) \
         return &tk_probes_##name;
-    TEST_TARGETS(PROBES_IF)
+    BASE_TARGETS(PROBES_IF)
     return NULL;
 }

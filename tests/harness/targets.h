@@ -10,6 +10,9 @@ enum { MAX_TEST_TARGETS = 16 };
 /* NULL past the last. */
 const target *test_target(int index);
 
+/* Whether the target compiles this operator, and does not take it from its base. */
+bool has_own_kernels(const target *t, const tk_operator *op);
+
 void print_test_targets(void);
 
 #endif

@@ -3,12 +3,16 @@
 import pytest
 import torch
 
-import tilekey.torch_ops  # noqa: F401
+import tilekey as tk
+import tilekey.torch_ops
 
 ops = torch.ops.tilekey
 torch.manual_seed(0)
 X = torch.randn(5, 16)
 CACHE = torch.zeros(1, 9, 16, dtype=torch.int8)
+W = tk.pack_weights(X, format="int8")
+EXPERTS = tk.pack_weights(torch.randn(2, 3, 16), format="bf16")
+ROUTED = {"group_index": torch.tensor([1, 3]), "rows": torch.tensor([4, 0, 4])}
 PAGED = {
     "paged": True,
     "scale_cache": torch.zeros(1, 9),
@@ -33,6 +37,11 @@ CALLS = [
     (ops.unique, (X.long(),), {"return_inverse": True, "sorted": False}),
     (ops.addr, (X, X[:, 0], X[0]), {"alpha": 0.5}),
     (ops.matrix_diag, (X,), {}),
+    (ops.pack_weights, (X,), {"format": "int8"}),
+    (ops.unpack_weights, (EXPERTS.data,), EXPERTS.packing),
+    (ops.unpack_weights, (W.data, torch.tensor([[4, 0]])), {"dtype": torch.float16, **W.packing}),
+    (ops.matmul, (X[None], W.data, X[:, 0]), {"dtype": torch.bfloat16, **W.packing}),
+    (ops.matmul, (X, EXPERTS.data), ROUTED | EXPERTS.packing),
     *[
         (ops.quantize, (X.repeat(1, 16),), {"dtype": dtype})
         for dtype in ("int4", "e4m3fn", "float8_e5m2", "q8_0", "q8_K")
@@ -68,7 +77,7 @@ def test_every_operator_traces_whole_with_dynamic_shapes():
         y, scale = ops.swiglu_quant(x)
         ops.quant_update_scatter(cache, torch.tensor([1]), x[None], x[0].abs())
         values, _, counts = ops.unique(y, return_counts=True)
-        diagonal = ops.matrix_diag(scale)
+        diagonal = ops.matrix_diag(scale * ops.matmul(x, W.data, **W.packing)[:, 0])
         return ops.addr(diagonal, scale, scale), ops.dequantize(cache, x[0]), values * counts
 
     compiled = torch.compile(step, fullgraph=True, dynamic=True)

@@ -28,6 +28,9 @@ static const struct {
     {"addr vec1=int8:30001 vec2=int8:4 out=int8:30001x4 beta=0", 30001},
     {"matrix_diag x=int8:301x32 y=int8:301x32x32", 301},
     {"matrix_diag x=int8:30001x1 y=int8:30001x1x1", 30001},
+    {"pack_weights weight=bf16:7x16x256 packed=uint8:7x8192", 7},
+    {"unpack_weights w=uint8:36864 rows=int32:7:3,15,0 out=bf16:7x4096 layout=q4_0 n=16 k=4096", 7},
+    {"matmul x=int8:7x32 w=uint8:163840 y=bf16:7x4096 layout=int8 n=4096 k=32", 7},
 };
 
 #define PAST_2_TO_31 ((INT64_C(1) << 31) + (1 << 20))

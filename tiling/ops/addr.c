@@ -151,6 +151,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
                       (along_rows || *stride != 0);
     }
     t->streaming = !t->strided && streaming_pays(p);
+    set_tuning_shape(p, tensors[ADDR_OUT].rank, tensors[ADDR_OUT].shape);
     p->key = ADDR_KEY(out->dtype, is_zero(args->beta), is_zero(args->alpha));
     return TK_OK;
 }
@@ -314,7 +315,6 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_addr_def = {
     .about = {"addr", "add a multiple of an outer product to a matrix", sizeof(tk_addr_args)},
     .number = 4,
-    .shape_tensor = ADDR_OUT,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

@@ -62,6 +62,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     const loop inner = loops_inner(&t->rows);
     tk_describe_scaled_rows(&t->scaled, p, (const view *[]){q, out, scales, zero_points},
                             span ? PER_ROW : PER_CHANNEL, &inner, false);
+    set_tuning_shape(p, tensors[DEQUANTIZE_Q].rank, tensors[DEQUANTIZE_Q].shape);
     p->key = DEQUANTIZE_KEY(q->dtype, out->dtype) |
              KEY_FIELD(DEQUANTIZE_SCALES_SHIFT, scales->dtype) |
              KEY_FIELD(DEQUANTIZE_ZERO_POINTS_SHIFT, zero_points->dtype) |
@@ -149,7 +150,6 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_dequantize_def = {
     .about = {"dequantize", "read a quantised cache back as floats", sizeof(tk_dequantize_args)},
     .number = 3,
-    .shape_tensor = DEQUANTIZE_Q,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

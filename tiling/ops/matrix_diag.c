@@ -46,6 +46,7 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
     t->matrices_adjacent =
         t->rows_adjacent && loops_inner(&t->matrices).stride[DIAG_Y] == t->n * t->row_stride;
     t->streaming = t->rows_adjacent && streaming_pays(p);
+    set_tuning_shape(p, tensors[DIAG_X].rank, tensors[DIAG_X].shape);
     p->key = DIAG_KEY(t->element_bytes);
     return TK_OK;
 }
@@ -232,7 +233,6 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_matrix_diag_def = {
     .about = {"matrix_diag", "make diagonal matrices", sizeof(tk_matrix_diag_args)},
     .number = 5,
-    .shape_tensor = DIAG_X,
     LIST(tensor),
     LIST(split),
     LIST(key_field),

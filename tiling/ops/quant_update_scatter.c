@@ -238,6 +238,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     }
     weigh_common(t, &p->budget);
 
+    set_tuning_shape(p, tensors[SCATTER_UPDATES].rank, tensors[SCATTER_UPDATES].shape);
     p->key = SCATTER_KEY(var->dtype, updates->dtype, round_mode_of(args, var->dtype), multiplies) |
              KEY_FIELD(SCATTER_SCALES_SHIFT, t->parts[0].scaled.scales.dtype) |
              KEY_FIELD(SCATTER_ZERO_POINTS_SHIFT, t->parts[0].scaled.zero_points.dtype) |
@@ -320,7 +321,6 @@ const operator_def tk_quant_update_scatter_def = {
     .about = {"quant_update_scatter", "quantise new keys or values into a cache, in place",
               sizeof(tk_quant_update_scatter_args)},
     .number = 2,
-    .shape_tensor = SCATTER_UPDATES,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

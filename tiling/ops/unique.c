@@ -67,6 +67,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->counts_stride = counts->stride[0];
 
     p->footprint.bytes_written = inverse->bytes; /* the rest depends on the data */
+    set_tuning_shape(p, tensors[UNIQUE_INPUT].rank, tensors[UNIQUE_INPUT].shape);
     p->key = bases[input->dtype] | KEY_FIELD(ORDER_SHIFT, args->order) |
              KEY_FIELD(NANS_SHIFT, args->distinct_nans != 0) |
              KEY_FIELD(INVERSE_SHIFT, inverse->dtype) | KEY_FIELD(COUNTS_SHIFT, counts->dtype);
@@ -248,7 +249,6 @@ const operator_def tk_unique_def = {
     .about = {"unique", "find the distinct values, with their counts and an inverse",
               sizeof(tk_unique_args)},
     .number = 6,
-    .shape_tensor = UNIQUE_INPUT,
     LIST(tensor),
     LIST(attribute),
     LIST(split),

@@ -1,11 +1,13 @@
 #include "tiling/planner/costs.h"
 
-/* The times were measured in cache, with AVX2, on two Zen 3 cores. The bandwidth is that of a
- * server's socket: eight channels of DDR4-3200. */
+/* The times were measured in cache, with AVX2, on two Zen 3 cores; matmul's, and a core's
+ * bandwidth, with AVX-512 on Ice Lake. The whole bandwidth is that of a server's socket: eight
+ * channels of DDR4-3200. */
 const costs tk_default_costs = {
     .launch = 2500,
     .barrier = 1200,
     .bandwidth = 204.8,
+    .core_bandwidth = 13,
     .row_quant = {.vector = 0.9, .gated_vector = 3.2, .row = 25},
     .scaled_rows = {.vector = 0.7,
                     .float8 = 1,
@@ -27,6 +29,7 @@ const costs tk_default_costs = {
                     .element = 0.45,
                     .shuffled_vector = 0.8,
                     .call = 15},
+    .matmul = {.operation = 0.22, .prepared_vector = 2.5, .prepared_row = 100},
     .repeater_byte = 0.7,
     .unique_element = 2,
 };

@@ -6,8 +6,8 @@ typedef struct costs {
     double launch;  /* waking a spinning team and joining it, with the blocks' cold starts */
     double barrier; /* between two phases */
 
-    /* Bytes a nanosecond from memory, for all the cores together. */
-    double bandwidth;
+    /* Bytes a nanosecond from memory, for all the cores together, and for one. */
+    double bandwidth, core_bandwidth;
 
     struct {
         double vector;       /* of f32, from x to y */
@@ -44,6 +44,12 @@ typedef struct costs {
         double shuffled_vector;
         double call; /* to clear or copy a stretch of memory */
     } matrix_diag;
+
+    struct {
+        double operation;       /* one of the vector instructions that a kernel's geometry counts */
+        double prepared_vector; /* of x: quantising it, and summing its codes */
+        double prepared_row;
+    } matmul;
 
     double repeater_byte;  /* working out one byte of the shuffles for short rows */
     double unique_element; /* with the data that takes least time */

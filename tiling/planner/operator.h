@@ -41,7 +41,6 @@ typedef struct tiling_field {
 typedef struct operator_def {
     tk_operator about; /* first, so that the two pointers convert */
     int number;        /* in keys; never reused */
-    int shape_tensor;  /* the one whose shape a tuning entry is for */
 
     const tk_tensor_info *tensors;
     const tk_attribute_info *attributes;
@@ -54,7 +53,8 @@ typedef struct operator_def {
      * knows only the dtypes, which may be missing or wrong. */
     tk_status (*infer)(const view *tensors, const void *args, demand *outputs, tk_error *error);
 
-    /* Sets the key, and as much of the tiling struct as is the same for every split. */
+    /* Sets the key, the tuning shape, and as much of the tiling struct as is the same for every
+     * split. */
     tk_status (*describe)(plan *p, const view *tensors, const void *args, tk_error *error);
 } operator_def;
 

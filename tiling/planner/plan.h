@@ -11,8 +11,8 @@ enum { MAX_TILING_BYTES = 1792 };
 /* The machine that a plan is made for, and the caller's wishes, with all defaults filled in. */
 typedef struct budget {
     int threads;
-    int blocks; /* 0 leaves it to the planner */
-    const char *isa;
+    int blocks;                 /* 0 leaves it to the planner */
+    const char *isa, *base_isa; /* a tuning entry may name either */
     const costs *costs;
     const struct tuning *tuning; /* or NULL; read only while planning */
     int vector_bytes;
@@ -39,11 +39,19 @@ typedef struct footprint {
     for (int i##_left = (int)(set), i; i##_left && (i = __builtin_ctz(i##_left), true); \
          i##_left &= i##_left - 1)
 
+/* A kernel's register tile, and what it costs for each block of its depth. */
+typedef struct geometry {
+    int rows, columns;
+    int column_bytes; /* that a column takes in L1 */
+    int operations;   /* vector instructions, for one row of the tile */
+} geometry;
+
 typedef struct plan {
     const struct operator_def *op;
     const struct kernel *kernel;
+    const geometry *geometry; /* the kernel's, or NULL */
     uint64_t key;
-    int rank; /* with `shape`, of the tensor that a tuning entry is for */
+    int rank; /* with `shape`, what a tuning entry is for */
     int64_t shape[TK_MAX_RANK];
     budget budget;
 
@@ -51,7 +59,8 @@ typedef struct plan {
     bool forced, tuned;
     int phases, blocks, workers;
     int64_t units;
-    int64_t rows; /* set only where the driver has run_rows */
+    int64_t rows;         /* set only where the driver has run_rows */
+    double multiply_adds; /* of a call that arithmetic can bound */
     int64_t workspace_bytes;
     footprint footprint;
 
@@ -59,6 +68,12 @@ typedef struct plan {
 } plan;
 
 _Static_assert(sizeof(plan) <= sizeof(tk_plan), "a plan must fit in its public shell");
+
+static inline void set_tuning_shape(plan *p, int rank, const int64_t shape[TK_MAX_RANK])
+{
+    p->rank = rank;
+    __builtin_memcpy(p->shape, shape, sizeof p->shape);
+}
 
 /* Streaming stores save reading the output's lines, but leave it out of the cache for whoever
  * wants it next. That is free only when the call would have pushed it out anyway: when it moves far
@@ -84,9 +99,15 @@ static inline int64_t reserve(plan *p, int64_t count, int64_t piece_bytes)
     return start;
 }
 
+/* A block's share of a phase that has units of its own. */
+static inline range phase_share(const plan *p, int64_t units, int block)
+{
+    return partition(units, p->blocks, block);
+}
+
 static inline range block_share(const plan *p, int block)
 {
-    return partition(p->units, p->blocks, block);
+    return phase_share(p, p->units, block);
 }
 
 #endif

@@ -77,8 +77,9 @@ static bool follow_tuning(plan *p, verdict *v)
     const tuning *t = p->budget.tuning;
     if (!t)
         return false;
-    const tuning_key s = tuning_key_of(p);
-    const int found = find_entry(t, &s);
+    int found = find_entry(t, tuning_key_of(p, p->budget.isa));
+    if (found == t->count && p->budget.base_isa != p->budget.isa)
+        found = find_entry(t, tuning_key_of(p, p->budget.base_isa));
     if (found == t->count || tk_weigh_split(p, t->entries[found].split).estimate.refused)
         return false;
     p->split = t->entries[found].split;
@@ -107,8 +108,8 @@ static tk_status force_split(plan *p, verdict *v, const char *name, tk_error *er
                 names.text);
 }
 
-tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budget *b,
-                  const char *split_name, tk_error *error)
+tk_status tk_describe_call(plan *p, const operator_def *op, const void *args, const budget *b,
+                           tk_error *error)
 {
     arguments a;
     TRY(tk_check_inputs(&a, &p->footprint, op, args, NULL, error));
@@ -117,14 +118,16 @@ tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budge
     p->op = op;
     p->budget = *b;
     p->workspace_bytes = 0;
+    p->multiply_adds = 0;
 
     TRY(op->describe(p, a.tensors, a.args, error));
 
     p->key |= KEY_FIELD(TK_KEY_OPERATOR_SHIFT, op->number);
-    const view *sized = &a.tensors[op->shape_tensor];
-    p->rank = sized->rank;
-    memcpy(p->shape, sized->shape, sizeof p->shape);
+    return TK_OK;
+}
 
+tk_status tk_split_call(plan *p, const char *split_name, tk_error *error)
+{
     verdict v;
     p->forced = split_name != NULL;
     p->tuned = !p->forced && follow_tuning(p, &v);
@@ -136,9 +139,9 @@ tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budge
     p->phases = v.estimate.phases;
     p->units = v.estimate.units;
     p->blocks = v.blocks;
-    p->workers = (int)min64(v.blocks, b->threads);
-    if (op->splits[p->split].fill)
-        op->splits[p->split].fill(p);
+    p->workers = (int)min64(v.blocks, p->budget.threads);
+    if (p->op->splits[p->split].fill)
+        p->op->splits[p->split].fill(p);
 
     if (p->workspace_bytes > MAX_TENSOR_BYTES)
         return FAIL(error, TK_ERROR_SIZE, "the workspace would be more than 2^56 bytes");

@@ -4,9 +4,13 @@
 
 #include "tiling/planner/operator.h"
 
-/* Fills all of the plan but its kernel. `split_name` forces a split, or is NULL. */
-tk_status tk_tile(plan *p, const operator_def *op, const void *args, const budget *b,
-                  const char *split_name, tk_error *error);
+/* Checks the arguments, and finds the key that selects the kernel. */
+tk_status tk_describe_call(plan *p, const operator_def *op, const void *args, const budget *b,
+                           tk_error *error);
+
+/* Given the kernel's geometry, chooses the split and fills the rest. `split_name` forces one, or is
+ * NULL. */
+tk_status tk_split_call(plan *p, const char *split_name, tk_error *error);
 
 /* A split's estimate, with the number of blocks that suits it and the time it would then take. */
 typedef struct verdict {

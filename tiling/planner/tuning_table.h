@@ -39,22 +39,22 @@ typedef struct tuning {
     tuning_entry entries[MAX_TUNING_ENTRIES];
 } tuning;
 
-static inline tuning_key tuning_key_of(const plan *p)
+static inline tuning_key tuning_key_of(const plan *p, const char *isa)
 {
     tuning_key s = {
         p->key & ~KEY_FIELD(TK_KEY_SPLIT_SHIFT, 15), {{1}}, .threads = p->budget.threads};
     for (int d = 0; d < p->rank; d++)
         s.shape.bits[d] = class_of_length(p->shape[d]);
-    strncpy(s.isa, p->budget.isa, sizeof s.isa - 1);
+    strncpy(s.isa, isa, sizeof s.isa - 1);
     return s;
 }
 
 /* The entry's index, or the count if there is none. */
-static inline int find_entry(const tuning *t, const tuning_key *s)
+static inline int find_entry(const tuning *t, tuning_key s)
 {
     int i = 0;
-    while (i < t->count && (t->entries[i].key.call_key != s->call_key ||
-                            memcmp(&t->entries[i].key, s, sizeof *s) != 0))
+    while (i < t->count && (t->entries[i].key.call_key != s.call_key ||
+                            memcmp(&t->entries[i].key, &s, sizeof s) != 0))
         i++;
     return i;
 }

@@ -179,6 +179,7 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
     t->streaming = contiguous && streaming_pays(p);
     t->t_row_bytes = scales_rows(t) ? round_up(4 * t->columns, CACHE_LINE) : 0;
     t->keeps_t = 0;
+    set_tuning_shape(p, tensors[QUANT_Y].rank, tensors[QUANT_Y].shape);
     p->key = key_of(t, a->dtype, call->block_size);
 }
 

@@ -162,7 +162,6 @@ extern const tk_choice tk_quant_modes[], tk_group_list_types[], tk_row_quant_bas
     {"span", QUANT_SPAN_SHIFT, 3, tk_scale_spans}
 
 #define ROW_QUANT_LISTS \
-    .shape_tensor = QUANT_Y, \
     .splits = tk_row_quant_splits, .split_count = QUANT_SPLITS, \
     .tiling_fields = tk_row_quant_tiling_fields, .tiling_field_count = QUANT_TILING_FIELDS
 // clang-format on

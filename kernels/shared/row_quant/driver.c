@@ -6,6 +6,7 @@
 
 #include "kernels/shared/factors.h"
 #include "kernels/shared/groups.h"
+#include "kernels/shared/row_quant/row_scale.h"
 #include "kernels/shared/strided_copy.h"
 #include "kernels/simd/fence.h"
 
@@ -191,23 +192,6 @@ static row_extremes read_row(walk *w, float *t)
     return seen;
 }
 
-typedef struct row_scale {
-    float multiplier, scale, zero_point;
-} row_scale;
-
-#define NON_FINITE_ROW ((row_scale){0, NAN, 0})
-
-static float larger(float a, float b)
-{
-    return a > b ? a : b;
-}
-
-static row_scale symmetric_scale(const scale_rule *rule, float absmax)
-{
-    absmax = larger(absmax < rule->ceiling ? absmax : rule->ceiling, rule->floor);
-    return (row_scale){rule->largest / absmax, absmax / rule->largest, 0};
-}
-
 /* A range that is narrow for its distance from zero is widened, so that the zero point stays exact
  * in an f32. An empty row's extremes have crossed. */
 static row_scale asymmetric_scale(const scale_rule *rule, row_extremes seen, float absmax)
@@ -235,11 +219,9 @@ static void write_row(walk *w, float *t, row_extremes seen)
 {
     const scale_rule *rule = &w->tiling->rule;
     const bool asymmetric = w->tiling->mode == TK_ASYMMETRIC;
-    float absmax;
-    memcpy(&absmax, &seen.absmax, sizeof absmax);
-    const row_scale s = !isfinite(absmax) ? NON_FINITE_ROW
-                        : asymmetric      ? asymmetric_scale(rule, seen, absmax)
-                                          : symmetric_scale(rule, absmax);
+    const float absmax = float_of(seen.absmax);
+    const row_scale s = asymmetric && isfinite(absmax) ? asymmetric_scale(rule, seen, absmax)
+                                                       : symmetric_scale(rule, seen.absmax);
     if (s.multiplier == 0)
         memset(t + w->columns.first, 0, (size_t)range_length(w->columns) * sizeof *t);
     if (w->columns.first == 0)
@@ -338,7 +320,7 @@ static void run(const call *c, int phase, int block, int worker)
 static tk_status check(call *c, tk_error *error)
 {
     const row_quant_tiling *t = tiling_of(c);
-    return tk_check_groups(&t->groups, c->buffers[QUANT_GROUPS], t->rows.count, error);
+    return tk_check_groups(&t->groups, c->buffers[QUANT_GROUPS], "x", t->rows.count, error);
 }
 
 const driver tk_quantize_driver = {.check = check, .run = run, .run_rows = run_rows};

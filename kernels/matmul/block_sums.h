@@ -1,0 +1,211 @@
+/* Products of weights and rows that both have scales for blocks. With k rising,
+ *
+ *     t = float(the block's exact integer sum) * weight scale
+ *     t = fma(weight min, the sum of the row's codes, t)          where weights have a min
+ *     sum = fma(t, the row's scale, sum)
+ */
+#ifndef KERNELS_MATMUL_BLOCK_SUMS_H
+#define KERNELS_MATMUL_BLOCK_SUMS_H
+
+#include "kernels/matmul/register_tile.h"
+#include "kernels/vector/transpose.h"
+
+/* Integer sums start from the bits of this float, and so are always it plus their value: those of a
+ * block stay under 2^22. A scale of up to 22 bits times the float is exact. So one multiply-add
+ * takes that off again and gives the first line above, with no conversion. */
+#define ORIGIN 0x1.8p23f
+enum { ORIGIN_BITS = 0x4B400000 };
+
+/* Only 4-bit groups can have scales of 24 bits. */
+INLINE bool counts_from_origin(tk_layout layout)
+{
+    return layout != ANY_GROUPS;
+}
+
+/* q6_K has a scale for each half of a block. */
+INLINE int halves_of(tk_layout layout)
+{
+    return layout == TK_LAYOUT_Q6_K ? 2 : 1;
+}
+
+/* ---- A prepared row's sums ---- */
+
+/* With a min they are floats. Otherwise each is the start of its block's integer sums, which takes
+ * off what the weights' zero adds. */
+INLINE void sum_blocks(tk_layout layout, char *codes, int64_t blocks, int64_t sums_offset)
+{
+    const int length = K_BLOCK / halves_of(layout);
+    for (int64_t i = 0; i * LANES < blocks * halves_of(layout); i++) {
+        vi32 sums = {0};
+        UNROLLED
+        for (int at = 0; at < length; at += 16) {
+            vu32 quads[4];
+            load_columns(quads, codes + i * LANES * length + at, length);
+            UNROLLED
+            for (int q = 0; q < 4; q++)
+                sums = vi32_add_quads(sums, (vi8)quads[q]);
+        }
+        vu8_store(codes + sums_offset, i,
+                  layouts[layout].has_min ? (vu8)to_float(sums)
+                                          : (vu8)(ORIGIN_BITS - zero_of(layout) * sums));
+    }
+}
+
+/* ---- A block's factors ---- */
+
+typedef struct block_factors {
+    vf32 scale, min;
+} block_factors;
+
+INLINE block_factors decode_factors(tk_layout layout, const layout_info *info, const char *header,
+                                    const char *block, int half, int part)
+{
+    return (block_factors){scale_of(layout, info, header, block, half, part),
+                           layouts[layout].has_min ? min_of(layout, info, header, block, part)
+                                                   : (vf32){0}};
+}
+
+/* An unpacked block of one panel has its digits, and then a line for each scale and min. */
+INLINE int64_t factor_offset(tk_layout layout, int factor)
+{
+    return (digit_count(layout) * QUADS + factor) * QUAD_LINE;
+}
+
+INLINE int64_t unpacked_bytes(tk_layout layout)
+{
+    return factor_offset(layout, halves_of(layout) + layouts[layout].has_min);
+}
+
+INLINE void unpack_blocks(tile t, const product *given)
+{
+    const product p = *given;
+    const layout_info info = layouts[p.w->layout];
+    block_cursor at = p.at;
+    char *to = p.unpacked;
+    for (int64_t b = p.blocks.first; b < p.blocks.end; b++, next_block(&at, t.layout, p.w)) {
+        for (int panel = 0; panel < round_up(p.panel_count, t.panels); panel++) {
+            const char *header = given->panels[panel] + at.header,
+                       *block = given->panels[panel] + at.block;
+            char *lines = to + panel * unpacked_bytes(t.layout);
+            for (int part = 0; part < PARTS; part++) {
+                unpack_digits(t.layout, lines, block, part);
+                UNROLLED
+                for (int half = 0; half < halves_of(t.layout); half++) {
+                    const block_factors f =
+                        decode_factors(t.layout, &info, header, block, half, part);
+                    vu8_store(lines + factor_offset(t.layout, half), part, (vu8)f.scale);
+                    if (layouts[t.layout].has_min)
+                        vu8_store(lines + factor_offset(t.layout, 1), part, (vu8)f.min);
+                }
+            }
+        }
+        to += STRIP_PANELS * unpacked_bytes(t.layout);
+    }
+}
+
+INLINE block_factors factors_of(tile t, const layout_info *info, const char *header,
+                                const char *block, int half, int part)
+{
+    if (!t.unpacked)
+        return decode_factors(t.layout, info, header, block, half, part);
+    return (block_factors){
+        widen(TK_F32, block + factor_offset(t.layout, half), part),
+        widen(TK_F32, block + factor_offset(t.layout, layouts[t.layout].has_min), part)};
+}
+
+/* ---- The micro-kernel ---- */
+
+/* The float sums stay in registers if those have room for them beside the integer sums, the
+ * weights and a quad of x. Otherwise they are updated where they lie, in L1. */
+INLINE bool holds_sums(tile t)
+{
+    const int vectors = t.panels * PARTS, sets = adds_in_one_run(t.layout) ? 2 : 3;
+    return sets * t.rows * vectors + vectors + 3 <= VECTOR_REGISTERS;
+}
+
+/* Where a tile finds a block of each of its panels. */
+typedef struct blocks_at {
+    const char *header[STRIP_PANELS], *block[STRIP_PANELS];
+} blocks_at;
+
+/* Block b, or one half of it, of the panels from `panel` on. */
+INLINE void add_block(tile t, vf32 held[][MAX_VECTORS], const product *p, const layout_info *info,
+                      const blocks_at *w, const char *const x[], int64_t b, int half, int panel)
+{
+    const bool has_min = layouts[t.layout].has_min, origin = counts_from_origin(t.layout);
+    const int quads = QUADS / halves_of(t.layout);
+    const int64_t x_sum = p->sums_offset + 4 * (b * halves_of(t.layout) + half);
+    vi32 sums[MAX_KERNEL_ROWS][MAX_VECTORS];
+    EACH_ROW (r, t)
+        EACH_VECTOR (v, t)
+            sums[r][v] =
+                (vi32)(has_min ? vu32_splat(origin ? ORIGIN_BITS : 0) : splat_word(x[r] + x_sum));
+    add_quads(t, sums, w->block, x, b * K_BLOCK, half * quads, quads);
+
+    EACH_VECTOR (v, t) {
+        const block_factors f =
+            factors_of(t, info, w->header[v / PARTS], w->block[v / PARTS], half, v % PARTS);
+        EACH_ROW (r, t) {
+            vf32 term = origin ? vf32_fma((vf32)sums[r][v], f.scale, f.scale * -ORIGIN)
+                               : to_float(sums[r][v]) * f.scale;
+            if (has_min)
+                term = vf32_fma(f.min, (vf32)splat_word(x[r] + x_sum), term);
+            const vf32 scale = (vf32)splat_word(x[r] + p->scales_offset + 4 * b);
+            const int64_t i = sum_index(r, panel, v);
+            if (holds_sums(t))
+                held[r][v] = vf32_fma(term, scale, held[r][v]);
+            else
+                vu8_store(p->sums, i, (vu8)vf32_fma(term, scale, widen(TK_F32, p->sums, i)));
+        }
+    }
+}
+
+INLINE void multiply_blocks(tile t, const product *given)
+{
+    const product p = *given;
+    assume(p.blocks.first < p.blocks.end);
+    const layout_info info = layouts[p.w->layout];
+    const int64_t header_bytes =
+        layouts[t.layout].group_blocks == 1 ? PANEL * layouts[t.layout].header_bytes : 0;
+    prefetcher next = {p.prefetch_at, p.w->panel_bytes, p.prefetch_bytes};
+    const char *x[MAX_KERNEL_ROWS];
+    EACH_ROW (r, t)
+        x[r] = p.x[r];
+    for (int panel = 0; panel < panels_in(t, &p); panel += t.panels) {
+        vf32 held[MAX_KERNEL_ROWS][MAX_VECTORS];
+        EACH_ROW (r, t)
+            EACH_VECTOR (v, t)
+                held[r][v] = widen(TK_F32, p.sums, sum_index(r, panel, v));
+        const char *start[STRIP_PANELS], *unpacked = p.unpacked + panel * unpacked_bytes(t.layout);
+        UNROLLED
+        for (int i = 0; i < t.panels; i++)
+            start[i] = given->panels[panel + i];
+        block_cursor at = p.at;
+        for (int64_t b = p.blocks.first; b < p.blocks.end; b++) {
+            blocks_at w;
+            UNROLLED
+            for (int i = 0; i < t.panels; i++) {
+                w.header[i] = start[i] + at.header;
+                w.block[i] =
+                    t.unpacked ? unpacked + i * unpacked_bytes(t.layout) : start[i] + at.block;
+            }
+            prefetch_step(t, &next, header_bytes + block_bytes_of(t.layout));
+            add_block(t, held, &p, &info, &w, x, b, 0, panel);
+            if (halves_of(t.layout) == 2)
+                add_block(t, held, &p, &info, &w, x, b, 1, panel);
+            unpacked += STRIP_PANELS * unpacked_bytes(t.layout);
+            if (!t.unpacked)
+                next_block(&at, t.layout, p.w);
+        }
+        if (!holds_sums(t))
+            continue;
+        EACH_ROW (r, t) {
+            EACH_VECTOR (v, t) {
+                PIN(held[r][v]);
+                vu8_store(p.sums, sum_index(r, panel, v), (vu8)held[r][v]);
+            }
+        }
+    }
+}
+
+#endif

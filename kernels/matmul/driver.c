@@ -1,0 +1,140 @@
+/* matmul's driver: from a block's units to its parts of the product. */
+#include <math.h>
+
+#include "kernels/matmul/prepare.h"
+#include "kernels/matmul/tiles.h"
+#include "kernels/shared/groups.h"
+#include "kernels/shared/strided_copy.h"
+
+typedef void part_function(const call *c, matmul_part part, int block, int worker);
+
+static void clear_rows(const call *c, matmul_part part)
+{
+    static const char zero[4];
+    const matmul_tiling *t = tiling_of(c);
+    const range columns = items_of(part.panels, PANEL, t->w.n);
+    cursor at;
+    cursor_seek(&at, &t->y_rows, part.rows.first);
+    for (int64_t row = part.rows.first; row < part.rows.end;
+         row++, cursor_advance(&at, &t->y_rows, 1))
+        tk_copy_strided(c->buffers[MATMUL_Y] + at.offset[0] + columns.first * t->y_stride,
+                        t->y_stride, zero, 0, dtype_bytes(t->y_dtype), range_length(columns));
+}
+
+/* Cuts a rectangle of y at the experts' boundaries. Rows past the last are cleared if `writes_y`.
+ */
+static void each_expert(part_function *function, bool writes_y, const call *c, matmul_part whole,
+                        int block, int worker)
+{
+    const matmul_tiling *t = tiling_of(c);
+    group_cursor at = BEFORE_ALL_GROUPS;
+    for (matmul_part part = whole;
+         part.rows.first < whole.rows.end && range_length(part.panels) > 0;
+         part.rows.first = part.rows.end) {
+        find_group(&at, &t->groups, c->buffers[MATMUL_GROUPS], part.rows.first);
+        part.expert = at.group;
+        part.rows.end = min64(at.end, whole.rows.end);
+        if (part.expert < t->w.experts)
+            function(c, part, block, worker);
+        else if (writes_y)
+            clear_rows(c, part);
+    }
+}
+
+/* ---- Experts, weighted by their rows ---- */
+
+/* Fetching an expert's weights takes about as long as multiplying them by this many rows. */
+enum { ROWS_WORTH_A_FETCH = 8 };
+
+/* Walks the experts while the middle of the next is under `limit`, in units of one row's work.
+ * Returns the work of those passed, and gives the row after them. */
+static double work_up_to(const call *c, double limit, int64_t *row)
+{
+    const matmul_tiling *t = tiling_of(c);
+    group_cursor at = BEFORE_ALL_GROUPS;
+    double done = 0;
+    for (*row = 0;; *row = at.end) {
+        find_group(&at, &t->groups, c->buffers[MATMUL_GROUPS], *row);
+        const double work = (double)max64(at.end - *row, ROWS_WORTH_A_FETCH);
+        if (at.group == t->w.experts || done + work / 2 >= limit)
+            return done;
+        done += work;
+    }
+}
+
+/* Each block works out its own bounds, so that a bound call keeps nothing in the workspace. */
+static range rows_of_experts(const call *c, int block)
+{
+    range rows;
+    const double share = work_up_to(c, INFINITY, &rows.end) / c->plan->blocks;
+    work_up_to(c, share * block, &rows.first);
+    if (block + 1 < c->plan->blocks)
+        work_up_to(c, share * (block + 1), &rows.end);
+    else
+        rows.end = ((const matmul_tiling *)tiling_of(c))->y_rows.count;
+    return rows;
+}
+
+/* ---- Blocks ---- */
+
+static void prepare_share(const call *c, int block, int worker)
+{
+    const matmul_tiling *t = tiling_of(c);
+    const range rows = phase_share(c->plan, t->x.rows.count, block);
+    for (int64_t row = rows.first; row < rows.end; row++)
+        tk_prepare_row(c, prepared_row(t, c->workspace + t->shared_x_offset, row), row,
+                       area_of(c, worker));
+}
+
+/* Tiles are numbered along the outputs first. */
+static void multiply_tiles(const call *c, matmul_part part, range tiles, int block, int worker)
+{
+    const matmul_tiling *t = tiling_of(c);
+    for (int64_t row = tiles.first / t->column_units; row * t->column_units < tiles.end; row++) {
+        const int64_t start = row * t->column_units;
+        part.rows = items_of((range){row, row + 1}, t->tile_rows, t->y_rows.count);
+        part.panels = items_of(
+            (range){max64(tiles.first - start, 0), min64(tiles.end - start, t->column_units)},
+            t->unit_panels, t->w.panels);
+        each_expert(tk_matmul_part, true, c, part, block, worker);
+    }
+}
+
+static void run(const call *c, int phase, int block, int worker)
+{
+    const plan *p = c->plan;
+    const matmul_tiling *t = tiling_of(c);
+    const range share = block_share(p, block);
+    matmul_part part = {
+        .rows = {0, t->y_rows.count}, .panels = {0, t->w.panels}, .blocks = {0, t->w.blocks}};
+    if (t->column_units == 0)
+        return;
+    if (phase < t->shares_x) {
+        prepare_share(c, block, worker);
+    } else if (phase > t->shares_x) {
+        part.panels = items_of(phase_share(p, t->tile_strips, block), STRIP_PANELS, t->w.panels);
+        each_expert(tk_matmul_join, true, c, part, block, worker);
+    } else if (p->split == MATMUL_TILES) {
+        multiply_tiles(c, part, share, block, worker);
+    } else {
+        if (p->split == MATMUL_COLUMNS)
+            part.panels = items_of(share, t->unit_panels, t->w.panels);
+        else if (p->split == MATMUL_ROWS)
+            part.rows = items_of(share, p->geometry->rows, t->y_rows.count);
+        else if (p->split == MATMUL_EXPERTS)
+            part.rows = rows_of_experts(c, block);
+        else
+            part.blocks = share;
+        each_expert(tk_matmul_part, p->split != MATMUL_DEPTH, c, part, block, worker);
+    }
+}
+
+static tk_status check(call *c, tk_error *error)
+{
+    const matmul_tiling *t = tiling_of(c);
+    TRY(tk_check_groups(&t->groups, c->buffers[MATMUL_GROUPS], "y", t->y_rows.count, error));
+    return tk_check_row_numbers(c->buffers[MATMUL_GATHER], t->gather_dtype, &t->gather, 0, "x",
+                                t->x.rows.count, error);
+}
+
+const driver tk_matmul_driver = {.check = check, .run = run};

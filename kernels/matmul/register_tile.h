@@ -1,0 +1,191 @@
+/* What matmul's micro-kernels share: the register tile, and the exact dot product of one block. */
+#ifndef KERNELS_MATMUL_REGISTER_TILE_H
+#define KERNELS_MATMUL_REGISTER_TILE_H
+
+#include "kernels/matmul/matmul_stages.h"
+#include "kernels/shared/packed_weights/decode.h"
+
+/* What a micro-kernel is compiled for. Its sums are `rows` by `panels`, and it goes over a strip in
+ * as many turns as that takes. */
+typedef struct tile {
+    tk_layout layout;
+    int rows, panels;
+    int least_calls; /* that share the prefetching of a piece */
+    bool unpacked;
+} tile;
+
+enum { MAX_VECTORS = 4 }; /* across a tile */
+
+#define EACH_ROW(r, t) \
+    UNROLLED           \
+    for (int r = 0; r < (t).rows; r++)
+#define EACH_VECTOR(v, t) \
+    UNROLLED              \
+    for (int v = 0; v < (t).panels * PARTS; v++)
+
+/* The place of a tile's vector among the sums, in vectors. */
+INLINE int64_t sum_index(int r, int panel, int v)
+{
+    return (r * STRIP_PANELS + panel) * PARTS + v;
+}
+
+INLINE vu32 splat_word(const char *from)
+{
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return vu32_splat(word);
+}
+
+INLINE void assume(bool truth)
+{
+    if (!truth)
+        __builtin_unreachable();
+}
+
+/* The panels that a kernel goes through. One that spans a strip has no loop over them. */
+INLINE int panels_in(tile t, const product *p)
+{
+    return t.panels == STRIP_PANELS ? STRIP_PANELS : p->panel_count;
+}
+
+/* Prefetching the next piece. Memory is fastest with several streams under way, so each step of a
+ * kernel takes the next panels in turn, whichever ones the kernel itself is at. */
+typedef struct prefetcher {
+    uintptr_t at;
+    int64_t panel_bytes, share; /* of each panel, for a step of the whole strip */
+    int panel;
+} prefetcher;
+
+/* A step of this tile reads `bytes` of each panel, a constant. */
+INLINE void prefetch_step(tile t, prefetcher *p, int64_t bytes)
+{
+    const int lines = (int)ceil_div(bytes, CACHE_LINE * t.least_calls);
+    if (p->share == 0)
+        return;
+    uintptr_t at = p->at + (uintptr_t)(p->panel * p->panel_bytes);
+    UNROLLED
+    for (int i = 0; i < t.panels; i++, at += (uintptr_t)p->panel_bytes) {
+        PIN_OFFSET(at);
+        prefetch((const void *)at, 0, lines * CACHE_LINE);
+    }
+    p->panel = (p->panel + t.panels) % STRIP_PANELS;
+    p->at += p->panel == 0 ? (uintptr_t)p->share : 0;
+}
+
+/* ---- Codes as the dot product takes them ---- */
+
+/* Without a dot product of four bytes, pairs of products are added up in 16 bits. That is exact for
+ * a run of so many quads: 2 * 15 * 128 * 8, 2 * 31 * 128 * 4 and 2 * 63 * 128 * 2 are under 2^15.
+ * Codes of 8 bits go as two digits of 4. */
+#ifdef HAVE_DOT4
+enum { DIGITS_OF_8_BITS = 1 };
+#else
+enum { DIGITS_OF_8_BITS = 2 };
+#endif
+
+INLINE int digit_count(tk_layout layout)
+{
+    return layouts[layout].bits == 8 ? DIGITS_OF_8_BITS : 1;
+}
+
+INLINE int exact_quads(tk_layout layout)
+{
+    return layouts[layout].bits == 6                                ? 2
+           : layouts[layout].bits == 5 || layout == TK_LAYOUT_MXFP4 ? 4
+                                                                    : 8;
+}
+
+INLINE bool adds_in_one_run(tk_layout layout)
+{
+    return DIGITS_OF_8_BITS == 1 || (layouts[layout].bits == 4 && exact_quads(layout) == QUADS);
+}
+
+/* A dot product of signed bytes takes 8-bit codes with their top bit flipped. */
+INLINE int flip_of(tk_layout layout)
+{
+#ifdef DOT4_IS_SIGNED
+    return layouts[layout].bits == 8 ? 128 : 0;
+#else
+    (void)layout;
+    return 0;
+#endif
+}
+
+/* The digit that stands for a weight of 0. */
+INLINE int zero_of(tk_layout layout)
+{
+    return layouts[layout].zero - flip_of(layout);
+}
+
+INLINE vu8 digits_of(tk_layout layout, const char *block, int digit, int quad, int part)
+{
+    const vu8 codes = codes_of(layout, block, quad, part);
+    return digit_count(layout) == 1 ? codes ^ (uint8_t)flip_of(layout)
+                                    : move_bits(codes, 4 * digit, 0) & 15;
+}
+
+/* An unpacked block of one panel has a line for each quad of each digit. */
+INLINE void unpack_digits(tk_layout layout, char *to, const char *block, int part)
+{
+    const int lines = digit_count(layout) * QUADS;
+    UNROLLED
+    for (int line = 0; line < lines; line++)
+        vu8_store(to + line * QUAD_LINE, part,
+                  digits_of(layout, block, line / QUADS, line % QUADS, part));
+}
+
+INLINE vu8 weights_of(tile t, const char *const block[], int digit, int quad, int v)
+{
+    vu8 w = t.unpacked ? vu8_load(block[v / PARTS] + (digit * QUADS + quad) * QUAD_LINE, v % PARTS)
+                       : digits_of(t.layout, block[v / PARTS], digit, quad, v % PARTS);
+    PIN(w); /* or GCC loads it again for every row */
+    return w;
+}
+
+/* Adds the products of some quads of a block to the sums. `k` is the block's place in the rows. */
+INLINE void add_quads(tile t, vi32 sums[][MAX_VECTORS], const char *const block[],
+                      const char *const x[], int64_t k, int first, int count)
+{
+    vu8 w[MAX_VECTORS];
+#ifdef HAVE_DOT4
+    UNROLLED
+    for (int quad = first; quad < first + count; quad++) {
+        EACH_VECTOR (v, t)
+            w[v] = weights_of(t, block, 0, quad, v);
+        EACH_ROW (r, t) {
+            const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
+            EACH_VECTOR (v, t)
+                sums[r][v] = vi32_dot4(sums[r][v], w[v], codes);
+        }
+        if (t.unpacked || layouts[t.layout].bits == 8 || quad % 2)
+            FORGET_LOADS();
+    }
+#else
+    const int length = (int)min64(count, exact_quads(t.layout)), runs = count / length;
+    const int all_runs = digit_count(t.layout) * runs;
+    UNROLLED
+    for (int run = 0; run < all_runs; run++) {
+        const int digit = run / runs, start = first + run % runs * length;
+        vi16 pairs[MAX_KERNEL_ROWS][MAX_VECTORS];
+        UNROLLED
+        for (int quad = start; quad < start + length; quad++) {
+            EACH_VECTOR (v, t)
+                w[v] = weights_of(t, block, digit, quad, v);
+            EACH_ROW (r, t) {
+                const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
+                EACH_VECTOR (v, t) {
+                    pairs[r][v] =
+                        vi16_dot2(w[v], codes) + (quad == start ? (vi16){0} : pairs[r][v]);
+                    PIN(pairs[r][v]);
+                }
+            }
+        }
+        EACH_ROW (r, t)
+            EACH_VECTOR (v, t)
+                sums[r][v] += vi32_dot2(pairs[r][v], vi16_splat(digit ? 16 : 1));
+        FORGET_LOADS();
+    }
+#endif
+}
+
+#endif

@@ -1,0 +1,289 @@
+/* From the outside in: tiles of rows, tiles of strips, chunks of k, strips, and a kernel's rows. */
+#include "kernels/matmul/tiles.h"
+
+#include <string.h>
+
+#include "kernels/matmul/prepare.h"
+#include "kernels/shared/index.h"
+#include "kernels/shared/strided_copy.h"
+
+/* The work on one tile of rows. It is large, so it takes no initialiser. */
+typedef struct job {
+    const call *call;
+    const matmul_tiling *tiling;
+    const matmul_stages *stages;
+    char *area;
+    matmul_part part;
+    const char *weights;
+
+    int64_t rows;
+    const char **x;
+    char **y;
+    float *sums;
+    bool many; /* the rows repay unpacking */
+    bool ends; /* the sums are whole after the last chunk */
+    int64_t chunk_blocks;
+
+    ending ending;
+    _Alignas(CACHE_LINE) float scales[STRIP], bias[STRIP];
+    _Alignas(CACHE_LINE) int32_t weight_sums[STRIP];
+} job;
+
+static void start_job(job *j, const call *c, matmul_part part, int worker)
+{
+    const matmul_tiling *t = tiling_of(c);
+    j->call = c;
+    j->tiling = t;
+    j->stages = stages_of(c);
+    j->area = area_of(c, worker);
+    j->part = part;
+    j->weights = c->buffers[MATMUL_W] + part.expert * t->w.expert_stride;
+    j->x = (const char **)(j->area + t->x_pointers_offset);
+    j->y = (char **)(j->area + t->y_pointers_offset);
+}
+
+/* Points at a tile's rows of y and of x, and prepares those unless an earlier phase has. The rows
+ * that fill up the last kernel repeat the one before them. */
+static void hold_rows(job *j, range rows)
+{
+    const call *c = j->call;
+    const matmul_tiling *t = j->tiling;
+    cursor at;
+    cursor_seek(&at, &t->y_rows, rows.first);
+    j->rows = range_length(rows);
+    for (int64_t i = 0; i < j->rows; i++, cursor_advance(&at, &t->y_rows, 1)) {
+        int64_t row = rows.first + i;
+        if (t->gather_dtype)
+            row = read_index(c->buffers[MATMUL_GATHER] + row * loops_inner(&t->gather).stride[0],
+                             t->gather_dtype);
+        char *codes = t->shares_x ? prepared_row(t, c->workspace + t->shared_x_offset, row)
+                                  : prepared_row(t, j->area + t->own_x_offset, i);
+        if (!t->shares_x)
+            tk_prepare_row(c, codes, row, j->area);
+        j->x[i] = codes;
+        j->y[i] = c->buffers[MATMUL_Y] + at.offset[0];
+    }
+    for (int i = 0; i < MAX_KERNEL_ROWS; i++)
+        j->x[j->rows + i] = j->x[j->rows - 1];
+}
+
+/* ---- Writing y ---- */
+
+/* Gathers what the ending needs of a strip's outputs. Multiplying by 1 and adding -0 change
+ * nothing. */
+static void hold_columns(job *j, range panels)
+{
+    const matmul_tiling *t = j->tiling;
+    const bool scaled = t->w.layout == TK_LAYOUT_INT8;
+    const int64_t first = panels.first * PANEL, columns = min64(panels.end * PANEL, t->w.n) - first;
+    j->ending = (ending){.columns = columns,
+                         .y_offset = first * t->y_stride,
+                         .weight_sums = t->x.has_zero_point ? j->weight_sums : NULL,
+                         .planes = t->planes,
+                         .plane_stride = t->plane_stride};
+    if (!scaled && !t->bias_dtype)
+        return;
+    j->ending.scales = j->scales;
+    j->ending.bias = j->bias;
+    for (int i = 0; i < STRIP; i++) {
+        j->scales[i] = 1;
+        j->bias[i] = -0.0f;
+    }
+    for (int64_t i = 0; scaled && i < range_length(panels); i++) {
+        const char *header = j->weights + (panels.first + i) * t->w.panel_bytes;
+        memcpy(j->scales + i * PANEL, header, 4 * PANEL);
+        memcpy(j->weight_sums + i * PANEL, header + INT8_SUMS_OFFSET, 4 * PANEL);
+    }
+    if (t->bias_dtype)
+        tk_read_floats(j->stages->floats, j->bias,
+                       j->call->buffers[MATMUL_BIAS] + j->part.expert * t->bias_expert_stride +
+                           first * t->bias_stride,
+                       t->bias_dtype, t->bias_stride, columns);
+}
+
+static void write_rows(job *j, float *sums, int64_t first, int64_t count)
+{
+    const matmul_tiling *t = j->tiling;
+    const int64_t size = dtype_bytes(t->y_dtype);
+    j->ending.sums = sums;
+    j->ending.rows = count;
+    j->ending.x = j->x + first;
+    j->ending.y = j->y + first;
+    if (t->sum == INTEGER_SUM)
+        j->stages->convert(&j->ending);
+    if (t->y_stride == size) {
+        j->stages->write(&j->ending, t->y_dtype);
+        return;
+    }
+    copy_tile tile;
+    ending row = j->ending;
+    row.rows = 1;
+    row.y = (char *const[]){tile.bytes};
+    row.y_offset = 0;
+    for (int64_t i = 0; i < count; i++, row.sums += STRIP) {
+        j->stages->write(&row, t->y_dtype);
+        copy_out(&tile, j->y[first + i] + j->ending.y_offset, t->y_stride, size, row.columns);
+    }
+}
+
+/* The rows of y are far apart, so no hardware prefetcher asks for them while the kernel runs. */
+static inline void prefetch_y(const job *j, int64_t first, int64_t count)
+{
+    const int64_t bytes = j->ending.columns * dtype_bytes(j->tiling->y_dtype);
+    for (int64_t i = first; i < first + count; i++)
+        for (int64_t line = 0; line < bytes; line += CACHE_LINE)
+            __builtin_prefetch(
+                (const void *)((uintptr_t)j->y[i] + (uintptr_t)(j->ending.y_offset + line)), 1);
+}
+
+/* ---- Pieces: a chunk of a strip ---- */
+
+typedef struct piece {
+    int64_t tile; /* the first panel of its tile */
+    range panels, blocks;
+} piece;
+
+static range strip_from(const job *j, int64_t panel)
+{
+    return (range){panel, min64(panel + STRIP_PANELS, j->part.panels.end)};
+}
+
+/* No chunk crosses from one plane into the next. */
+static range chunk_from(const job *j, int64_t block)
+{
+    const int64_t plane_end = (block / INTEGER_SPAN + 1) * INTEGER_SPAN;
+    return (range){block, min64(min64(block + j->chunk_blocks, plane_end), j->part.blocks.end)};
+}
+
+/* The one after the last has no panels. */
+static piece next_piece(const job *j, piece p)
+{
+    if (p.panels.end < min64(p.tile + j->tiling->tile_strips * STRIP_PANELS, j->part.panels.end))
+        return (piece){p.tile, strip_from(j, p.panels.end), p.blocks};
+    if (p.blocks.end < j->part.blocks.end)
+        return (piece){p.tile, strip_from(j, p.tile), chunk_from(j, p.blocks.end)};
+    return (piece){p.panels.end, strip_from(j, p.panels.end), chunk_from(j, j->part.blocks.first)};
+}
+
+typedef struct micro_kernel {
+    void (*run)(const product *p);
+    int64_t rows;
+} micro_kernel;
+
+/* Where a kernel would be mostly padding, a smaller one does the rest. */
+static inline micro_kernel kernel_for(const job *j, int64_t left)
+{
+    const int64_t many = j->call->plan->geometry->rows;
+    if (j->many && (left >= many - 1 || left > FEW_ROWS))
+        return (micro_kernel){j->stages->many, many};
+    return left > FEW_ROWS / 2 ? (micro_kernel){j->stages->few, FEW_ROWS}
+                               : (micro_kernel){j->stages->one, 1};
+}
+
+static void multiply_piece(job *j, piece now, piece next)
+{
+    const matmul_tiling *t = j->tiling;
+    const packed_shape *w = &t->w;
+    product p = {w,
+                 .panel_count = (int)range_length(now.panels),
+                 .blocks = now.blocks,
+                 .at = seek_block(w, now.blocks.first),
+                 .unpacked = j->area + t->unpacked_offset,
+                 .scales_offset = t->x.scales_offset,
+                 .sums_offset = t->x.sums_offset};
+    for (int i = 0; i < STRIP_PANELS; i++)
+        p.panels[i] = j->weights + min64(now.panels.first + i, now.panels.end - 1) * w->panel_bytes;
+    if (j->many && j->stages->unpack)
+        j->stages->unpack(&p);
+
+    /* The first calls share the prefetching of the next piece, or of this one after the last. */
+    next = range_length(next.panels) > 0 ? next : now;
+    const int64_t start = seek_block(w, next.blocks.first).block,
+                  bytes = seek_block(w, next.blocks.end).block - start;
+    const int64_t calls = min64(PREFETCH_CALLS, max64(1, j->rows / kernel_for(j, j->rows).rows));
+    const int64_t per_block = ceil_div(bytes, calls * max64(1, range_length(now.blocks)));
+    p.prefetch_at = (uintptr_t)j->weights + (uintptr_t)(next.panels.first * w->panel_bytes + start);
+
+    const bool spans = t->sum == INTEGER_SUM && j->ends;
+    const bool starts =
+        now.blocks.first == j->part.blocks.first || (spans && now.blocks.first % INTEGER_SPAN == 0);
+    const bool ends = j->ends && now.blocks.end == j->part.blocks.end;
+    if (ends)
+        hold_columns(j, now.panels);
+    float *strip = j->sums + (now.panels.first - now.tile) / STRIP_PANELS * t->strip_stride;
+    const int64_t plane = spans ? now.blocks.first / INTEGER_SPAN * t->plane_stride : 0;
+    for (int64_t row = 0, turn = 0, rows; row < j->rows; row += rows, turn++) {
+        const micro_kernel k = kernel_for(j, j->rows - row);
+        rows = k.rows;
+        const int64_t real = min64(rows, j->rows - row);
+        float *sums =
+            starts && ends && plane == 0 ? strip : strip + row * STRIP; /* stay in L1 if they can */
+        p.sums = sums + plane;
+        p.x = j->x + row;
+        p.prefetch_bytes = turn < calls ? per_block : 0;
+        if (starts)
+            memset(p.sums, 0, (size_t)rows * STRIP * sizeof *sums);
+        if (ends)
+            prefetch_y(j, row, real);
+        if (range_length(now.blocks) > 0)
+            k.run(&p);
+        p.prefetch_at += (uintptr_t)(p.prefetch_bytes * range_length(now.blocks));
+        if (ends)
+            write_rows(j, sums, row, real);
+    }
+}
+
+/* ---- Parts ---- */
+
+static float *shared_sums(const job *j, int plane, int64_t row)
+{
+    return (float *)(j->call->workspace + j->tiling->shared_sums_offset) +
+           plane * j->tiling->plane_stride + row * STRIP;
+}
+
+/* An expert's tiles are of equal height. */
+static range tile_from(const job *j, int64_t row)
+{
+    const int64_t left = j->part.rows.end - row, tiles = ceil_div(left, j->tiling->tile_rows);
+    return (range){
+        row,
+        row + (tiles > 1 ? round_up(ceil_div(left, tiles), j->call->plan->geometry->rows) : left)};
+}
+
+void tk_matmul_part(const call *c, matmul_part part, int block, int worker)
+{
+    job j;
+    start_job(&j, c, part, worker);
+    j.ends = c->plan->split != MATMUL_DEPTH;
+    for (range rows = tile_from(&j, part.rows.first); range_length(rows) > 0;
+         rows = tile_from(&j, rows.end)) {
+        hold_rows(&j, rows);
+        j.sums = j.ends ? (float *)j.area : shared_sums(&j, block, rows.first);
+        j.many = j.rows > MOST_FEW_ROWS;
+        j.chunk_blocks = j.many ? j.tiling->unpacked_chunk_blocks : j.tiling->chunk_blocks;
+        piece next = {part.panels.first, strip_from(&j, part.panels.first),
+                      chunk_from(&j, part.blocks.first)};
+        while (range_length(next.panels) > 0) {
+            const piece now = next;
+            next = next_piece(&j, now);
+            multiply_piece(&j, now, next);
+        }
+    }
+}
+
+void tk_matmul_join(const call *c, matmul_part part, int block, int worker)
+{
+    (void)block;
+    job j;
+    start_job(&j, c, part, worker);
+    for (range rows = tile_from(&j, part.rows.first); range_length(rows) > 0;
+         rows = tile_from(&j, rows.end)) {
+        hold_rows(&j, rows);
+        for (int64_t panel = part.panels.first; panel < part.panels.end; panel += STRIP_PANELS) {
+            hold_columns(&j, strip_from(&j, panel));
+            write_rows(
+                &j, shared_sums(&j, 0, rows.first) + panel / STRIP_PANELS * j.tiling->strip_stride,
+                0, j.rows);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+/* Packing ggml's blocks. Each function takes one group, at `offset` in the rows. */
+#ifndef KERNELS_PACK_WEIGHTS_FROM_GGML_H
+#define KERNELS_PACK_WEIGHTS_FROM_GGML_H
+
+#include "kernels/pack_weights/encode.h"
+
+#define NIBBLES 0x0F0F0F0F
+
+/* Moves four neighbouring bits to bit 4 of each byte. No two copies that the product makes meet. */
+INLINE vu32 spread_bits(vu32 bits)
+{
+    return ((bits & 15) * 0x00204081 & 0x01010101) << 4;
+}
+
+/* A block of 32: a scale; perhaps a min; perhaps 32 high bits; and the codes. With 4 bits, byte j
+ * has element j in its low half and j + 16 in its high half. */
+INLINE void pack_ggml_block(tk_layout layout, packer *p, int64_t offset, const packed_shape *w)
+{
+    const layout_info info = layouts[layout];
+    char *header = p->panel + p->at.header;
+    vu32 head[4], codes[QUADS];
+    read_words(head, p, offset, 4);
+    if (layout == TK_LAYOUT_MXFP4)
+        put_bytes(header, p->part, head[0]);
+    else
+        put_halves(header, p->part, head[0]);
+    if (info.has_min)
+        put_halves(header + 2 * PANEL, p->part, head[0] >> 16);
+
+    const vu32 high = info.has_min ? head[1] : head[0] >> 16 | head[1] << 16;
+    const int words = info.bits == 8 ? QUADS : QUADS / 2;
+    read_words(codes, p, offset + info.ggml_bytes - 4 * words, words);
+    UNROLLED
+    for (int q = QUADS - 1; q >= 0; q--) {
+        codes[q] = info.bits == 8 ? codes[q] ^ 0x80808080 : codes[q % 4] >> q / 4 * 4 & NIBBLES;
+        if (info.bits == 5)
+            codes[q] |= spread_bits(high >> 4 * q);
+    }
+    put_codes(layout, p, codes);
+    next_block(&p->at, layout, w);
+}
+
+/* d, dmin, twelve bytes with eight scales and mins of 6 bits, perhaps 32 bytes of high bits, and
+ * 32 bytes for each two blocks. */
+INLINE void pack_ggml_k(tk_layout layout, packer *p, int64_t offset, const packed_shape *w)
+{
+    const bool has_high = layouts[layout].bits == 5;
+    vu32 head[4], high[QUADS] = {0}, low[QUADS], codes[QUADS];
+    read_words(head, p, offset, 4);
+    put_halves(p->panel + p->at.header, p->part, head[0]);
+    put_halves(p->panel + p->at.header + 2 * PANEL, p->part, head[0] >> 16);
+    const vu32 scales[2] = {head[1] & 0x3F3F3F3F,
+                            (head[3] & NIBBLES) | (head[1] >> 2 & 0x30303030)};
+    const vu32 mins[2] = {head[2] & 0x3F3F3F3F,
+                          (head[3] >> 4 & NIBBLES) | (head[2] >> 2 & 0x30303030)};
+    if (has_high)
+        read_words(high, p, offset + 16, QUADS);
+    for (int pair = 0; pair < 4; pair++) {
+        read_words(low, p, offset + (has_high ? 48 : 16) + 32 * pair, QUADS);
+        for (int j = 2 * pair; j < 2 * pair + 2; j++, next_block(&p->at, layout, w)) {
+            put_bytes(p->panel + p->at.block, p->part, scales[j / 4] >> j % 4 * 8);
+            put_bytes(p->panel + p->at.block + PANEL, p->part, mins[j / 4] >> j % 4 * 8);
+            UNROLLED
+            for (int q = 0; q < QUADS; q++)
+                codes[q] = (low[q] >> j % 2 * 4 & NIBBLES) | (high[q] >> j & 0x01010101) << 4;
+            put_codes(layout, p, codes);
+        }
+    }
+}
+
+/* 128 bytes of low halves, 64 of high bits, sixteen int8 scales, and d. */
+INLINE void pack_ggml_q6_k(packer *p, int64_t offset, const packed_shape *w)
+{
+    vu32 scales[4], tail[4], high[QUADS], low[2 * QUADS], codes[QUADS];
+    read_words(scales, p, offset + 192, 4);
+    read_words(tail, p, offset + 194, 4);
+    put_halves(p->panel + p->at.header, p->part, tail[3] >> 16);
+    for (int half = 0; half < 2; half++) {
+        read_words(low, p, offset + 64 * half, 2 * QUADS);
+        read_words(high, p, offset + 128 + 32 * half, QUADS);
+        for (int j = 0; j < 4; j++, next_block(&p->at, TK_LAYOUT_Q6_K, w)) {
+            const vu32 two = scales[2 * half + j / 2] >> j % 2 * 16;
+            put_bytes(p->panel + p->at.block, p->part, two);
+            put_bytes(p->panel + p->at.block + PANEL, p->part, two >> 8);
+            UNROLLED
+            for (int q = 0; q < QUADS; q++)
+                codes[q] = (low[j % 2 * QUADS + q] >> j / 2 * 4 & NIBBLES) |
+                           (high[q] >> 2 * j & 0x03030303) << 4;
+            put_codes(TK_LAYOUT_Q6_K, p, codes);
+        }
+    }
+}
+
+INLINE void pack_ggml(tk_layout layout, packer *p, const pack_tile *tile)
+{
+    const layout_info info = layouts[layout];
+    for (int64_t group = 0; group < tile->count / info.group_blocks; group++) {
+        if (layout == TK_LAYOUT_Q6_K)
+            pack_ggml_q6_k(p, group * info.ggml_bytes, tile->w);
+        else if (is_k_quant(layout))
+            pack_ggml_k(layout, p, group * info.ggml_bytes, tile->w);
+        else
+            pack_ggml_block(layout, p, group * info.ggml_bytes, tile->w);
+    }
+}
+
+#endif

@@ -1,0 +1,21 @@
+#include "kernels/shared/index.h"
+
+#include "tiling/base/error.h"
+
+tk_status tk_check_row_numbers(const char *numbers, tk_dtype dtype, const loops *walk, int tensor,
+                               const char *owner, int64_t rows, tk_error *error)
+{
+    if (dtype == TK_NO_DTYPE)
+        return TK_OK;
+    cursor at;
+    cursor_seek(&at, walk, 0);
+    for (int64_t i = 0; i < walk->count; i++, cursor_advance(&at, walk, 1)) {
+        const int64_t row = read_index(numbers + at.offset[tensor], dtype);
+        if (row < 0 || row >= rows)
+            return FAIL(error, TK_ERROR_INDEX,
+                        "rows[%" PRId64 "] is %" PRId64 ", but %s has %" PRId64
+                        " rows, counted from 0",
+                        i, row, owner, rows);
+    }
+    return TK_OK;
+}

@@ -1,0 +1,185 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "tests/reference/packed.h"
+#include "tests/reference/reference.h"
+
+/* One output. Those that fill up the last panel are made from zeros. */
+typedef struct output {
+    const tk_pack_weights_args *args;
+    packed w;
+    int64_t n;
+    int64_t row; /* through all the experts; -1 for one of zeros */
+} output;
+
+static int64_t columns_of(const output *o, const tk_tensor *t)
+{
+    return t->rank == o->args->weight->rank ? t->shape[t->rank - 1] : 1;
+}
+
+static uint64_t bits_at(const output *o, const tk_tensor *t, int64_t column)
+{
+    return o->row < 0 ? 0 : get_bits(t, o->row * columns_of(o, t) + column);
+}
+
+static float value_at(const output *o, const tk_tensor *t, int64_t column)
+{
+    return (float)decode(t->dtype, bits_at(o, t, column));
+}
+
+static void put(tk_tensor entry, uint64_t bits)
+{
+    set_bits(&entry, 0, bits);
+}
+
+/* ---- Codes ---- */
+
+static void pack_int8(const output *o)
+{
+    const tk_tensor *weight = o->args->weight;
+    const int64_t k = o->w.k;
+    float *values = calloc((size_t)k + 4, sizeof *values);
+    for (int64_t i = 0; values && i < k; i++)
+        values[i] = value_at(o, weight, i);
+    const float absmax = reference_absmax(values, k, (tk_scalar){0}, (tk_scalar){0});
+    const float scale = o->args->scales ? value_at(o, o->args->scales, 0)
+                        : o->row < 0    ? 0
+                                        : absmax / 127;
+    int64_t sum = 0;
+    for (int64_t i = 0; values && i < (k + 3) / 4 * 4; i++) {
+        const int code =
+            (int8_t)encode(TK_INT8, o->args->scales ? values[i] : values[i] * (127 / absmax));
+        set_code(&o->w, o->n, i, code + 128);
+        sum += code;
+    }
+    put(packed_header(&o->w, o->n, 0, 0, TK_F32), encode(TK_F32, scale));
+    put(packed_header(&o->w, o->n, 0, 4, TK_INT32), (uint64_t)sum);
+    free(values);
+}
+
+static void pack_groups(const output *o)
+{
+    const tk_tensor *scales = o->args->scales, *zero_points = o->args->zero_points;
+    for (int64_t k = 0; k < o->w.k; k++) {
+        const int64_t group = k / o->w.group_size;
+        set_code(&o->w, o->n, k, (int)bits_at(o, o->args->weight, k));
+        put(packed_header(&o->w, o->n, k, 0, scales->dtype), bits_at(o, scales, group));
+        if (zero_points)
+            put(packed_header(&o->w, o->n, k, tk_dtype_about(scales->dtype)->bytes, TK_UINT8),
+                bits_at(o, zero_points, group));
+    }
+}
+
+/* ---- Floats ---- */
+
+static void quantise_block(const output *o, int64_t first)
+{
+    const bool eight = o->w.layout == TK_LAYOUT_Q8_0;
+    float v[32], extreme = value_at(o, o->args->weight, first);
+    bool finite = true;
+    for (int i = 0; i < 32; i++) {
+        v[i] = value_at(o, o->args->weight, first + i);
+        finite &= isfinite(v[i]) != 0;
+        extreme = fabsf(v[i]) > fabsf(extreme) ? v[i] : extreme;
+    }
+    const float d = !finite ? NAN : eight ? fabsf(extreme) / 127 : extreme / -8;
+    put(packed_header(&o->w, o->n, first, 0, TK_F16), encode(TK_F16, d));
+    for (int i = 0; i < 32; i++) {
+        const float scaled = isfinite(1 / d) ? v[i] * (1 / d) : 0;
+        set_code(&o->w, o->n, first + i,
+                 eight ? (int)roundf(scaled) + 128 : (int)fminf(scaled + 8.5f, 15));
+    }
+}
+
+/* ---- ggml's bytes ---- */
+
+static int ggml_code(tk_layout layout, const uint8_t *b, int i)
+{
+    const int j = i / 32, l = i % 32;
+    switch (layout) {
+    case TK_LAYOUT_Q8_0:
+        return (int8_t)b[2 + i] + 128;
+    case TK_LAYOUT_Q4_K:
+        return b[16 + 32 * (j / 2) + l] >> j % 2 * 4 & 15;
+    case TK_LAYOUT_Q5_K:
+        return (b[48 + 32 * (j / 2) + l] >> j % 2 * 4 & 15) + 16 * (b[16 + l] >> j & 1);
+    case TK_LAYOUT_Q6_K:
+        return (b[64 * (j / 4) + 32 * (j % 2) + l] >> j % 4 / 2 * 4 & 15) +
+               16 * (b[128 + 32 * (j / 4) + l] >> j % 4 * 2 & 3);
+    default:
+        break;
+    }
+    const int head = layout == TK_LAYOUT_MXFP4 ? 1 : packed_has_min(layout) ? 4 : 2;
+    const bool five = layout == TK_LAYOUT_Q5_0 || layout == TK_LAYOUT_Q5_1;
+    return (b[head + 4 * five + i % 16] >> i / 16 * 4 & 15) +
+           (five ? 16 * (b[head + i / 8] >> i % 8 & 1) : 0);
+}
+
+static void pack_ggml_group(const output *o, const uint8_t *b, int64_t first, int length)
+{
+    const packed *w = &o->w;
+    const uint8_t *d = w->layout == TK_LAYOUT_Q6_K ? b + 208 : b, *s = b + 4;
+    put(packed_header(w, o->n, first, 0, packed_dtype(w->layout)), d[0] | d[1] << 8);
+    if (packed_has_min(w->layout))
+        put(packed_header(w, o->n, first, 2, TK_F16), b[2] | b[3] << 8);
+    for (int i = 0; i < length; i++)
+        set_code(w, o->n, first + i, ggml_code(w->layout, b, i));
+    for (int j = 0; length == 256 && j < 8; j++) {
+        for (int field = 0; field < 2; field++) {
+            const int value = w->layout == TK_LAYOUT_Q6_K ? b[192 + 2 * j + field]
+                              : j < 4
+                                  ? s[j + 4 * field] & 63
+                                  : (s[j + 4] >> 4 * field & 15) | s[j - 4 + 4 * field] >> 6 << 4;
+            put(packed_prefix(w, o->n, first + 32 * j, field, TK_UINT8), (uint64_t)value);
+        }
+    }
+}
+
+static void pack_ggml(const output *o)
+{
+    const int length = o->w.layout >= TK_LAYOUT_Q4_K ? 256 : 32;
+    for (int64_t k = 0; k < o->w.k; k += length) {
+        const int64_t size = columns_of(o, o->args->weight) / (o->w.k / length);
+        uint8_t bytes[256] = {0};
+        for (int64_t i = 0; i < size; i++)
+            bytes[i] = (uint8_t)bits_at(o, o->args->weight, k / length * size + i);
+        pack_ggml_group(o, bytes, k, length);
+    }
+}
+
+static void pack_output(const output *o)
+{
+    const tk_layout layout = o->w.layout;
+    if (layout == TK_LAYOUT_INT8) {
+        pack_int8(o);
+    } else if (o->args->scales) {
+        pack_groups(o);
+    } else if (o->args->source) {
+        pack_ggml(o);
+    } else if (packed_holds_floats(layout)) {
+        for (int64_t k = 0; k < o->w.k; k++)
+            put(packed_float(&o->w, o->n, k),
+                encode(packed_dtype(layout), value_at(o, o->args->weight, k)));
+    } else {
+        for (int64_t k = 0; k < o->w.k; k += 32)
+            quantise_block(o, k);
+    }
+}
+
+void reference_pack_weights(const void *arguments)
+{
+    const tk_pack_weights_args *args = arguments;
+    tk_packing packing;
+    tk_packing_of(args, &packing, NULL);
+    const int64_t facts[] = {packing.layout, packing.n.as.integer, packing.k.as.integer,
+                             packing.group_size.as.integer};
+    for (int i = 0; args->packing && i < 4; i++)
+        set_bits(args->packing, i, (uint64_t)facts[i]);
+    for (int64_t i = 0; i < element_count(args->packed); i++)
+        set_bits(args->packed, i, 0);
+    for (int64_t e = 0; e < (args->weight->rank == 3 ? args->weight->shape[0] : 1); e++) {
+        const packed w = packed_expert(args->packed, &packing, e);
+        for (int64_t n = 0; n < (w.n + 15) / 16 * 16; n++)
+            pack_output(&(const output){args, w, n, n < w.n ? e * w.n + n : -1});
+    }
+}

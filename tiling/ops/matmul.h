@@ -1,0 +1,108 @@
+/* matmul's key and tiling struct.
+ *
+ * A block of work is a rectangle of y. It is cut into tiles that fit L2, a tile into strips of four
+ * panels, and k into chunks, so that a chunk of a strip fits L1. A micro-kernel multiplies that by
+ * a few rows of x, which have first been prepared: quantised, and put in one form. */
+#ifndef TILING_OPS_MATMUL_H
+#define TILING_OPS_MATMUL_H
+
+#include "tilekey/matmul.h"
+#include "tiling/shared/group_list.h"
+#include "tiling/shared/packed_weights.h"
+#include "tiling/shared/scale_rule.h"
+
+enum {
+    MATMUL_X,
+    MATMUL_W,
+    MATMUL_BIAS,
+    MATMUL_SCALE,
+    MATMUL_ZERO_POINT,
+    MATMUL_GROUPS,
+    MATMUL_GATHER,
+    MATMUL_Y
+};
+enum { MATMUL_COLUMNS, MATMUL_ROWS, MATMUL_TILES, MATMUL_EXPERTS, MATMUL_DEPTH };
+
+/* ---- The key ---- */
+
+/* What a row's sum is made of. */
+typedef enum sum_kind { BLOCK_SUMS, INTEGER_SUM, FLOAT_SUM } sum_kind;
+
+enum {
+    MATMUL_LAYOUT_SHIFT = KEY_FIELDS_SHIFT,
+    MATMUL_SUM_SHIFT = MATMUL_LAYOUT_SHIFT + 6,
+    MATMUL_X_SHIFT = MATMUL_SUM_SHIFT + 2,
+    MATMUL_Y_SHIFT = MATMUL_X_SHIFT + 6,
+    MATMUL_EXPERTS_SHIFT = MATMUL_Y_SHIFT + 6,
+};
+
+/* The fields that choose the kernel. */
+#define MATMUL_KEY(layout, sum) \
+    (KEY_FIELD(MATMUL_LAYOUT_SHIFT, layout) | KEY_FIELD(MATMUL_SUM_SHIFT, sum))
+
+/* ---- The tiling struct ---- */
+
+enum { STRIP_PANELS = 4, STRIP = STRIP_PANELS * PANEL };
+
+/* A micro-kernel that reads packed weights takes one row, or FEW_ROWS. Above MOST_FEW_ROWS it pays
+ * to unpack each chunk once, for a micro-kernel of up to MAX_KERNEL_ROWS. */
+enum { FEW_ROWS = 4, MOST_FEW_ROWS = 8, MAX_KERNEL_ROWS = 8 };
+
+/* An integer sum is kept in 32 bits for this many blocks, and a float sum starts anew after these.
+ */
+enum { INTEGER_SPAN = 65536 / K_BLOCK, FLOAT_SPAN = 2 };
+
+/* A prepared row starts with this, on a line of its own. Its codes or floats follow, in whole
+ * blocks; and then, for block sums, a scale and a sum of codes for each block. */
+typedef struct row_header {
+    float scale;
+    int32_t sum; /* of its codes */
+    int64_t zero_point;
+} row_header;
+
+/* The tensors that the loops over x's rows walk. */
+enum { MATMUL_AT_X, MATMUL_AT_SCALE, MATMUL_AT_ZERO_POINT };
+
+typedef struct activations {
+    loops rows;
+    tk_dtype dtype;
+    int64_t stride; /* along a row */
+    bool has_scale, has_zero_point;
+    int64_t scale_blocks, scale_stride; /* the blocks under one scale, and the way to the next */
+    int64_t row_bytes, scales_offset, sums_offset; /* once prepared; offsets are from the codes */
+} activations;
+
+typedef struct matmul_tiling {
+    packed_shape w;
+    sum_kind sum;
+    activations x;
+    scale_rule rule; /* for an x of floats */
+    group_layout groups;
+    loops gather;
+    tk_dtype gather_dtype; /* TK_NO_DTYPE if y's rows are x's */
+
+    loops y_rows;
+    tk_dtype y_dtype, bias_dtype;
+    int64_t y_stride, bias_stride, bias_expert_stride;
+
+    /* The split. */
+    int64_t shares_x; /* a first phase prepares every row; otherwise each block prepares its own */
+    int64_t unit_panels, column_units;
+    int64_t tile_rows, tile_strips;
+    int64_t chunk_blocks, unpacked_chunk_blocks;
+
+    /* Sums wait between chunks as [planes, strips, rows, STRIP], with a plane for each span of an
+     * integer sum. The strides count elements. */
+    int64_t planes, plane_stride, strip_stride;
+
+    /* The workspace has what blocks share, and then an area for each worker. */
+    int64_t shared_x_offset, shared_sums_offset, areas_offset, area_bytes;
+    int64_t x_pointers_offset, y_pointers_offset, own_x_offset, floats_offset, unpacked_offset;
+} matmul_tiling;
+
+_Static_assert(sizeof(matmul_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");
+
+tk_status tk_infer_matmul(const view *tensors, const void *args, demand *outputs, tk_error *error);
+tk_status tk_describe_matmul(plan *p, const view *tensors, const void *args, tk_error *error);
+
+#endif

@@ -1,0 +1,182 @@
+/* matmul's arguments: their checks, and what follows from them for every split. */
+#include "tiling/ops/matmul.h"
+
+/* ---- Checks ---- */
+
+static bool is_for_rows(const view *values, const view *x)
+{
+    return values->elements == 1 || has_shape(values, x->rank - 1, x->shape);
+}
+
+/* The blocks of 32 under one value of `scale`: all of a row's, or fewer; 0 if the shape fits none.
+ */
+static int64_t blocks_under_scale(const view *scale, const view *x, const packed_shape *w)
+{
+    if (!present(scale) || is_for_rows(scale, x))
+        return w->blocks + 1;
+    if (scale->rank != x->rank)
+        return 0;
+    for (int d = 0; d < x->rank - 1; d++)
+        if (scale->shape[d] != x->shape[d])
+            return 0;
+    const int64_t count = last_length(scale);
+    if (count == 1)
+        return w->blocks + 1;
+    for (int64_t blocks = 1; blocks <= 4; blocks *= 2) /* quantize's last block may be short */
+        if (count == ceil_div(w->blocks, blocks))
+            return blocks;
+    return count > 0 && w->k / K_BLOCK % count == 0 && w->k % K_BLOCK == 0 ? w->blocks / count : 0;
+}
+
+static sum_kind sum_of(const view *tensors, const packed_shape *w)
+{
+    const view *x = &tensors[MATMUL_X];
+    if (holds_floats(w->layout))
+        return FLOAT_SUM;
+    return w->layout == TK_LAYOUT_INT8 && !(GGML_DTYPES >> x->dtype & 1) &&
+                   blocks_under_scale(&tensors[MATMUL_SCALE], x, w) > w->blocks
+               ? INTEGER_SUM
+               : BLOCK_SUMS;
+}
+
+static tk_status check_x(const view *tensors, const packed_shape *w, tk_error *error)
+{
+    const view *x = &tensors[MATMUL_X], *scale = &tensors[MATMUL_SCALE],
+               *zero_point = &tensors[MATMUL_ZERO_POINT];
+    if (x->rank == 0 || last_length(x) != w->k)
+        return FAIL(error, TK_ERROR_SHAPE,
+                    "x has shape %s, but its last dimension must be w's K, %" PRId64, SHAPE_OF(x),
+                    w->k);
+    if (holds_floats(w->layout) && !(FLOAT_DTYPES >> x->dtype & 1))
+        return FAIL(error, TK_ERROR_DTYPE,
+                    "x is %s, but with %s weights it must be f32, f16 or bf16",
+                    dtype_name(x->dtype), layouts[w->layout].name);
+    if ((present(scale) || present(zero_point)) && x->dtype != TK_INT8 && x->dtype != TK_UINT8)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "%s is given, but x is %s, and only int8 and uint8 take one",
+                    present(scale) ? "scale" : "zero_point", dtype_name(x->dtype));
+    if (blocks_under_scale(scale, x, w) == 0)
+        return FAIL(error, TK_ERROR_SHAPE,
+                    "scale has shape %s, but for x %s it must have one element, one for each row, "
+                    "or one for each block of a row, where a block is a multiple of 32",
+                    SHAPE_OF(scale), SHAPE_OF(x));
+    if (present(zero_point) && sum_of(tensors, w) != INTEGER_SUM)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "zero_point is given, but only int8 weights take one, and only with a scale "
+                    "for each row");
+    if (present(zero_point) && !is_for_rows(zero_point, x))
+        return FAIL(
+            error, TK_ERROR_SHAPE,
+            "zero_point has shape %s, but for x %s it must have one element, or one for each row",
+            SHAPE_OF(zero_point), SHAPE_OF(x));
+    return TK_OK;
+}
+
+static tk_status check_experts(const view *tensors, const packed_shape *w, tk_error *error)
+{
+    const view *list = &tensors[MATMUL_GROUPS], *bias = &tensors[MATMUL_BIAS];
+    const int rank = tensors[MATMUL_W].rank;
+    if (present(list) != (rank == 2))
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    present(list) ? "group_index is given, but w is one matrix and has no experts"
+                                  : "w has experts, so it needs group_index to give each its rows");
+    if (present(list) && !has_shape(list, 1, &w->experts))
+        return FAIL(error, TK_ERROR_SHAPE,
+                    "group_index has shape %s, but it must have an entry for each of the %" PRId64
+                    " experts",
+                    SHAPE_OF(list), w->experts);
+    const int64_t shape[] = {w->experts, w->n};
+    if (present(bias) && !has_shape(bias, rank, shape + 2 - rank))
+        return FAIL(error, TK_ERROR_SHAPE, "bias has shape %s, but it must be %s", SHAPE_OF(bias),
+                    tk_shape_phrase(rank, shape + 2 - rank).text);
+    return TK_OK;
+}
+
+tk_status tk_infer_matmul(const view *tensors, const void *args, demand *outputs, tk_error *error)
+{
+    const view *x = &tensors[MATMUL_X], *gather = &tensors[MATMUL_GATHER];
+    demand *y = &outputs[MATMUL_Y];
+    packed_shape w;
+    TRY(tk_shape_of_weights(&w, &((const tk_matmul_args *)args)->packing, &tensors[MATMUL_W],
+                            error));
+    TRY(check_x(tensors, &w, error));
+    TRY(check_experts(tensors, &w, error));
+    if (present(gather) && gather->rank != 1)
+        return FAIL(error, TK_ERROR_SHAPE, "rows has shape %s, but it must have rank 1",
+                    SHAPE_OF(gather));
+    if (present(gather))
+        require(y, TK_F32, 1, gather->shape);
+    else
+        require(y, TK_F32, x->rank - 1, x->shape);
+    y->shape[y->rank++] = w.n;
+    return TK_OK;
+}
+
+/* ---- The key, and what every split shares ---- */
+
+static int64_t row_stride(const view *values, int d)
+{
+    return values->elements > 1 ? values->stride[d] : 0;
+}
+
+static void describe_x(activations *a, const view *tensors, const packed_shape *w, sum_kind sum)
+{
+    const view *x = &tensors[MATMUL_X], *scale = &tensors[MATMUL_SCALE],
+               *zero_point = &tensors[MATMUL_ZERO_POINT];
+    loops_clear(&a->rows);
+    for (int d = 0; d < x->rank - 1; d++)
+        loops_add(
+            &a->rows,
+            (loop){x->shape[d], {x->stride[d], row_stride(scale, d), row_stride(zero_point, d)}});
+    a->dtype = x->dtype;
+    a->stride = last_stride(x);
+    a->has_scale = present(scale) && scale->elements > 0;
+    a->has_zero_point = present(zero_point);
+    a->scale_blocks = blocks_under_scale(scale, x, w);
+    a->scale_stride = a->scale_blocks > w->blocks ? 0 : last_stride(scale);
+
+    /* Stages take as many blocks at a time as a vector has lanes. An odd number of lines keeps the
+     * rows out of each other's cache sets. */
+    const int64_t blocks = round_up(w->blocks, PANEL), field = sum == BLOCK_SUMS ? 4 * blocks : 0;
+    a->scales_offset = sum == FLOAT_SUM ? 4 * w->k : blocks * K_BLOCK;
+    a->sums_offset = a->scales_offset + field;
+    a->row_bytes =
+        round_up(CACHE_LINE + a->sums_offset + (w->layout == TK_LAYOUT_Q6_K ? 2 : 1) * field,
+                 CACHE_LINE) |
+        CACHE_LINE;
+}
+
+tk_status tk_describe_matmul(plan *p, const view *tensors, const void *raw, tk_error *error)
+{
+    const tk_matmul_args *args = raw;
+    const view *y = &tensors[MATMUL_Y], *bias = &tensors[MATMUL_BIAS],
+               *list = &tensors[MATMUL_GROUPS];
+    matmul_tiling *t = (matmul_tiling *)p->tiling;
+    const packed_shape *w = &t->w;
+    TRY(tk_shape_of_weights(&t->w, &args->packing, &tensors[MATMUL_W], error));
+    t->sum = sum_of(tensors, w);
+    describe_x(&t->x, tensors, w, t->sum);
+    t->rule = tk_scale_rule(TK_INT8, (tk_scalar){0}, (tk_scalar){0}, false);
+    t->groups =
+        (group_layout){list->dtype, args->group_list_type == TK_COUNT, w->experts, list->stride[0]};
+    t->gather_dtype = tensors[MATMUL_GATHER].dtype;
+    flatten_view(&t->gather, &tensors[MATMUL_GATHER]);
+
+    loops_clear(&t->y_rows);
+    for (int d = 0; d < y->rank - 1; d++)
+        loops_add(&t->y_rows, (loop){y->shape[d], {y->stride[d]}});
+    t->y_dtype = y->dtype;
+    t->y_stride = last_stride(y);
+    t->bias_dtype = bias->dtype;
+    t->bias_stride = present(bias) ? last_stride(bias) : 0;
+    t->bias_expert_stride = bias->rank == 2 ? bias->stride[0] : 0;
+
+    const int64_t rows = t->y_rows.count;
+    p->footprint.bytes_read -= (w->experts - min64(w->experts, rows)) * w->bytes;
+    p->multiply_adds = (double)rows * (double)w->n * (double)w->k;
+    set_tuning_shape(p, present(list) ? 4 : 3,
+                     (const int64_t[TK_MAX_RANK]){rows, w->n, w->k, w->experts});
+    p->key = MATMUL_KEY(w->layout, t->sum) | KEY_FIELD(MATMUL_X_SHIFT, t->x.dtype) |
+             KEY_FIELD(MATMUL_Y_SHIFT, y->dtype) | KEY_FIELD(MATMUL_EXPERTS_SHIFT, present(list));
+    return TK_OK;
+}
