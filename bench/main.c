@@ -1,5 +1,6 @@
 /* The tilekey command. */
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -35,7 +36,7 @@ static void dispatch(int argc, char **argv)
             parse_invocation(&v, commands[i], argc, argv);
             tk_error error;
             if (tk_tuning_status(&error) != TK_OK)
-                fprintf(stderr, "tilekey: going on without TILEKEY_TUNING: %s\n", error.message);
+                caution("going on without TILEKEY_TUNING: %s", error.message);
             commands[i]->run(&v);
             return;
         }
@@ -49,6 +50,7 @@ int main(int argc, char **argv)
         print_usage(stderr);
         return EXIT_USAGE;
     }
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like any other */
     dispatch(argc - 1, argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout))
         die("cannot write the output: %s", strerror(errno));

@@ -19,6 +19,16 @@ static void collect_buffers(void **buffers, const operator_def *op, const void *
     }
 }
 
+tk_status tk_bind_args(tk_call *out, const tk_plan *shell, const void *args, void *workspace,
+                       size_t workspace_bytes, tk_error *error)
+{
+    const plan *p = (const plan *)shell;
+    void *buffers[TK_MAX_TENSORS] = {NULL};
+    if (args && p && p->kernel)
+        collect_buffers(buffers, p->op, args);
+    return tk_bind(out, shell, buffers, workspace, workspace_bytes, error);
+}
+
 tk_status tk_apply(const tk_operator *op, const void *args, const tk_options *options,
                    tk_error *error)
 {

@@ -30,12 +30,14 @@ static tk_status take_buffers(call *c, void *const *buffers, tk_error *error)
         c->buffers[i] = buffers[i];
         const int alignment = c->plan->footprint.extents[i].alignment;
         if (!buffers[i])
-            return FAIL(error, TK_ERROR_ARGUMENT, "%s has a NULL pointer, but it is not empty",
-                        name_of(c, i));
+            return FAIL(
+                error, TK_ERROR_ARGUMENT,
+                "%s has a NULL pointer, but it is not empty; tk_bind reads it from buffers[%d]",
+                name_of(c, i), i);
         if ((uintptr_t)buffers[i] & (uintptr_t)(alignment - 1))
             return FAIL(error, TK_ERROR_ARGUMENT,
-                        "%s is at %p, but its dtype needs a multiple of %d", name_of(c, i),
-                        buffers[i], alignment);
+                        "%s is at %p, but its dtype needs a multiple of %d; pass a copy",
+                        name_of(c, i), buffers[i], alignment);
         const addresses a = addresses_of(c, i);
         if (a.low > a.high)
             return FAIL(error, TK_ERROR_SIZE,
@@ -45,16 +47,23 @@ static tk_status take_buffers(call *c, void *const *buffers, tk_error *error)
     return TK_OK;
 }
 
+static lattice lattice_of(const call *c, int output, uintptr_t origin)
+{
+    const footprint *f = &c->plan->footprint;
+    const extent *e = &f->extents[output];
+    return (lattice){(int64_t)(addresses_of(c, output).low - origin), e->high - e->low,
+                     f->levels + e->first_level, e->depth};
+}
+
 /* An output may meet an input only by being that very tensor, where the operator works in place.
- * It may meet another output wherever the two could be interleaved. */
+ * It may meet another output if the two are interleaved. */
 static bool may_meet(const call *c, int output, int other)
 {
-    const plan *p = c->plan;
-    const bool same_start = c->buffers[output] == c->buffers[other];
-    if (p->footprint.written >> other & 1)
-        return !same_start &&
-               !(p->footprint.extents[output].dense && p->footprint.extents[other].dense);
-    return same_start && p->footprint.in_place >> other & 1;
+    const footprint *f = &c->plan->footprint;
+    const uintptr_t origin = (uintptr_t)c->buffers[output];
+    if (f->written >> other & 1)
+        return !tk_lattices_meet(lattice_of(c, output, origin), lattice_of(c, other, origin));
+    return c->buffers[output] == c->buffers[other] && f->in_place >> other & 1;
 }
 
 static tk_status check_overlap(const call *c, tk_error *error)

@@ -10,6 +10,7 @@ dispatch_sources = files(
   'run.c',
   'table.c',
   'threads.c',
+  'tuning/saving.c',
   'tuning/tuning.c',
   'tuning/tuning_text.c',
 )

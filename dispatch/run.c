@@ -1,6 +1,6 @@
 /* Running the phases and blocks of a call. */
-#include "dispatch/machine/machine.h"
 #include "dispatch/threads.h"
+#include "kernels/kernel.h"
 #include "kernels/simd/float_state.h"
 
 static void guarded_block(const call *c, int phase, int block, int worker)
@@ -79,8 +79,7 @@ static bool guarded_team(const call *c)
 {
     const float_state saved = float_state_enter();
     const bool ran =
-        tk_run_on_team(&(const team_job){run_share, c, c->plan->phases, c->plan->workers},
-                       tk_team_size(tk_machine()->cpu_quota));
+        tk_run_on_team(&(const team_job){run_share, c, c->plan->phases, c->plan->workers});
     float_state_leave(saved);
     return ran;
 }

@@ -4,12 +4,13 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include "dispatch/machine/system.h"
 #include "tilekey/plan.h"
 #include "tiling/base/partition.h"
 
 /* A forked child inherits libgomp's record of a team but none of its threads, and would wait for
- * them for ever. Anyone in the parent may have started that team, so this watches from load time.
- */
+ * them for ever. Anyone in the parent may have started that team, so this watches from load time,
+ * and asks the system of earlier forks. */
 static bool forked;
 
 static void note_fork(void)
@@ -19,22 +20,24 @@ static void note_fork(void)
 
 __attribute__((constructor)) static void watch_for_forks(void)
 {
+    forked = tk_system_forked("");
     pthread_atfork(NULL, NULL, note_fork);
 }
 
-int tk_team_size(int cpu_quota)
+int tk_default_workers(int cpu_quota)
 {
     return (int)min64(omp_get_max_threads(),
                       cpu_quota > 0 ? min64(cpu_quota, TK_MAX_THREADS) : TK_MAX_THREADS);
 }
 
 /* libgomp destroys and recreates threads whenever a team's size changes. So the team has the
- * default size however few workers the plan has, and spare threads fall through. */
-bool tk_run_on_team(const team_job *job, int size)
+ * default size, which others in the process use too, however few workers the plan or a CPU quota
+ * allows. Spare threads fall through. */
+bool tk_run_on_team(const team_job *job)
 {
     if (forked || omp_get_level() > 0)
         return false;
-#pragma omp parallel num_threads((int)max64(size, job->workers))
+#pragma omp parallel num_threads((int)max64(omp_get_max_threads(), job->workers))
     {
         const int workers =
             (int)min64(omp_get_num_threads(), job->workers); /* may be fewer than asked */
@@ -52,15 +55,15 @@ bool tk_run_on_team(const team_job *job, int size)
 
 #else
 
-int tk_team_size(int cpu_quota)
+int tk_default_workers(int cpu_quota)
 {
     (void)cpu_quota;
     return 1;
 }
 
-bool tk_run_on_team(const team_job *job, int size)
+bool tk_run_on_team(const team_job *job)
 {
-    (void)job, (void)size;
+    (void)job;
     return false;
 }
 

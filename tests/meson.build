@@ -73,8 +73,8 @@ foreach name : operators + ['paged']
   test(name, executable(name, 'ops' / name + '.c', dependencies: harness), env: test_environment, timeout: 1800,
        suite: name in operators ? 'operators' : [])
 endforeach
-foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float8', 'hosts', 'interface', 'keys', 'partition',
-                'simd', 'tuning']
+foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float8', 'hosts', 'interface', 'keys', 'overlap',
+                'partition', 'simd', 'tuning']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
   test(name, executable(name, 'core' / name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800,
        priority: name == 'partition' ? 1 : 0) # the longest starts first

@@ -36,3 +36,11 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def test_each_header_names_the_places_of_its_tensors(root, command):
+    for name, operator in command.json("info")["operators"].items():
+        header = (root / "include" / "tilekey" / f"{name}.h").read_text()
+        names = re.findall(r"TK_\w+", header.split("tk_bind's buffers")[1].split("}")[0])
+        prefix = "TK_" + name.removeprefix("quant_update_").upper()
+        assert names == [f"{prefix}_{tensor.upper()}" for tensor in operator["tensors"]]

@@ -1,6 +1,7 @@
 tiling_sources = files(
   'base/dtype.c',
   'base/error.c',
+  'base/overlap.c',
   'base/view.c',
   'ops/matmul_arguments.c',
   'ops/scatter_arguments.c',

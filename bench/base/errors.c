@@ -5,12 +5,24 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+const char *error_context;
+
 __attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list values)
 {
     fflush(stdout);
     fputs(isatty(STDERR_FILENO) ? "\r\033[Ktilekey: " : "tilekey: ", stderr);
+    if (error_context)
+        fprintf(stderr, "%s: ", error_context);
     vfprintf(stderr, format, values);
     fputc('\n', stderr);
+}
+
+void caution(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    complain(format, values);
+    va_end(values);
 }
 
 void die(const char *format, ...)

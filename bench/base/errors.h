@@ -10,6 +10,11 @@ enum { EXIT_USAGE = 2 };
 __attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
 __attribute__((noreturn, format(printf, 1, 2))) void die_of_usage(const char *format, ...);
 
+/* Later messages start with this, such as a file and a line, until it is NULL again. */
+extern const char *error_context;
+
+__attribute__((format(printf, 1, 2))) void caution(const char *format, ...);
+
 /* Exits with the library's sentence unless the status is TK_OK. */
 void must(tk_status status, const tk_error *error);
 

@@ -8,6 +8,7 @@
 
 #include "bench/base/errors.h"
 #include "bench/base/text.h"
+#include "dispatch/machine/system.h"
 
 /* The number after `label` at the start of a line; -1 if there is none, or no such file. */
 static int64_t number_in(const char *root, const char *path, const char *label)
@@ -28,19 +29,12 @@ static int64_t number_in(const char *root, const char *path, const char *label)
 
 int64_t memory_to_spare(const char *root)
 {
-    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
-                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
     const int64_t available = number_in(root, "/proc/meminfo", "MemAvailable:");
     const int64_t held = number_in(root, "/proc/self/status", "RssAnon:");
-    int64_t spare = available >= 0 ? available * 1024
-                                   : (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    for (int i = 0; i < COUNT_OF(limits); i++) {
-        const int64_t limit = number_in(root, limits[i], ""),
-                      left = limit - (held > 0 ? held * 1024 : 0);
-        if (limit >= 0 && left < spare)
-            spare = left > 0 ? left : 0;
-    }
-    return spare;
+    const int64_t spare = available >= 0 ? available * 1024
+                                         : (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    const int64_t limit = tk_system_memory_limit(root);
+    return limit ? max64(0, min64(spare, limit - max64(0, held) * 1024)) : spare;
 }
 
 void *allocate_untouched(int64_t bytes)

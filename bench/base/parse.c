@@ -51,6 +51,10 @@ const char *parse_shape(const char *chars, tk_tensor *tensor, const char *name)
 {
     const char *at = chars;
     for (tensor->rank = 0; *at && *at != ':'; tensor->rank++) {
+        if (tensor->rank > 0 && strchr(chars, ',') && strchr("xX", *at))
+            die_of_usage(
+                "--%s has the shape \"%s\", whose separators are mixed; leave out thousands marks",
+                name, chars);
         const bool separated = tensor->rank == 0 || strchr("xX,", *at++);
         char *end = NULL;
         errno = 0;
@@ -68,7 +72,8 @@ const char *parse_shape(const char *chars, tk_tensor *tensor, const char *name)
 bool same_name(const char *a, const char *b)
 {
     for (; *a && *b; a++, b++)
-        if (*a != *b && !(strchr("-_", *a) && strchr("-_", *b)))
+        if (tolower((unsigned char)*a) != tolower((unsigned char)*b) &&
+            !(strchr("-_", *a) && strchr("-_", *b)))
             return false;
     return *a == *b;
 }

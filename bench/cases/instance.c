@@ -1,7 +1,9 @@
 #include "bench/cases/instance.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "bench/base/errors.h"
 #include "bench/base/memory.h"
@@ -30,6 +32,9 @@ static const char *parse_made_up(tk_tensor *t, const char *source, const char *n
 static bool read_file(tk_tensor *t, const request *r, int i, bool with_data)
 {
     const tk_tensor_info *info = tk_operator_tensor(r->op, i);
+    const char *colon = strchr(r->sources[i], ':');
+    if (colon && isdigit((unsigned char)colon[1]) && access(r->sources[i], F_OK) != 0)
+        parse_dtype(text_of("%.*s", (int)(colon - r->sources[i]), r->sources[i]).chars, info->name);
     npy_header file;
     npy_read(&file, r->sources[i], with_data);
     *t = file.layout;

@@ -48,16 +48,21 @@ static tk_tensor base_shape(const invocation *v)
 static int list_shapes(job *jobs, const invocation *v)
 {
     static tk_tensor shapes[MAX_JOBS];
+    static int lines[MAX_JOBS];
     const char *path = own_value(v, "shapes"), *rows = own_value(v, "rows"),
                *columns = own_value(v, "columns");
     if (!path && !rows && !columns)
         return 0;
     if (!v->op || (path && (rows || columns)))
         die_of_usage("--shapes, or else --rows and --columns, need an operator and go alone");
-    const int count = path ? read_shapes(shapes, MAX_JOBS, path)
+    const int count = path ? read_shapes(shapes, lines, MAX_JOBS, path)
                            : vary_shape(shapes, base_shape(v), rows, columns);
     for (int i = 0; i < count; i++)
-        jobs[i] = (job){v->op, {"yours"}, .variant = "", .shape = shape_text(&shapes[i])};
+        jobs[i] = (job){v->op,
+                        {"yours"},
+                        .variant = "",
+                        .shape = shape_text(&shapes[i]),
+                        .line = path ? lines[i] : 0};
     return count;
 }
 
@@ -96,7 +101,12 @@ int list_jobs(job *jobs, const invocation *v, bool every_variant)
         jobs[i].cold = own_value(v, "cold") || (jobs[i].cold && !own_value(v, "warm"));
         instance checked; /* a bad one is reported before any is timed */
         job_request(&scratch, &jobs[i], v);
+        static text place;
+        place =
+            text_of("%.160s: line %d", jobs[i].line ? own_value(v, "shapes") : "", jobs[i].line);
+        error_context = jobs[i].line ? place.chars : NULL;
         instance_make(&checked, &scratch, false);
+        error_context = NULL;
     }
     return count;
 }

@@ -10,6 +10,7 @@ typedef struct job {
     text settings;       /* of the case and its variant, which the user's own override */
     const char *variant; /* the second part of those */
     text shape;          /* from a range or a list; it overrides the user's */
+    int line;            /* of that list, or 0 */
     bool cold;
 } job;
 

@@ -50,11 +50,17 @@ static void set_in_place(request *r, const char *value)
 static void set_isa(request *r, const char *value)
 {
     r->options.isa = value;
+    for (int i = 0; tk_isa_at(i); i++)
+        if (same_name(value, tk_isa_at(i)))
+            r->options.isa = tk_isa_at(i);
 }
 
 static void set_split(request *r, const char *value)
 {
     r->options.split = value;
+    for (int i = 0; tk_operator_split(r->op, i); i++)
+        if (same_name(value, tk_operator_split(r->op, i)->name))
+            r->options.split = tk_operator_split(r->op, i)->name;
 }
 
 static void set_threads(request *r, const char *value)

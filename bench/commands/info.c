@@ -26,6 +26,10 @@ static void operator_as_json(const tk_operator *op)
 {
     json_object(op->name);
     json_string("summary", op->summary);
+    json_array("tensors");
+    for (int i = 0; tk_operator_tensor(op, i); i++)
+        json_string(NULL, tk_operator_tensor(op, i)->name);
+    json_close();
     json_object("splits");
     for (int i = 0; tk_operator_split(op, i); i++)
         json_string(tk_operator_split(op, i)->name, tk_operator_split(op, i)->summary);

@@ -57,6 +57,9 @@ static void run(const invocation *v)
         }
     }
     npy_write_all(directory, names, outputs, count);
+    for (int i = 0; i < in.tensor_count; i++)
+        if (!in.tensors[i].dtype && tk_operator_tensor(in.op, i)->role != TK_INPUT)
+            npy_warn_if_stale(directory, tk_operator_tensor(in.op, i)->name);
 
     if (v->json) {
         json_begin("tilekey run", 1);

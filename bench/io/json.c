@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static char closers[16];
 static int depth;
@@ -93,8 +94,16 @@ void json_shape(const char *name, const tk_tensor *tensor)
     putchar(']');
 }
 
+/* A failure leaves the results so far readable. */
+static void close_all(void)
+{
+    while (depth > 0)
+        json_close();
+}
+
 void json_begin(const char *format, int version)
 {
+    atexit(close_all);
     json_object(NULL);
     json_string("format", format);
     json_integer("format_version", version);

@@ -28,8 +28,10 @@ static void read_exactly(void *to, int64_t bytes, FILE *file, const char *path)
         refuse(path, ferror(file) ? strerror(errno) : "it is truncated");
 }
 
-static const char *name_foreign_file(const unsigned char *start, size_t length)
+static const char *name_foreign_file(const char *path, const unsigned char *start, size_t length)
 {
+    if (strstr(path, ".safetensors"))
+        return "it is a safetensors file; save one of its tensors with numpy.save";
     if (length == 0)
         return "it is empty";
     if (length >= 2 && memcmp(start, "PK", 2) == 0)
@@ -46,7 +48,7 @@ static void read_header(npy_header *header, FILE *file, const char *path)
     if (ferror(file))
         refuse(path, strerror(errno));
     if (got < sizeof start || memcmp(start, MAGIC, sizeof start) != 0)
-        refuse(path, name_foreign_file(start, got));
+        refuse(path, name_foreign_file(path, start, got));
     read_exactly(version, 2, file, path);
     if (version[0] < 1 || version[0] > 3)
         refuse(path, text_of("it has format version %d, and 1 to 3 are read", version[0]).chars);
@@ -132,6 +134,13 @@ static void make_directories(const char *directory)
     }
 }
 
+void npy_warn_if_stale(const char *directory, const char *name)
+{
+    const file_path path = output_path(directory, name, false);
+    if (access(path.chars, F_OK) == 0)
+        caution("%s is from an earlier run: this one has no such output", path.chars);
+}
+
 /* Returns 0 or an errno. */
 static int write_file(const char *path, const tk_tensor *tensor)
 {
@@ -156,11 +165,10 @@ void npy_write_all(const char *directory, const char *const *names, const tk_ten
                    int count)
 {
     make_directories(directory);
-    /* An interruption waits until no temporary file is left; a size limit becomes an error. */
+    /* An interruption waits until no temporary file is left. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    signal(SIGXFSZ, SIG_IGN);
 
     int fault = 0, last = 0;
     for (int i = 0; i < count && !fault; last = i++) {

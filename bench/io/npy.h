@@ -13,4 +13,7 @@ void npy_read(npy_header *header, const char *path, bool with_data);
 void npy_write_all(const char *directory, const char *const *names, const tk_tensor *tensors,
                    int count);
 
+/* Says so if the directory has a file for an output that was not written. */
+void npy_warn_if_stale(const char *directory, const char *name);
+
 #endif

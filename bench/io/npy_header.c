@@ -64,8 +64,10 @@ static const char *parse_type(npy_header *h, const char **at)
         if (numpy_types[i].kind == *code &&
             tk_dtype_about(numpy_types[i].dtype)->bytes == h->item_bytes)
             h->layout.dtype = numpy_types[i].dtype;
-    /* ml_dtypes saves bf16 as V2, and its 8-bit floats as V1 or f1. */
-    if (h->layout.dtype == TK_NO_DTYPE && (h->item_bytes > 2 || !strchr("Vf", *code)))
+    /* ml_dtypes saves e5m2 as f1, its other 8-bit floats as V1, and bf16 as V2. */
+    if (*code == 'f' && h->item_bytes == 1)
+        h->layout.dtype = TK_E5M2;
+    if (h->layout.dtype == TK_NO_DTYPE && (h->item_bytes > 2 || *code != 'V'))
         return "its elements are of a type and size that no operator takes";
     return NULL;
 }

@@ -45,11 +45,15 @@ static const char *parse_line(tk_tensor *shape, const char *at)
         }
         char *end = NULL;
         const int64_t length = isdigit((unsigned char)*at) ? strtoll(at, &end, 10) : -1;
+        const size_t zeros = end && *end == '.' ? strspn(end + 1, "0") : 0;
+        const bool padded = end && at[0] == '0' && end - at > 1;
+        if (zeros == 1 || zeros == 2) /* as floats are saved; three may follow a thousands mark */
+            end += 1 + zeros;
         if (!end || length > MAX_LENGTH || (*end && !strchr(PADDING ",;xX", *end)))
             return "each length must be a whole number, up to 2^56";
         if (shape->rank > 0 && at[-1] == '"' && *end == ',')
             return "a quoted number has a thousands mark";
-        if (at[0] == '0' && end - at > 1)
+        if (padded)
             return "a length starts with 0, as if after a thousands mark";
         if (shape->rank == TK_MAX_RANK)
             return "it has more than 8 lengths";
@@ -59,28 +63,75 @@ static const char *parse_line(tk_tensor *shape, const char *at)
     return NULL;
 }
 
-int read_shapes(tk_tensor *shapes, int most, const char *path)
+/* Whether a # starts what a spreadsheet puts in a cell that it could not work out: #N/A, #REF!. */
+static bool is_failed_cell(const char *hash)
+{
+    const char *end = hash + 1 + strspn(hash + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return isupper((unsigned char)hash[1]) && end - hash > 2 &&
+           (memchr(hash, '/', (size_t)(end - hash)) || (*end && strchr("!?,;\t", *end)));
+}
+
+/* Drops the comment, and makes each multiplication sign an x. */
+static void tidy(char *line)
+{
+    char *hash = strchr(line, '#');
+    if (hash && !is_failed_cell(hash))
+        *hash = '\0';
+    for (char *sign; (sign = strstr(line, "\u00D7"));)
+        sign[0] = 'x', sign[1] = ' ';
+}
+
+/* A title or a heading has words, and no cell that starts with a digit. */
+static bool is_heading(const char *line)
+{
+    for (const char *cell = line; *cell; cell += *cell != '\0') {
+        cell += strspn(cell, PADDING "-+.#");
+        if (isdigit((unsigned char)*cell))
+            return false;
+        cell += strcspn(cell, ",;\t");
+    }
+    return line[strspn(line, PADDING ",;")] != '\0';
+}
+
+/* pandas writes its row numbers first, under no name; and numbers the columns that have none. */
+static bool heads_an_index(const char *line, bool heading)
+{
+    line += strncmp(line, "\"\"", 2) == 0 ? 2 : strncmp(line, "Unnamed: 0", 10) == 0 ? 10 : 0;
+    return *line && strchr(",;\t", *line) && (heading || (line[1] == '0' && line[2] == *line));
+}
+
+int read_shapes(tk_tensor *shapes, int *lines, int most, const char *path)
 {
     char *chars = read_text(path), *next = chars + (strncmp(chars, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
     int count = 0;
-    bool may_be_heading = true;
+    bool indexed = false;
     for (int number = 1; *next; number++) {
         char *line = next;
         next += strcspn(next, "\r\n");
         char *end = next;
         next += strncmp(next, "\r\n", 2) == 0 ? 2 : *next != '\0';
         *end = '\0';
-        line[strcspn(line, "#")] = '\0';
+        tidy(line);
 
+        if (count == 0 && (is_heading(line) || heads_an_index(line, false))) {
+            indexed = heads_an_index(line, is_heading(line));
+            if (!indexed && strpbrk(line, "0123456789"))
+                caution("%s: line %d is \"%.40s\", which is taken for a heading", path, number,
+                        line);
+            continue;
+        }
+        const char *mark = indexed ? strpbrk(line, ",;\t") : NULL;
         tk_tensor shape = {0};
-        const bool heading = may_be_heading && isalpha((unsigned char)line[strspn(line, PADDING)]);
-        const char *fault = heading ? NULL : parse_line(&shape, line);
+        const char *fault = parse_line(&shape, mark ? mark + 1 : line);
+        if (!fault && mark && shape.rank == 0 && line[strspn(line, PADDING ",;")])
+            fault = "it has a row's number and no lengths";
         if (fault || (shape.rank > 0 && count == most))
             die("%s: line %d is \"%.40s\": %s", path, number, line,
                 fault ? fault : text_of("at most %d shapes are read", most).chars);
-        may_be_heading &= !heading && shape.rank == 0;
-        if (shape.rank > 0)
+        if (shape.rank > 0) {
+            lines[count] = number;
             shapes[count++] = shape;
+        }
     }
     free(chars);
     if (count == 0)
@@ -96,10 +147,14 @@ static span parse_span(const char *chars, int64_t otherwise, const char *name)
 {
     if (!chars)
         return (span){otherwise, otherwise};
-    const char *dots = strstr(chars, "..");
+    const char *dots = *chars ? strpbrk(chars + 1, ".-") : NULL;
+    if (dots && *dots == '.' && dots[1] != '.')
+        dots = NULL;
     const int64_t first = parse_integer(
         dots ? text_of("%.*s", (int)(dots - chars), chars).chars : chars, 1, MAX_LENGTH, name);
-    return (span){first, dots ? parse_integer(dots + 2, first, MAX_LENGTH, name) : first};
+    return (span){first, dots
+                             ? parse_integer(dots + (*dots == '.' ? 2 : 1), first, MAX_LENGTH, name)
+                             : first};
 }
 
 /* The range's end is always included. */

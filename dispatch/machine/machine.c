@@ -39,11 +39,15 @@ static bool could_be_a_cache(int64_t bytes)
 void tk_find_caches(int64_t bytes[3], const char *root, int64_t (*from_cpu)(int level))
 {
     static const int64_t typical[3] = {32 << 10, 512 << 10, 16 << 20};
-    for (int level = 1; level <= 3; level++) {
-        int64_t size = tk_system_cache_bytes(root, level);
-        if (!could_be_a_cache(size))
-            size = from_cpu(level);
-        bytes[level - 1] = could_be_a_cache(size) ? size : typical[level - 1];
+    const system_cache l1 = tk_system_cache(root, 1), l2 = tk_system_cache(root, 2),
+                       l3 = tk_system_cache(root, 3);
+    /* The CPUs that share L1 are one core, which counts on its share of L2. That may be the last
+     * level. */
+    const int64_t cores = l1.cpus ? max64(1, l2.cpus / l1.cpus) : 1;
+    const int64_t listed[3] = {l1.bytes, l2.bytes / cores, l3.cpus ? l3.bytes : l2.bytes};
+    for (int i = 0; i < 3; i++) {
+        const int64_t size = could_be_a_cache(listed[i]) ? listed[i] : from_cpu(i + 1);
+        bytes[i] = could_be_a_cache(size) ? size : typical[i];
     }
 }
 
@@ -113,5 +117,5 @@ const char *tk_isa_at(int32_t index)
 int32_t tk_default_threads(void)
 {
     const machine *m = tk_machine();
-    return m->threads ? m->threads : tk_team_size(m->cpu_quota);
+    return m->threads ? m->threads : tk_default_workers(m->cpu_quota);
 }

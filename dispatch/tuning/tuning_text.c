@@ -25,14 +25,15 @@ tk_status tk_add_entry(tuning *t, const tuning_entry *entry, tk_error *error)
 /* ---- Lines, as editors and spreadsheets leave them ---- */
 
 typedef struct words {
-    char text[LINE_BYTES];
+    char line[LINE_BYTES], text[LINE_BYTES];
     const char *word[MAX_WORDS];
     int count;
 } words;
 
-/* Lower-cases w->text and cuts it up, without its byte-order mark or comment. */
+/* Cuts up a lower-case copy of w->line, without its byte-order mark or comment. */
 static void split_words(words *w)
 {
+    snprintf(w->text, sizeof w->text, "%s", w->line);
     for (char *c = w->text; *c; c++)
         if (*c >= 'A' && *c <= 'Z')
             *c += 'a' - 'A';
@@ -44,22 +45,29 @@ static void split_words(words *w)
         w->word[w->count++] = word;
 }
 
+static tk_status read_line(words *w, FILE *file, tk_error *error)
+{
+    size_t length = 0;
+    int c;
+    for (; (c = getc(file)) != EOF && c != '\n' && c != '\r'; w->line[length++] = (char)c)
+        if (c == 0 || length == LINE_BYTES - 1)
+            return FAIL(error, TK_ERROR_ARGUMENT,
+                        c ? "the line is too long" : "this is not UTF-8 text");
+    if (c == '\r' && (c = getc(file)) != '\n')
+        ungetc(c, file);
+    if (ferror(file))
+        return FAIL(error, TK_ERROR_ARGUMENT, "%s", strerror(errno));
+    w->line[length] = '\0';
+    split_words(w);
+    return TK_OK;
+}
+
 /* Reads on to the next line that has words; there are none at the end of the file. */
 static tk_status next_line(words *w, FILE *file, int *line, tk_error *error)
 {
-    for (w->count = 0; w->count == 0 && !feof(file); split_words(w)) {
+    for (w->count = 0; w->count == 0 && !feof(file);) {
         ++*line;
-        size_t length = 0;
-        int c;
-        for (; (c = getc(file)) != EOF && c != '\n' && c != '\r'; w->text[length++] = (char)c)
-            if (c == 0 || length == LINE_BYTES - 1)
-                return FAIL(error, TK_ERROR_ARGUMENT,
-                            c ? "the line is too long" : "this is not UTF-8 text");
-        if (c == '\r' && (c = getc(file)) != '\n')
-            ungetc(c, file);
-        if (ferror(file))
-            return FAIL(error, TK_ERROR_ARGUMENT, "%s", strerror(errno));
-        w->text[length] = '\0';
+        TRY(read_line(w, file, error));
     }
     return TK_OK;
 }
@@ -67,7 +75,7 @@ static tk_status next_line(words *w, FILE *file, int *line, tk_error *error)
 static bool says(const words *w, const char *text)
 {
     words expected;
-    snprintf(expected.text, sizeof expected.text, "%s", text);
+    snprintf(expected.line, sizeof expected.line, "%s", text);
     split_words(&expected);
     for (int i = 0; i < w->count && i < expected.count; i++)
         if (strcmp(w->word[i], expected.word[i]) != 0)
@@ -179,7 +187,10 @@ tk_status tk_read_tuning(tuning *t, FILE *file, const char *cpu, tk_error *error
     return status;
 }
 
-static void write_entry(FILE *file, const tuning_entry *e)
+/* ---- Writing ---- */
+
+/* `comment` may be NULL. */
+static void write_entry(FILE *file, const tuning_entry *e, const char *comment)
 {
     const tuning_key *s = &e->key;
     const operator_def *const *op = tk_operators;
@@ -188,8 +199,9 @@ static void write_entry(FILE *file, const tuning_entry *e)
     fprintf(file, "%s 0x%" PRIx64, (*op)->about.name, s->call_key & OWN_KEY_BITS);
     for (int d = 0; d < TK_MAX_RANK && s->shape.bits[d]; d++)
         fprintf(file, "%c%" PRId64, d ? 'x' : ' ', INT64_C(1) << (s->shape.bits[d] - 1));
-    fprintf(file, " %s %" PRId64 " %s %d %" PRId64 "\n", s->isa, s->threads,
-            (*op)->splits[e->split].info.name, e->blocks, e->tile_bytes);
+    fprintf(file, " %s %" PRId64 " %s %d %" PRId64 "%s%.256s\n", s->isa, s->threads,
+            (*op)->splits[e->split].info.name, e->blocks, e->tile_bytes, comment ? " " : "",
+            comment ? comment : "");
 }
 
 void tk_write_tuning(FILE *file, const tuning *t, const char *cpu)
@@ -197,6 +209,25 @@ void tk_write_tuning(FILE *file, const tuning *t, const char *cpu)
     fprintf(file, FIRST_LINE "\ncpu %s\n# operator key shape target threads split blocks tile\n",
             cpu);
     for (int i = 0; i < t->count; i++)
-        write_entry(file, &t->entries[i]);
+        write_entry(file, &t->entries[i], NULL);
     fputs("end\n", file);
+}
+
+/* Entries are in the table in the order of their lines, and the new ones after them. */
+void tk_rewrite_tuning(FILE *file, const tuning *t, FILE *old)
+{
+    int written = 0;
+    for (words w; !feof(old) && read_line(&w, old, NULL) == TK_OK && (*w.line || !feof(old));) {
+        tuning_entry entry;
+        while (says(&w, "end") && written < t->count)
+            write_entry(file, &t->entries[written++], NULL);
+        const int place =
+            read_entry(&entry, &w, NULL) == TK_OK ? find_entry(t, entry.key) : t->count;
+        if (place < t->count) {
+            write_entry(file, &t->entries[place], strchr(w.line, '#'));
+            written = (int)max64(written, place + 1);
+        } else {
+            fprintf(file, "%s\n", w.line);
+        }
+    }
 }

@@ -28,6 +28,9 @@ typedef struct tk_addr_args {
     tk_scalar alpha;
 } tk_addr_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum { TK_ADDR_INPUT, TK_ADDR_VEC1, TK_ADDR_VEC2, TK_ADDR_OUT };
+
 TK_API tk_status tk_addr_plan(tk_plan *plan, const tk_addr_args *args, const tk_options *options,
                               tk_error *error);
 

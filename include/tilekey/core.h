@@ -102,6 +102,29 @@ typedef struct tk_tensor {
     int64_t strides[TK_MAX_RANK];
 } tk_tensor;
 
+/* A tensor from arrays of lengths and strides; NULL strides are those of a contiguous one. */
+static inline tk_tensor tk_tensor_of(void *data, tk_dtype dtype, int rank, const int64_t *shape,
+                                     const int64_t *strides)
+{
+    tk_tensor tensor = {data, dtype, (int16_t)rank, strides != NULL, {0}, {0}};
+    for (int d = 0; d < rank && d < TK_MAX_RANK; d++) {
+        tensor.shape[d] = shape[d];
+        tensor.strides[d] = strides ? strides[d] : 0;
+    }
+    return tensor;
+}
+
+static inline tk_tensor tk_vector(void *data, tk_dtype dtype, int64_t length)
+{
+    return tk_tensor_of(data, dtype, 1, &length, NULL);
+}
+
+static inline tk_tensor tk_matrix(void *data, tk_dtype dtype, int64_t rows, int64_t columns)
+{
+    const int64_t shape[] = {rows, columns};
+    return tk_tensor_of(data, dtype, 2, shape, NULL);
+}
+
 /* A number that may be left unset, and that keeps 64-bit integers exact. */
 typedef enum tk_scalar_kind { TK_UNSET = 0, TK_INTEGER = 1, TK_REAL = 2 } tk_scalar_kind;
 

@@ -39,6 +39,18 @@ typedef struct tk_matmul_args {
     int32_t group_list_type; /* a tk_group_list_type */
 } tk_matmul_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum {
+    TK_MATMUL_X,
+    TK_MATMUL_W,
+    TK_MATMUL_BIAS,
+    TK_MATMUL_SCALE,
+    TK_MATMUL_ZERO_POINT,
+    TK_MATMUL_GROUP_INDEX,
+    TK_MATMUL_ROWS,
+    TK_MATMUL_Y
+};
+
 TK_API tk_status tk_matmul_plan(tk_plan *plan, const tk_matmul_args *args,
                                 const tk_options *options, tk_error *error);
 

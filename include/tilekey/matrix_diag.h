@@ -11,6 +11,9 @@ typedef struct tk_matrix_diag_args {
     const tk_tensor *y; /* out, the same dtype: [..., N, N] */
 } tk_matrix_diag_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum { TK_MATRIX_DIAG_X, TK_MATRIX_DIAG_Y };
+
 TK_API tk_status tk_matrix_diag_plan(tk_plan *plan, const tk_matrix_diag_args *args,
                                      const tk_options *options, tk_error *error);
 

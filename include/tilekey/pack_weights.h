@@ -27,6 +27,15 @@ typedef struct tk_pack_weights_args {
     int32_t bits;   /* of a code: 8, the default, or 4 */
 } tk_pack_weights_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum {
+    TK_PACK_WEIGHTS_WEIGHT,
+    TK_PACK_WEIGHTS_SCALES,
+    TK_PACK_WEIGHTS_ZERO_POINTS,
+    TK_PACK_WEIGHTS_PACKED,
+    TK_PACK_WEIGHTS_PACKING
+};
+
 /* What these arguments pack into. It looks at no output and no data. */
 TK_API tk_status tk_packing_of(const tk_pack_weights_args *args, tk_packing *packing,
                                tk_error *error);

@@ -51,10 +51,15 @@ TK_API size_t tk_plan_workspace(const tk_plan *plan);
 
 /* Checks the pointers, their overlap, the workspace and any data that can be wrong (indices, group
  * lists), which must not change until the call has run. `buffers` has one pointer for each tensor
- * of the operator, in the order of its argument struct; those of absent tensors are ignored. Calls
- * that run at the same time need a workspace each. */
+ * of the operator, in the order of its argument struct, which its header's enum names; those of
+ * absent tensors are ignored. Calls that run at the same time need a workspace each. */
 TK_API tk_status tk_bind(tk_call *call, const tk_plan *plan, void *const *buffers, void *workspace,
                          size_t workspace_bytes, tk_error *error);
+
+/* The same with the `data` of each tensor in an argument struct of the plan's operator. Nothing
+ * else in it is read. */
+TK_API tk_status tk_bind_args(tk_call *call, const tk_plan *plan, const void *args, void *workspace,
+                              size_t workspace_bytes, tk_error *error);
 
 /* A caller's own parallel-for. It calls task(argument, i) once for each i below count, on any
  * threads and in any order, and returns when all have returned. */

@@ -3,6 +3,8 @@
  *     v = updates[i, ..., j, ..., c] / quant_scales[c] + quant_zero_points[c]
  *     var[batch, ..., offset + j, ..., c] = v, rounded and saturated to var's dtype
  *
+ * An f16 or bf16 cache takes no scales: updates are rounded to it, to nearest even.
+ *
  * j runs along `axis`; indices[i] gives the offset, and perhaps the batch. Every index is checked
  * before any write. Where two updates cover the same place the later one wins. Nothing else in var
  * is touched, and the cost does not depend on var's size.
@@ -24,7 +26,7 @@ typedef enum tk_round_mode {
 
 typedef struct tk_quant_update_scatter_args {
     size_t size;          /* sizeof(tk_quant_update_scatter_args) */
-    const tk_tensor *var; /* updated; int8, e4m3fn, e5m2, hifloat8: rank 3 to 8 */
+    const tk_tensor *var; /* updated; int8, e4m3fn, e5m2, hifloat8, f16, bf16: rank 3 to 8 */
 
     /* int32, int64. [B]: update i goes to batch i at this offset. [B, 2]: (batch, offset). */
     const tk_tensor *indices;
@@ -67,6 +69,21 @@ typedef struct tk_quant_update_scatter_args {
     tk_scalar value_axis;             /* `axis` if unset */
     tk_scalar top_floor, top_ceiling; /* for a scale_cache */
 } tk_quant_update_scatter_args;
+
+/* The tensors' places in tk_bind's buffers. */
+enum {
+    TK_SCATTER_VAR,
+    TK_SCATTER_INDICES,
+    TK_SCATTER_UPDATES,
+    TK_SCATTER_QUANT_SCALES,
+    TK_SCATTER_QUANT_ZERO_POINTS,
+    TK_SCATTER_SCALE_CACHE,
+    TK_SCATTER_VALUE_VAR,
+    TK_SCATTER_VALUE_UPDATES,
+    TK_SCATTER_VALUE_QUANT_SCALES,
+    TK_SCATTER_VALUE_QUANT_ZERO_POINTS,
+    TK_SCATTER_VALUE_SCALE_CACHE
+};
 
 TK_API tk_status tk_quant_update_scatter_plan(tk_plan *plan,
                                               const tk_quant_update_scatter_args *args,

@@ -52,6 +52,17 @@ typedef struct tk_quantize_args {
     tk_scalar top_ceiling;       /* none if unset */
 } tk_quantize_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum {
+    TK_QUANTIZE_X,
+    TK_QUANTIZE_SMOOTH_SCALES,
+    TK_QUANTIZE_OFFSETS,
+    TK_QUANTIZE_GROUP_INDEX,
+    TK_QUANTIZE_Y,
+    TK_QUANTIZE_SCALE,
+    TK_QUANTIZE_ZERO_POINT
+};
+
 TK_API tk_status tk_quantize_plan(tk_plan *plan, const tk_quantize_args *args,
                                   const tk_options *options, tk_error *error);
 

@@ -38,6 +38,18 @@ typedef struct tk_swiglu_quant_args {
     tk_scalar alpha, limit; /* for TK_CLAMPED; 1.702 and 7 if unset */
 } tk_swiglu_quant_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum {
+    TK_SWIGLU_QUANT_X,
+    TK_SWIGLU_QUANT_SMOOTH_SCALES,
+    TK_SWIGLU_QUANT_OFFSETS,
+    TK_SWIGLU_QUANT_GROUP_INDEX,
+    TK_SWIGLU_QUANT_Y,
+    TK_SWIGLU_QUANT_SCALE,
+    TK_SWIGLU_QUANT_ZERO_POINT,
+    TK_SWIGLU_QUANT_UP
+};
+
 TK_API tk_status tk_swiglu_quant_plan(tk_plan *plan, const tk_swiglu_quant_args *args,
                                       const tk_options *options, tk_error *error);
 

@@ -9,15 +9,16 @@
 
 /* Makes later plans use this file in place of any other, or none if the path is NULL. A file that
  * is damaged or from another CPU is an error, and changes nothing. Other threads may be planning
- * meanwhile, so a table that is replaced stays in memory. */
+ * meanwhile, so a table that is replaced stays in memory: 56 bytes for each entry. */
 TK_API tk_status tk_load_tuning(const char *path, tk_error *error);
 
 /* The file that TILEKEY_TUNING names is loaded on first use. If that fails, calls go on without it,
  * and this tells why. */
 TK_API tk_status tk_tuning_status(tk_error *error);
 
-/* Records each plan's split, block count and tile size. If the file exists it must be sound, and
- * its other entries are kept. It is replaced atomically. */
+/* Records each plan's split, block count and tile size. If the file exists it must be sound or
+ * empty. Its other entries, its comments and its mode are kept, and a link is followed. It is
+ * replaced atomically, under a lock. */
 TK_API tk_status tk_save_tuning(const char *path, const tk_plan *plans, int32_t count,
                                 tk_error *error);
 

@@ -26,6 +26,9 @@ typedef struct tk_unique_args {
     int32_t distinct_nans; /* each NaN is a value of its own, in input order; not all of them one */
 } tk_unique_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum { TK_UNIQUE_INPUT, TK_UNIQUE_OUTPUT, TK_UNIQUE_COUNT, TK_UNIQUE_INVERSE, TK_UNIQUE_COUNTS };
+
 TK_API tk_status tk_unique_plan(tk_plan *plan, const tk_unique_args *args,
                                 const tk_options *options, tk_error *error);
 

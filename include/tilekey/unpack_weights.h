@@ -15,6 +15,9 @@ typedef struct tk_unpack_weights_args {
     tk_scalar scale; /* 1 if unset */
 } tk_unpack_weights_args;
 
+/* The tensors' places in tk_bind's buffers. */
+enum { TK_UNPACK_WEIGHTS_W, TK_UNPACK_WEIGHTS_ROWS, TK_UNPACK_WEIGHTS_OUT };
+
 TK_API tk_status tk_unpack_weights_plan(tk_plan *plan, const tk_unpack_weights_args *args,
                                         const tk_options *options, tk_error *error);
 

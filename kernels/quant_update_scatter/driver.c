@@ -39,8 +39,8 @@ static inline void write_update(job *j, const pointers *first, cursor *at, int64
 static inline void prefetch_run(const scaled_rows_tiling *a, const char *dst, int64_t rows)
 {
     enum { HEAD_BYTES = 256 };
-    const int64_t bytes = min64(HEAD_BYTES, rows * a->channels);
-    for (int64_t line = 0; a->dst_stride == 1 && line < bytes; line += CACHE_LINE)
+    const int64_t bytes = min64(HEAD_BYTES, rows * a->channels * a->dst_bytes);
+    for (int64_t line = 0; a->dst_stride == a->dst_bytes && line < bytes; line += CACHE_LINE)
         __builtin_prefetch(dst + line, 1);
 }
 
@@ -63,7 +63,8 @@ static inline void seek(position *p, const loops *rows, int64_t row)
 static void prefetch_rows(const job *j, range tile)
 {
     const loops *rows = &j->part->rows;
-    const bool adjacent = loops_inner(rows).stride[AT_DST] == j->part->scaled.channels;
+    const bool adjacent =
+        loops_inner(rows).stride[AT_DST] == j->part->scaled.channels * j->part->scaled.dst_bytes;
     position p;
     seek(&p, rows, tile.first);
     for (int64_t left = range_length(tile); left > 0; p.update++, p.left = rows->count) {
@@ -127,7 +128,8 @@ static void write_run(job *j, pointers first, int64_t count, cursor *at)
         loop all = rows->loop[0];
         all.count *= count;
         tk_feed(&j->feeder, &first, &all, j->channels);
-    } else if ((tokens.stride[AT_DST] == 1 || count > rows->count) && part->scaled.joined == 1) {
+    } else if ((tokens.stride[AT_DST] == part->scaled.dst_bytes || count > rows->count) &&
+               part->scaled.joined == 1) {
         j->feeder.prefetch_at =
             (uintptr_t)first.at[AT_SRC] + (uintptr_t)(count * tokens.stride[AT_SRC]);
         for (int64_t row = 0; row < rows->count; row++, cursor_advance(at, rows, 1)) {

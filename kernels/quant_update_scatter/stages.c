@@ -23,6 +23,27 @@ INLINE void quantise(tk_dtype updates, int scaling, bool shifted, tk_dtype var, 
     });
 }
 
+INLINE void convert(tk_dtype updates, tk_dtype var, scaled_run run)
+{
+    spare room;
+    for (int64_t row = 0; row < run.rows; row++) {
+        EACH_STEP(s, run.count, STEP, {
+            const void *src =
+                step_source(&room, run.src + row * run.src_stride, dtype_bytes(updates), s);
+            prefetch((const void *)run.prefetch_at,
+                     row * run.prefetch_stride + s.at * dtype_bytes(updates),
+                     STEP * dtype_bytes(updates));
+            vf32 v[4];
+            UNROLLED
+            for (int k = 0; k < 4; k++)
+                v[k] = widen(updates, src, k);
+            vu8 results[4];
+            narrow(var, v, results);
+            step_write_ahead(run.dst + row * run.dst_stride, results, 2, s, false);
+        });
+    }
+}
+
 /* Nearly every model's heads have one of two sizes, which spares those the loop within a row. */
 INLINE void measure(tk_dtype updates, int32_t *absmax, const char *src, int64_t stride,
                     int64_t rows, int64_t count)
@@ -54,6 +75,8 @@ MEASURE(BF16)
     X(HIFLOAT8, AWAY, __VA_ARGS__) X(HIFLOAT8, HYBRID, __VA_ARGS__)
 #define EACH_SCALING(X, updates) EACH_ENCODER(X, updates, DIVIDE) EACH_ENCODER(X, updates, MULTIPLY)
 #define EACH_KERNEL(X) EACH_SCALING(X, BF16) EACH_SCALING(X, F16) EACH_SCALING(X, F32)
+#define EACH_FLOAT_CACHE(X, updates) X(F16, EVEN, updates, DIVIDE) X(BF16, EVEN, updates, DIVIDE)
+#define EACH_UNSCALED(X) EACH_FLOAT_CACHE(X, BF16) EACH_FLOAT_CACHE(X, F16) EACH_FLOAT_CACHE(X, F32)
 // clang-format on
 
 #define STAGE(var, mode, updates, scaling)                                           \
@@ -66,6 +89,13 @@ MEASURE(BF16)
     }
 EACH_KERNEL(STAGE)
 
+#define UNSCALED_STAGE(var, mode, updates, scaling)                         \
+    static void updates##_##scaling##_##var##_##mode(const scaled_run *run) \
+    {                                                                       \
+        convert(TK_##updates, TK_##var, *run);                              \
+    }
+EACH_UNSCALED(UNSCALED_STAGE)
+
 extern const driver tk_quant_update_scatter_driver;
 
 #define ROW(var, mode, updates, scaling)                               \
@@ -73,7 +103,7 @@ extern const driver tk_quant_update_scatter_driver;
      &tk_quant_update_scatter_driver,                                  \
      &(const scaled_rows_stages){updates##_##scaling##_##var##_##mode, \
                                  &FOR_TARGET(scaled_rows_tools), measure_##updates}},
-static const kernel kernels[] = {EACH_KERNEL(ROW)};
+static const kernel kernels[] = {EACH_KERNEL(ROW) EACH_UNSCALED(ROW)};
 
 const kernel_table FOR_TARGET(quant_update_scatter) = {SCATTER_KEY(63, 63, 3, 1), kernels,
                                                        COUNT_OF(kernels)};

@@ -204,6 +204,7 @@ INLINE vf32 decode_bytes(tk_dtype dtype, const void *run, int64_t index)
 {
     const vi32 bytes = vi32_load_i8((const char *)run + index * LANES);
     return dtype == TK_INT8       ? __builtin_convertvector(bytes, vf32)
+           : dtype == TK_UINT8    ? __builtin_convertvector(bytes & 0xFF, vf32)
            : dtype == TK_HIFLOAT8 ? decode_hifloat8(bytes)
                                   : decode_fp8(dtype, bytes);
 }

@@ -5,15 +5,22 @@
 #include <numpy/arrayobject.h>
 
 static PyObject *numpy_dtypes; /* a NumPy scalar type -> its tk_dtype */
-static PyObject *exchange_name;
+static PyObject *exchange_name, *is_neg, *is_conj, *storage_offset;
+static PyObject *plain_tensor_types; /* a set, of those that have been seen */
 PyObject *array_helpers;
 
 bool arrays_start(void)
 {
     numpy_dtypes = PyDict_New();
     exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+    is_neg = PyUnicode_InternFromString("is_neg");
+    is_conj = PyUnicode_InternFromString("is_conj");
+    storage_offset = PyUnicode_InternFromString("storage_offset");
     array_helpers = PyImport_ImportModule("tilekey._arrays");
-    return numpy_dtypes && exchange_name && array_helpers && _import_array() == 0;
+    plain_tensor_types =
+        array_helpers ? PyObject_GetAttrString(array_helpers, "plain_tensor_types") : NULL;
+    return numpy_dtypes && exchange_name && is_neg && is_conj && storage_offset &&
+           plain_tensor_types && _import_array() == 0;
 }
 
 /* What is being viewed, for messages. */
@@ -60,7 +67,10 @@ static tk_dtype numpy_dtype(PyArray_Descr *descr)
 static bool view_numpy(tk_tensor *t, PyArrayObject *array, subject s)
 {
     t->dtype = numpy_dtype(PyArray_DESCR(array));
-    if (!t->dtype || PyArray_ISBYTESWAPPED(array)) {
+    if (t->dtype && PyArray_ISBYTESWAPPED(array))
+        return refuse(PyExc_TypeError, s,
+                      "has the other byte order; convert it with .astype(a.dtype.newbyteorder())");
+    if (!t->dtype) {
         PyErr_Format(PyExc_TypeError, "%s: %s has dtype %S, which no operator takes", s.op, s.name,
                      PyArray_DESCR(array));
         return false;
@@ -148,17 +158,7 @@ static tk_dtype dlpack_dtype(const DLTensor *dl)
     return TK_NO_DTYPE;
 }
 
-static bool says(PyObject *array, const char *method)
-{
-    PyObject *answer = PyObject_CallMethod(array, method, NULL);
-    const bool yes = answer == Py_True;
-    Py_XDECREF(answer);
-    PyErr_Clear();
-    return yes;
-}
-
-static bool view_dlpack(tk_tensor *t, const DLTensor *dl, bool read_only, PyObject *array,
-                        subject s)
+static bool view_dlpack(tk_tensor *t, const DLTensor *dl, bool read_only, subject s)
 {
     if (dl->device.device_type != kDLCPU)
         return refuse(PyExc_ValueError, s, "is on another device, but it must be on the CPU");
@@ -174,13 +174,6 @@ static bool view_dlpack(tk_tensor *t, const DLTensor *dl, bool read_only, PyObje
         t->shape[d] = dl->shape[d];
         t->strides[d] = dl->strides ? dl->strides[d] : 0;
     }
-    /* Refuse a PyTorch tensor whose memory holds its values before a pending conjugation or
-     * negation. A negated one is the imaginary part of a conjugate, and so is strided. */
-    const bool may_be_part = t->rank == 0 || t->strides[t->rank - 1] != 1;
-    if (dl->dtype.code == kDLComplex
-            ? says(array, "is_conj")
-            : dl->dtype.code == kDLFloat && may_be_part && says(array, "is_neg"))
-        return refuse(PyExc_ValueError, s, "is a lazy conjugate or negation; resolve it first");
     return true;
 }
 
@@ -205,24 +198,77 @@ static bool view_capsule(tk_tensor *t, PyObject **keep, PyObject *array, subject
     if (!*keep)
         return false;
     if (PyCapsule_IsValid(*keep, "dltensor"))
-        return view_dlpack(t, PyCapsule_GetPointer(*keep, "dltensor"), false, array, s);
+        return view_dlpack(t, PyCapsule_GetPointer(*keep, "dltensor"), false, s);
     const DLManagedTensorVersioned *managed = PyCapsule_GetPointer(*keep, "dltensor_versioned");
     if (!managed || managed->version.major != 1)
         return refuse(PyExc_TypeError, s, "did not export a tensor of DLPack 1");
-    return view_dlpack(t, &managed->dl_tensor, managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY,
-                       array, s);
+    return view_dlpack(t, &managed->dl_tensor, managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY, s);
+}
+
+/* ---- Whether an object is plain memory that holds its values ---- */
+
+/* What a method without arguments answers, as an integer; or -1, with an exception. */
+static int64_t ask(PyObject *tensor, PyObject *method)
+{
+    PyObject *answer = PyObject_CallMethodNoArgs(tensor, method);
+    const int64_t value = answer ? PyLong_AsLongLong(answer) : -1;
+    Py_XDECREF(answer);
+    return value;
+}
+
+/* What PyTorch keeps beside the memory, and DLPack leaves out. */
+static bool check_torch_state(const tk_tensor *t, PyObject *tensor, subject s)
+{
+    const bool is_complex = t->dtype == TK_COMPLEX64 || t->dtype == TK_COMPLEX128;
+    if (ask(tensor, is_neg) || (is_complex && ask(tensor, is_conj)))
+        return !PyErr_Occurred() &&
+               refuse(PyExc_ValueError, s, "is a lazy conjugate or negation; resolve it first");
+    bool empty = false;
+    for (int d = 0; d < t->rank; d++)
+        empty |= t->shape[d] == 0;
+    /* A tensor without storage has its offset for an address. */
+    const int64_t offset = empty ? 0 : ask(tensor, storage_offset);
+    if (!empty && offset * tk_dtype_about(t->dtype)->bytes == (int64_t)(uintptr_t)t->data)
+        return refuse(PyExc_TypeError, s, "has no memory of its own");
+    return offset >= 0;
+}
+
+/* 1 for a PyTorch tensor, 0 for another array, and -1 for a kind that is refused. */
+static int check_kind(PyObject *array, subject s)
+{
+    if (PySet_Contains(plain_tensor_types, (PyObject *)Py_TYPE(array)) == 1)
+        return 1;
+    PyObject *answer = PyObject_CallMethod(array_helpers, "check_kind", "Oss", array, s.op, s.name);
+    const int kind = answer ? answer == Py_True : -1;
+    Py_XDECREF(answer);
+    return kind;
 }
 
 bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operator *op,
                 const tk_tensor_info *info)
 {
     const subject s = {op->name, info->name, info->role != TK_INPUT};
+    const int from_torch = PyArray_CheckExact(array) ? 0 : check_kind(array, s);
+    if (from_torch < 0)
+        return false;
     if (PyArray_Check(array))
         return view_numpy(t, (PyArrayObject *)array, s);
-    const DLPackExchangeAPI *table = exchange_of(array);
+
+    /* The table cannot say that an array is read-only, which PyTorch's never are. */
+    const DLPackExchangeAPI *table = from_torch || !s.written ? exchange_of(array) : NULL;
     DLTensor dl;
-    if (table && table->dltensor_from_py_object_no_sync(array, &dl) == 0)
-        return view_dlpack(t, &dl, false, array, s);
-    PyErr_Clear(); /* the slow way has the better message */
-    return view_capsule(t, keep, array, s);
+    const bool described = table && table->dltensor_from_py_object_no_sync(array, &dl) == 0;
+    if (!described)
+        PyErr_Clear(); /* the slow way has the better message */
+    return (described ? view_dlpack(t, &dl, false, s) : view_capsule(t, keep, array, s)) &&
+           (!from_torch || check_torch_state(t, array, s));
+}
+
+bool note_written(PyObject *array)
+{
+    if (PyArray_Check(array))
+        return true;
+    PyObject *done = PyObject_CallMethod(array_helpers, "note_written", "(O)", array);
+    Py_XDECREF(done);
+    return done;
 }

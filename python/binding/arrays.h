@@ -16,6 +16,9 @@ bool arrays_start(void);
 bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operator *op,
                 const tk_tensor_info *info);
 
+/* Tells autograd that an array of the caller's has changed. */
+bool note_written(PyObject *array);
+
 bool is_numpy(PyObject *array);
 
 /* A new NumPy array; or NULL, without an exception, if NumPy alone has no such dtype. */

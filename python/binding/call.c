@@ -79,7 +79,8 @@ static bool reinterpret(tk_tensor *t, tk_dtype dtype, const tk_operator *op, con
     if (t->dtype == dtype)
         return true;
     const bool as_bytes = type->bytes == 1 || type->elements > 1;
-    if (as_bytes ? t->dtype != TK_UINT8 : t->dtype != TK_UINT16 || type->bytes != 2) {
+    const bool is_bytes = t->dtype == TK_UINT8 || (t->dtype == TK_INT8 && dtype == TK_INT4);
+    if (as_bytes ? !is_bytes : t->dtype != TK_UINT16 || type->bytes != 2) {
         PyErr_Format(PyExc_TypeError,
                      "%s: %s is %s, but dtype says %s, which needs an array of that or of uint8",
                      op->name, name, tk_dtype_about(t->dtype)->name, type->name);
@@ -214,6 +215,15 @@ static bool run(const pending *p)
     return status == TK_OK || raise_error(&error);
 }
 
+static bool note_writes(const pending *p)
+{
+    for (int i = 0; i < p->s.tensor_count; i++)
+        if (p->arrays[i] && p->arrays[i] == p->given->arrays[i] && !is_numpy(p->arrays[i]) &&
+            tk_operator_tensor(p->s.op, i)->role != TK_INPUT && !note_written(p->arrays[i]))
+            return false;
+    return true;
+}
+
 /* An output whose length is in another is cut to that. All such outputs are made as NumPy's. */
 static PyObject *result_of(const pending *p, int i)
 {
@@ -248,8 +258,9 @@ PyObject *call_operator(const arguments *a, int tensor_count, uint32_t outputs)
     p.given = a;
     for (int i = 0; i < TK_MAX_TENSORS; i++)
         p.buffers[i] = p.arrays[i] = p.keep[i] = NULL;
-    PyObject *results =
-        read_options(&p.s) && read_arrays(&p) && run(&p) ? results_of(&p, outputs) : NULL;
+    PyObject *results = read_options(&p.s) && read_arrays(&p) && run(&p) && note_writes(&p)
+                            ? results_of(&p, outputs)
+                            : NULL;
     for (int i = 0; i < tensor_count; i++) {
         Py_XDECREF(p.arrays[i]);
         Py_XDECREF(p.keep[i]);

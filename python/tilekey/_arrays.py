@@ -27,6 +27,33 @@ def is_tensor(array: Any) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
+plain_tensor_types: set[type] = set()
+"""The types of PyTorch tensor that `check_kind` has passed."""
+
+
+def check_kind(array: Any, operator: str, name: str) -> bool:
+    """Refuse an array whose values are not just its memory. Return whether it is PyTorch's."""
+    kind = type(array)
+    if isinstance(array, np.ndarray) and np.ma.is_masked(array):
+        raise ValueError(f"{operator}: {name} has a mask, which would be ignored; fill it first")
+    if not is_tensor(array):
+        return False
+    dispatch: Any = getattr(kind, "__torch_dispatch__", None)
+    if dispatch is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        raise TypeError(
+            f"{operator}: {name} is a {kind.__name__}, whose values need not be in its own memory;"
+            " pass a plain tensor"
+        )
+    plain_tensor_types.add(kind)
+    return True
+
+
+def note_written(array: Any) -> None:
+    """Make a backward pass fail if it needs what the array held before."""
+    if is_tensor(array):
+        sys.modules["torch"].autograd.graph.increment_version(array)
+
+
 def _numpy_dtype(name: str) -> Any:
     if name.startswith(("bfloat", "float8")):
         try:

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import sys
+import warnings
 from typing import Any, Literal, TypeAlias
+
+import numpy as np
 
 from tilekey._arrays import NEW, Array, DType, FloatDType, is_tensor
 from tilekey._core import Operator
@@ -160,14 +165,18 @@ def quant_update_scatter(
     """Quantise `updates` into the cache `var`, in place, and return it.
 
     `indices` is [B] offsets along `axis`, or [B, 2] of (batch, offset); if `paged`, it has a slot
-    for each token, and `updates` has no axis. Scales are for channels, or with `per_row` for
-    heads; or each row finds its own, and writes it to `scale_cache`. The `value_` arguments are a
-    second cache. `dtype` says what a uint8 cache holds, such as "hifloat8".
+    for each token, and `updates` has no axis. One number is every batch's offset, or the first of
+    consecutive slots. Scales are for channels, or with `per_row` for heads; or each row finds its
+    own, and writes it to `scale_cache`; a float16 or bfloat16 cache has none. The `value_`
+    arguments are a second cache. `dtype` says what a uint8 cache holds, such as "hifloat8".
 
     >>> cache, new = np.zeros((1, 3, 2), np.int8), np.float32([[[1, -2]]])
     >>> quant_update_scatter(cache, np.array([1]), new, np.float32([0.5])).tolist()
     [[[0, 0], [2, -4], [0, 0]]]
     """
+    if isinstance(indices, int) or getattr(indices, "ndim", 1) == 0:
+        first = operator.index(indices)
+        indices = first + np.arange(len(updates)) if paged else np.full(len(updates), first)
     settings = _scatter.settings(
         var_dtype=dtype,
         value_var_dtype=dtype,
@@ -198,25 +207,43 @@ def quant_update_scatter(
     return var
 
 
+def _fits_both_ways(q: Array, values: Array) -> bool:
+    """Whether these could be for the channels, and could as well be for the rows."""
+    *rows, channels = getattr(q, "shape", None) or (1,)
+    shape = getattr(values, "shape", ())
+    return (
+        math.prod(shape) == channels > 1
+        and len(shape) <= len(rows)
+        and all(own in (1, row) for own, row in zip(shape[::-1], rows[::-1], strict=False))
+    )
+
+
 def dequantize(
     q: Array,
-    scales: Array,
+    scales: Array | None = None,
     zero_points: Array | None = None,
     *,
     dtype: FloatDType | None = None,
     source: DType | None = None,
     out: Array | None = None,
-    per_row: bool = False,
+    per_row: bool | None = None,
     block_size: int | None = None,
 ) -> Array:
     """Return (q - zero_points) * scales as `dtype`: that of `out`, or else float32.
 
     Scales are for channels; or they broadcast to the rows of q (`per_row`), or to its blocks.
-    `source` says what a uint8 `q` holds.
+    `source` says what a uint8 `q` holds, if not uint8 itself: "int4", "hifloat8", or "q8_0" and
+    "q8_K", which have their scales within.
 
     >>> dequantize(np.int8([2, -4]), np.float32([0.5])).tolist()
     [1.0, -2.0]
     """
+    if per_row is None and not block_size and _fits_both_ways(q, scales):
+        warnings.warn(
+            "dequantize: scales fit both the channels and the rows, and are taken for the"
+            " channels; pass per_row=True for what quantize wrote, or per_row=False",
+            stacklevel=2,
+        )
     return _dequantize.run(
         q=q,
         q_dtype=source,

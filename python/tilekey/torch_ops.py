@@ -43,6 +43,7 @@ def _register(
     returns = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
     _library.define(f"{name}({arguments}) -> {returns}", tags=[torch.Tag.pt2_compliant_tag])
     _library.impl(name, by_name(real or function), "CPU")
+    _library.impl(name, torch.library.fallthrough_kernel, "Autograd")
     torch.library.register_fake(f"tilekey::{name}", by_name(fake), lib=_library)
 
 
@@ -96,8 +97,11 @@ def _quant_update_scatter(**arguments: Any) -> None:
     eager.quant_update_scatter(**arguments)
 
 
-def _fake_dequantize(q: Tensor, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
-    return q.new_empty(q.shape, dtype=dtype or torch.float32)
+def _fake_dequantize(
+    q: Tensor, dtype: torch.dtype | None = None, source: str | None = None, **_: Any
+) -> Tensor:
+    _held_as, size, values = _HELD_AS.get(source, _HELD_AS[None])
+    return q.new_empty((*q.shape[:-1], q.shape[-1] // size * values), dtype=dtype or torch.float32)
 
 
 def _unique(x: Tensor, **options: bool) -> tuple[Tensor, ...]:

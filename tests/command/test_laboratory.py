@@ -14,6 +14,7 @@ QUICK = ("--milliseconds", 1, "--threads", 2)
 SWEEP = ("sweep", "swiglu_quant", *QUICK)
 EXPLAIN = ("explain", "swiglu_quant", "--shape", "3x1000", "--threads", 2)
 SHAPES = {"quant_update_scatter": "4x4x70", "unique": "900", "matrix_diag": "9x3"}
+SHAPES |= {"matmul": "9x256x64", "pack_weights": "256x64", "unpack_weights": "256x64"}
 
 
 def test_every_split_that_applies_is_ranked_and_one_is_the_default(command):
@@ -58,6 +59,10 @@ def test_the_table_and_csv_mark_the_default(command):
         '"2","64"\r"3","8"',
         "# shapes\n 2X64 \n[3, 8] # the last\n",
         "rows\tn\n2\t64\n3\t8\n",
+        "sep=;\nOur shapes;\n\nrows;n\n2;64\n3;8\n",
+        ",rows,n\n0,2,64\n1,3,8\n",
+        ",0,1\n0,2.0,64.0\n1,3.0,8.0\n",
+        "\u884c,\u5217\n2\u00d764\n#4,4\n3 \u00d7 8\n",
     ],
 )
 def test_shape_lists_read_alike_however_they_were_saved(command, tmp_path, contents):
@@ -71,6 +76,11 @@ def test_shape_lists_read_alike_however_they_were_saved(command, tmp_path, conte
         (b"2,64\r\n\r\n3,8.5\r\n", 'line 3 is "3,8.5": each length must be a whole number'),
         (b"2,64\nrows,n\n", "line 2"),
         (b"2,,64\n", "line 1"),
+        (b"llama,4,1024\n2,64\n", "line 1"),
+        (b"#N/A,1024\n2,64\n", "line 1"),
+        (b"2,64\n4,#REF!\n", "line 2"),
+        (b"4;1.000\n", "whole number"),
+        (b"2,64\n\n2,3,4,5,6,7,8,9,1\n", "line 3"),
         (b"4;1,536\n", "thousands mark"),
         (b'4,"1,024"\n', "thousands mark"),
         (b'4,"1,536"\n', "thousands mark"),

@@ -5,6 +5,7 @@
 
 #include "tests/harness/harness.h"
 #include "tests/harness/settled.h"
+#include "tiling/base/partition.h"
 
 enum { CALLERS = 3, WORKERS = 3 };
 
@@ -98,7 +99,8 @@ static void plan_or_load(void *path, int32_t caller)
         tk_plan planned;
         right[caller] &= tk_load_tuning(round % 2 ? path : NULL, NULL) == TK_OK &&
                          tk_plan_operator(&planned, e->op, e->args, NULL, NULL) == TK_OK &&
-                         (!tk_plan_is_tuned(&planned) || tk_plan_blocks(&planned) == 5);
+                         (!tk_plan_is_tuned(&planned) ||
+                          tk_plan_blocks(&planned) == min64(5, tk_default_threads()));
     }
 }
 

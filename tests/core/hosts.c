@@ -197,7 +197,7 @@ TEST(a_call_inside_a_region_is_serial)
 
 static int team_of_a_call(void)
 {
-    return (int)max64(2, tk_team_size(tk_machine()->cpu_quota));
+    return (int)max64(2, tk_default_workers(0));
 }
 
 TEST(the_state_of_the_team_s_threads_is_neither_used_nor_changed)

@@ -82,9 +82,14 @@ TEST(a_target_needs_all_its_features_and_the_system_s_support)
     assert_string_equal(error.message, "isa is \"avx2\", but this CPU runs only: portable");
 }
 
+#define VERSION_2 "30 23 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n"
+#define VERSION_1(top, place, controllers) \
+    "31 25 0:27 " top " /sys/fs/cgroup/" place " rw - cgroup cgroup rw," controllers "\n"
+
 TEST(version_2_quotas_round_down_and_parents_count)
 {
     assert_int_equal(tk_system_cpu_quota(root), 0);
+    put("proc/self/mountinfo", "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n" VERSION_2);
     put("proc/self/cgroup", "0::/pod/job\n");
     put("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
     assert_int_equal(tk_system_cpu_quota(root), 0);
@@ -98,6 +103,7 @@ TEST(version_2_quotas_round_down_and_parents_count)
 
 TEST(version_1_quotas_come_from_the_cpu_controller)
 {
+    put("proc/self/mountinfo", VERSION_1("/", "cpu", "cpu,cpuacct"));
     put("proc/self/cgroup", "5:cpuset:/other\nnonsense\n3:cpu,cpuacct:/box\n");
     put("sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "100000\n");
     put("sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000\n");
@@ -106,6 +112,26 @@ TEST(version_1_quotas_come_from_the_cpu_controller)
     assert_int_equal(tk_system_cpu_quota(root), 0);
     put("sys/fs/cgroup/cpu/box/cpu.cfs_quota_us", "300000\n");
     assert_int_equal(tk_system_cpu_quota(root), 3);
+}
+
+TEST(a_mount_may_be_anywhere_and_have_its_own_root)
+{
+    put("proc/self/mountinfo", VERSION_1("/docker/1f", "cpu,cpuacct", "cpu,cpuacct"));
+    put("proc/self/cgroup", "3:cpu,cpuacct:/docker/1f/job\n");
+    put("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "500000\n");
+    put("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
+    assert_int_equal(tk_system_cpu_quota(root), 5);
+    put("proc/self/cgroup", "3:cpu,cpuacct:/elsewhere/job\n");
+    assert_int_equal(tk_system_cpu_quota(root), 0);
+}
+
+TEST(a_fork_without_exec_is_flagged)
+{
+    assert_false(tk_system_forked(root));
+    put("proc/self/stat", "7 (a) b) R 64 64 64 64 64 4194304 64\n");
+    assert_false(tk_system_forked(root));
+    put("proc/self/stat", "7 (a) b) R 1 1 1 0 -1 4194368 0\n");
+    assert_true(tk_system_forked(root));
 }
 
 static int64_t knows_only_l2(int level)
@@ -129,6 +155,21 @@ TEST(caches_come_from_the_system_then_the_cpu_then_a_default)
     assert_true(bytes[0] == 48 << 10 && bytes[1] == 1 << 21 && bytes[2] == 16 << 20);
 }
 
+TEST(a_cluster_shares_its_l2_which_may_be_the_last_level)
+{
+#define OURS "sys/devices/system/cpu/cpu4/cache/index"
+    put("proc/self/status", "Name:\tx\nCpus_allowed_list:\t4-7\n");
+    put(OURS "0/level", "1\n");
+    put(OURS "0/size", "64K\n");
+    put(OURS "0/shared_cpu_list", "4,12\n");
+    put(OURS "1/level", "2\n");
+    put(OURS "1/size", "4096K\n");
+    put(OURS "1/shared_cpu_list", "4-7,12-15\n");
+    int64_t bytes[3];
+    tk_find_caches(bytes, root, knows_only_l2);
+    assert_true(bytes[0] == 64 << 10 && bytes[1] == 1 << 20 && bytes[2] == 4 << 20);
+}
+
 static int64_t talks_nonsense(int level)
 {
     return level == 1 ? 1 : level == 2 ? -64 : INT64_MAX;
@@ -150,6 +191,7 @@ TEST(caches_that_are_missing_or_absurd_get_typical_sizes)
 TEST(quota_files_that_make_no_sense_set_no_limit)
 {
     static const char *const contents[] = {"", "100000 0\n", "9000000000000000000 1\n"};
+    put("proc/self/mountinfo", VERSION_2 VERSION_1("/", "cpu", "cpu"));
     put("proc/self/cgroup", "0::/\n4:memory:/a,cpu,b\n");
     put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "100000\n");
     put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
@@ -169,6 +211,8 @@ TEST(the_cpu_tells_of_a_likely_l1_or_of_none)
 TEST(the_command_asks_for_no_more_memory_than_is_left)
 {
     assert_true(memory_to_spare(root) > 0);
+    put("proc/self/mountinfo", VERSION_2 VERSION_1("/", "memory", "memory"));
+    put("proc/self/cgroup", "0::/\n4:memory:/\n");
     put("proc/meminfo", "MemTotal:  9000 kB\nMemAvailable:   5000 kB\n");
     put("proc/self/status", "Name:\ttilekey\nRssAnon:\t   100 kB\n");
     put("sys/fs/cgroup/memory.max", "max\n");
@@ -195,6 +239,11 @@ int main(void)
                                         make_root, remove_root),
         cmocka_unit_test_setup_teardown(quota_files_that_make_no_sense_set_no_limit, make_root,
                                         remove_root),
+        cmocka_unit_test_setup_teardown(a_mount_may_be_anywhere_and_have_its_own_root, make_root,
+                                        remove_root),
+        cmocka_unit_test_setup_teardown(a_fork_without_exec_is_flagged, make_root, remove_root),
+        cmocka_unit_test_setup_teardown(a_cluster_shares_its_l2_which_may_be_the_last_level,
+                                        make_root, remove_root),
         cmocka_unit_test(the_cpu_tells_of_a_likely_l1_or_of_none),
         cmocka_unit_test_setup_teardown(the_command_asks_for_no_more_memory_than_is_left, make_root,
                                         remove_root),

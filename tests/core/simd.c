@@ -98,7 +98,7 @@ TEST(tails_touch_only_their_own_bytes)
 {
     const probes *p;
     for (int t = 0; (p = probes_at(t)); t++) {
-        for (int bytes = 1; bytes < 4 * test_target(t)->vector_bytes; bytes++) {
+        for (int bytes = 1; bytes < 4 * p->vector_bytes; bytes++) {
             guarded from = guarded_make(bytes, 1), to = guarded_make(bytes, 1);
             char *wanted = memcpy(out, to.pages, to.page_bytes);
             memcpy(wanted + (to.data - to.pages), from.data, (size_t)bytes);

@@ -1,5 +1,6 @@
 /* Tuning files that are damaged, and saves that fail. tests/command has the usual cases. */
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,7 +9,7 @@
 #include "tests/harness/corpus.h"
 #include "tests/harness/harness.h"
 
-static tuning table;
+static tuning *table;
 
 static void assert_says(tk_status status, const tk_error *error, const char *words)
 {
@@ -20,7 +21,7 @@ static tk_status read_text(const char *start, const char *rest, tk_error *error)
 {
     char text[2048];
     FILE *file = fmemopen(text, (size_t)snprintf(text, sizeof text, "%s%s", start, rest), "r");
-    const tk_status status = tk_read_tuning(&table, file, "any", error);
+    const tk_status status = tk_read_tuning(table, file, "any", error);
     fclose(file);
     return status;
 }
@@ -65,17 +66,17 @@ TEST(a_long_line_is_refused_wherever_it_is)
 TEST(a_full_table_takes_no_more)
 {
     tk_error error;
-    table.count = MAX_TUNING_ENTRIES;
+    table->count = MAX_TUNING_ENTRIES;
     assert_says(read_text(START, "addr 0 4 portable 1 rows 1 1\nend", &error), &error,
                 "at most 2048");
-    assert_int_equal(table.count, MAX_TUNING_ENTRIES);
+    assert_int_equal(table->count, MAX_TUNING_ENTRIES);
 }
 
 TEST(a_save_that_fails_leaves_the_old_file)
 {
     static example e;
     cook_from_corpus(&e, 0, false);
-    const tk_plan sound = plan_example(&e, (tk_options){.blocks = 5});
+    const tk_plan sound = plan_example(&e, (tk_options){.threads = 3, .blocks = 5});
     tk_plan failed;
     tk_error error;
     assert_int_not_equal(tk_plan_operator(&failed, e.op, NULL, NULL, NULL), TK_OK);
@@ -97,8 +98,9 @@ TEST(a_save_that_fails_leaves_the_old_file)
 
     assert_int_equal(tk_load_tuning("kept.txt", NULL), TK_OK);
     remove("kept.txt");
-    tk_plan planned = plan_example(&e, (tk_options){0});
-    assert_int_equal(tk_plan_blocks(&planned), 5);
+    tk_plan planned = plan_example(&e, (tk_options){.threads = 3});
+    assert_true(tk_plan_is_tuned(&planned));
+    assert_int_equal(tk_plan_blocks(&planned), 3); /* so that a block for each thread is all */
     planned = plan_example(&e, (tk_options){.tile_bytes = 64});
     assert_false(tk_plan_is_tuned(&planned));
 }
@@ -111,5 +113,6 @@ int main(void)
         cmocka_unit_test(a_full_table_takes_no_more),
         cmocka_unit_test(a_save_that_fails_leaves_the_old_file),
     };
+    table = calloc(1, FULL_TUNING_BYTES);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

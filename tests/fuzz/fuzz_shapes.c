@@ -10,7 +10,7 @@ static int count;
 
 static void read_list(void)
 {
-    count = read_shapes(shapes, COUNT_OF(shapes), "shapes.csv");
+    count = read_shapes(shapes, (int[COUNT_OF(shapes)]){0}, COUNT_OF(shapes), "shapes.csv");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -15,7 +15,8 @@ static void read_files(void)
     tk_find_caches(bytes, "", knows_nothing);
     for (int i = 0; i < 3; i++)
         REQUIRE(bytes[i] >= 1024 && bytes[i] <= MAX_CACHE_BYTES);
-    REQUIRE(tk_system_cpu_quota("") >= 0);
+    REQUIRE(tk_system_cpu_quota("") >= 0 && tk_system_memory_limit("") >= 0);
+    tk_system_forked("");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -18,17 +18,20 @@ static bool read_text(tuning *t, char *text, size_t size)
 
 static void check_text(char *text, size_t size)
 {
-    static tuning first, second;
-    if (!read_text(&first, text, size))
-        return;
-    char *written;
-    FILE *file = open_memstream(&written, &size);
-    tk_write_tuning(file, &first, "any");
-    fclose(file);
-    REQUIRE(read_text(&second, written, size) && second.count == first.count);
-    REQUIRE(memcmp(first.entries, second.entries, (size_t)first.count * sizeof *first.entries) ==
-            0);
-    free(written);
+    tuning *first = calloc(1, FULL_TUNING_BYTES), *second = calloc(1, FULL_TUNING_BYTES);
+    if (first && second && read_text(first, text, size)) {
+        char *written;
+        FILE *old = fmemopen(text, size, "r"), *file = open_memstream(&written, &size);
+        tk_rewrite_tuning(file, first, old);
+        fclose(old);
+        fclose(file);
+        REQUIRE(read_text(second, written, size) && second->count == first->count);
+        REQUIRE(memcmp(first->entries, second->entries,
+                       (size_t)first->count * sizeof *first->entries) == 0);
+        free(written);
+    }
+    free(first);
+    free(second);
 }
 
 /* The input is tried as a whole file, and as the entries of one. */

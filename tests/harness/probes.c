@@ -68,5 +68,5 @@ static bool tail(void *to, const void *from, int64_t bytes)
     return padded;
 }
 
-const probes FOR_TARGET(probes) = {TARGET_NAME, fma_all,    gate_all,   round_all, to_int8_all,
-                                   widen_all,   to_f16_all, stream_all, tail};
+const probes FOR_TARGET(probes) = {TARGET_NAME, VECTOR_BYTES, fma_all,    gate_all,   round_all,
+                                   to_int8_all, widen_all,    to_f16_all, stream_all, tail};

@@ -7,6 +7,7 @@
 
 typedef struct probes {
     const char *target;
+    int vector_bytes;
     void (*fma)(float *out, const float *a, const float *b, const float *c, int64_t count);
     void (*gate)(float *out, const float *a, tk_gate gate, int64_t count); /* with its defaults */
     void (*round)(int32_t *out, const float *in, int64_t count);

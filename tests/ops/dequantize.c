@@ -8,14 +8,22 @@ static bool make_example(example *made, uint64_t key)
 {
     tk_dequantize_args *args = example_start(made, "dequantize", ANY_LAYOUT);
     const int span = key_field("dequantize", "scales_per", key);
+    const tk_dtype q = (tk_dtype)key_field("dequantize", "q", key);
+    const bool own_scales = GGML_DTYPES >> q & 1;
+    if (own_scales != !key_field("dequantize", "scales", key) ||
+        (own_scales &&
+         (span != DEQUANTIZE_PER_BLOCK || key_field("dequantize", "zero_points", key))))
+        return false;
     const int rank = (int)ONE_OF(1, 2, 3, 4, 8);
-    int64_t shape[TK_MAX_RANK], elements = random_length(one_in(4) ? 5000 : 200);
+    int64_t shape[TK_MAX_RANK],
+        elements = round_up(random_length(one_in(4) ? 5000 : 200), dtype_table[q].elements);
     const int64_t channels = shape[rank - 1] = elements;
     for (int d = rank - 2; d >= 0; d--)
         elements *= shape[d] = random_length(max64(1, min64(150, 3000 / elements)));
-    example_add(made, "q", (tk_dtype)key_field("dequantize", "q", key), rank, shape);
+    example_add(made, "q", q, rank, shape);
     args->per_row = span == DEQUANTIZE_PER_ROW;
-    args->block_size = span == DEQUANTIZE_PER_BLOCK ? (int32_t)ONE_OF(32, 64, 128) : 0;
+    args->block_size =
+        span == DEQUANTIZE_PER_BLOCK && !own_scales ? (int32_t)ONE_OF(32, 64, 128) : 0;
     if (args->block_size)
         shape[rank - 1] = ceil_div(channels, args->block_size);
     for (int i = 0; i < 2; i++) {
@@ -85,6 +93,11 @@ TEST(empty_tensors_succeed_and_bad_shapes_are_refused)
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "per_row and block_size are both set");
     example_set(&e, "per_row", false);
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "must broadcast to the blocks of q, [3, 1]");
+    example_set(&e, "block_size", 0);
+    example_add(&e, "scales", TK_F32, SHAPE(3));
+    assert_refused(&e, NULL, TK_ERROR_SHAPE, "if they are for rows, set per_row");
+    example_add(&e, "q", TK_Q8_0, SHAPE(3, 32));
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "holds its own scales");
     example_add(&e, "q", TK_INT8, 0, NULL);
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "rank must be from 1");
 }

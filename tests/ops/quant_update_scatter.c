@@ -105,6 +105,11 @@ static int64_t random_channels(void)
 
 static bool key_is_possible(uint64_t key)
 {
+    const bool unscaled = FLOAT_DTYPES >> key_field(OP, "var", key) & 1;
+    if (unscaled != !key_field(OP, "scales", key) ||
+        (unscaled && (key_field(OP, "zero_points", key) || key_field(OP, "scaling", key) ||
+                      key_field(OP, "scales_per", key) != PER_CHANNEL)))
+        return false;
     if ((key_field(OP, "var", key) == TK_HIFLOAT8) ==
         (key_field(OP, "round_mode", key) == TK_ROUND_EVEN))
         return false;

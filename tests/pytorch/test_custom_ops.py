@@ -33,6 +33,7 @@ CALLS = [
     (ops.quant_update_scatter, (CACHE, torch.tensor([2, -1]), X), PAGED),
     (ops.dequantize, (CACHE, X[0, :9]), {"per_row": True}),
     (ops.dequantize, (CACHE, X[0]), {"dtype": torch.bfloat16}),
+    (ops.dequantize, (tk.quantize(X.repeat(1, 4), dtype="q8_0")[0],), {"source": "q8_0"}),
     (ops.unique, (X.round(),), {"return_counts": True}),
     (ops.unique, (X.long(),), {"return_inverse": True, "sorted": False}),
     (ops.addr, (X, X[:, 0], X[0]), {"alpha": 0.5}),
@@ -49,10 +50,27 @@ CALLS = [
 ]
 
 
+@pytest.mark.parametrize("requires_grad", [False, True])
 @pytest.mark.parametrize(("op", "arguments", "options"), CALLS)
-def test_opcheck(op, arguments, options):
+def test_opcheck(op, arguments, options, requires_grad):
     """Among other things, it holds each fake against the outputs that tk_infer_outputs gives."""
-    assert set(torch.library.opcheck(op.default, arguments, options).values()) == {"SUCCESS"}
+    arguments = [
+        a.detach().requires_grad_(requires_grad) if a.is_floating_point() else a for a in arguments
+    ]
+    assert set(torch.library.opcheck(op.default, tuple(arguments), options).values()) == {"SUCCESS"}
+
+
+def test_no_output_claims_a_gradient():
+    assert not ops.quantize(X.clone().requires_grad_())[1].requires_grad
+
+
+@pytest.mark.parametrize("scatter", [tk.quant_update_scatter, ops.quant_update_scatter])
+def test_autograd_sees_a_write(scatter):
+    cache = CACHE.clone()
+    loss = (torch.ones(16, requires_grad=True) * cache).sum()
+    scatter(cache, torch.tensor([2]), X[None], X[0])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 def test_opcheck_sees_every_operator():

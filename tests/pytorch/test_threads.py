@@ -18,3 +18,18 @@ def test_one_openmp_runtime_serves_both_libraries(interpreter, order):
         other.start()
     """
     assert interpreter(program, OMP_PROC_BIND="true") == ["1"] * 3
+
+
+def test_a_forked_child_may_be_the_first_to_import(interpreter):
+    program = """
+        import os, signal, torch
+        torch.set_num_threads(2)
+        x = torch.ones(256, 4096) * 2
+        if os.fork() == 0:
+            signal.alarm(60)
+            import tilekey
+            print(int(tilekey.quantize(x)[0].min()), flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert interpreter(program) == ["127", "0"]

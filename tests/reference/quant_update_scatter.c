@@ -52,7 +52,7 @@ static void scale_row(const tk_quant_update_scatter_args *args, const cache *c, 
             u[i] = isnan(absmax) ? 0 : u[i] * (q / absmax);
         return;
     }
-    for (int64_t i = 0; i < channels; i++) {
+    for (int64_t i = 0; c->scales && i < channels; i++) {
         const float scale = factor(args, c, c->scales, from, i);
         u[i] = args->reciprocal_scale ? u[i] * scale : u[i] / scale;
         if (c->zero_points)

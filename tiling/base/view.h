@@ -17,7 +17,8 @@
 typedef struct extent {
     int64_t low, high; /* its bytes lie in [low, high) from its pointer; both 0 if it has none */
     int32_t alignment;
-    bool dense; /* every byte in between is its own */
+    bool dense;                 /* every byte in between is its own */
+    uint8_t first_level, depth; /* of an output that is not: its place among the plan's levels */
 } extent;
 
 typedef struct view {

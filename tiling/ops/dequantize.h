@@ -23,6 +23,7 @@ enum { DEQUANTIZE_PER_CHANNEL, DEQUANTIZE_PER_ROW, DEQUANTIZE_PER_BLOCK };
     (KEY_FIELD(DEQUANTIZE_Q_SHIFT, q) | KEY_FIELD(DEQUANTIZE_OUT_SHIFT, out))
 
 typedef struct dequantize_tiling {
+    tk_dtype q;
     loops rows;
     scaled_rows_tiling scaled;
     int64_t block_size; /* or 0 */

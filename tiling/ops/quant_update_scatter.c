@@ -13,7 +13,7 @@ static int64_t slab_rows(const scatter_tiling *t, const scatter_part *part)
 
 static int64_t rows_in_budget(const scaled_rows_tiling *a, const budget *b)
 {
-    return max64(1, b->tile_bytes / max64(1, a->channels * (a->src_bytes + 1)));
+    return max64(1, b->tile_bytes / max64(1, a->channels * (a->src_bytes + a->dst_bytes)));
 }
 
 static int64_t channels_in_budget(const budget *b)
@@ -193,7 +193,8 @@ static void count_traffic(plan *p, const view *tensors, scale_form form)
         const view *updates = &tensors[part->tensors[AT_SRC]];
         const int64_t rows = t->updates * part->rows.count, elements = rows * last_length(updates);
         p->footprint.bytes_read -= (updates->elements - elements) * dtype_bytes(updates->dtype);
-        p->footprint.bytes_written += elements + (form == MEASURED ? 4 * rows : 0);
+        p->footprint.bytes_written +=
+            elements * dtype_bytes(tensors[SCATTER_VAR].dtype) + (form == MEASURED ? 4 * rows : 0);
     }
 }
 
@@ -231,7 +232,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
         tk_describe_scaled_rows(
             &part->scaled, p,
             (const view *[]){&tensors[of[0]], &tensors[of[1]], &tensors[of[2]], &tensors[of[3]]},
-            form, &inner, !multiplies);
+            form, &inner, !multiplies && present(&tensors[of[AT_SCALES]]));
         if (form == MEASURED)
             part->scaled.rule = tk_scale_rule(var->dtype, args->top_floor, args->top_ceiling,
                                               args->reciprocal_scale != 0);
@@ -252,7 +253,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 #define ARG(member, summary) NAMED(tk_quant_update_scatter_args, member, summary)
 
 static const tk_tensor_info tensors[] = {
-    {ARG(var, "the cache, of rank 3 to 8"), CACHE_DTYPES, TK_UPDATED},
+    {ARG(var, "the cache, of rank 3 to 8"), ANY_CACHE_DTYPES, TK_UPDATED},
     {ARG(indices, "[B] offsets, [B, 2] of (batch, offset), or slots"), INDEX_DTYPES, TK_INPUT},
     {ARG(updates, "as var, but B long, and no longer along the axis"), FLOAT_DTYPES, TK_INPUT},
     {ARG(quant_scales, "one for each channel, or one"), SCALE_DTYPES, TK_INPUT, .optional = true},
@@ -260,7 +261,7 @@ static const tk_tensor_info tensors[] = {
      .optional = true},
     {ARG(scale_cache, "in place of quant_scales: gets a scale for each row of var"), DTYPE(F32),
      TK_UPDATED, .optional = true},
-    {ARG(value_var, "a second cache, under the same indices"), CACHE_DTYPES, TK_UPDATED,
+    {ARG(value_var, "a second cache, under the same indices"), ANY_CACHE_DTYPES, TK_UPDATED,
      .optional = true},
     {ARG(value_updates, "its updates"), FLOAT_DTYPES, TK_INPUT, .optional = true},
     {ARG(value_quant_scales, "its scales"), SCALE_DTYPES, TK_INPUT, .optional = true},

@@ -1,5 +1,7 @@
 #include "tiling/ops/scatter_arguments.h"
 
+#include <stdio.h>
+
 extern const operator_def tk_quant_update_scatter_def;
 
 const tk_choice tk_round_modes[] = {{"default", TK_ROUND_DEFAULT},
@@ -15,11 +17,15 @@ static const char *name_of(int tensor)
 
 /* ---- Attributes ---- */
 
+/* `.axis = 1` compiles, and sets the kind of a number whose value is 0. */
+#define IN_C "; in C, set it with tk_integer()"
+
 static inline tk_status check_integer(tk_scalar number, const char *name, tk_error *error)
 {
     if (number.kind == TK_REAL)
-        return FAIL(error, TK_ERROR_ARGUMENT, "%s is the real number %g, but it must be an integer",
-                    name, number.as.real);
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "%s is the real number %g, but it must be an integer%s", name, number.as.real,
+                    number.as.real == 0 ? IN_C : "");
     return TK_OK;
 }
 
@@ -35,6 +41,9 @@ static tk_status check_attributes(const view *tensors, const tk_quant_update_sca
         return FAIL(error, TK_ERROR_ARGUMENT, "round_mode is %s, but %s takes %s",
                     tk_round_modes[args->round_mode].name, dtype_name(var),
                     var == TK_HIFLOAT8 ? "round or hybrid" : "only rint");
+    if (FLOAT_DTYPES >> var & 1 && (args->per_row || args->reciprocal_scale))
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "per_row or reciprocal_scale is set, but %s has no scales", dtype_name(var));
     if (args->skip_slot.kind != TK_UNSET && !args->paged)
         return FAIL(error, TK_ERROR_ARGUMENT, "skip_slot is set, but only a paged call has slots");
     if (args->value_axis.kind != TK_UNSET && !present(&tensors[SCATTER_VALUE_VAR]))
@@ -46,20 +55,41 @@ static tk_status check_attributes(const view *tensors, const tk_quant_update_sca
 
 /* ---- One cache ---- */
 
-static inline tk_status check_updates(const view *tensors, cache_tensors of, int64_t axis,
-                                      bool paged, tk_error *error)
+static inline bool updates_fit(const view *updates, const view *var, int64_t axis, bool paged)
 {
-    const view *var = &tensors[of.var], *updates = &tensors[of.updates];
     bool fits = updates->rank == var->rank - paged;
     for (int d = 1; fits && d < var->rank; d++)
         fits = d == axis ? paged || updates->shape[d] <= var->shape[d]
                          : updates->shape[d - (paged && d > axis)] == var->shape[d];
-    if (!fits)
+    return fits;
+}
+
+/* The settings under which the updates would fit, if there are any. */
+static phrase likely_fix(const view *updates, const view *var, bool paged)
+{
+    const bool as_paged = updates->rank < var->rank;
+    phrase fix = {""};
+    for (int axis = 1; axis < var->rank - 1; axis++)
+        if (updates_fit(updates, var, axis, as_paged))
+            snprintf(fix.text, sizeof fix.text, "; it would fit with %saxis %d",
+                     as_paged == paged ? ""
+                     : paged           ? "paged unset and "
+                                       : "paged set and ",
+                     axis);
+    return fix;
+}
+
+static inline tk_status check_updates(const view *tensors, cache_tensors of, int64_t axis,
+                                      bool paged, tk_error *error)
+{
+    const view *var = &tensors[of.var], *updates = &tensors[of.updates];
+    if (!updates_fit(updates, var, axis, paged))
         return FAIL(error, TK_ERROR_SHAPE,
                     "%s has shape %s, but it must be as %s, %s, except in dimension 0 and for %s "
-                    "axis %" PRId64,
+                    "axis %" PRId64 "%s",
                     name_of(of.updates), SHAPE_OF(updates), name_of(of.var), SHAPE_OF(var),
-                    paged ? "having no" : "being no longer along", axis);
+                    paged ? "having no" : "being no longer along", axis,
+                    likely_fix(updates, var, paged).text);
     return TK_OK;
 }
 
@@ -78,6 +108,12 @@ static inline tk_status check_scales(const view *tensors, cache_tensors of, bool
                                      tk_error *error)
 {
     const view *var = &tensors[of.var], *cache = &tensors[of.scale_cache];
+    if (FLOAT_DTYPES >> var->dtype & 1)
+        return present(cache) || present(&tensors[of.scales]) || present(&tensors[of.zero_points])
+                   ? FAIL(error, TK_ERROR_ARGUMENT,
+                          "%s is %s, which takes no scales, zero points or scale cache",
+                          name_of(of.var), dtype_name(var->dtype))
+                   : TK_OK;
     if (present(cache) == present(&tensors[of.scales]))
         return FAIL(error, TK_ERROR_ARGUMENT, "%s is %s, but a call takes either it or %s",
                     name_of(of.scales), present(cache) ? "given too" : "missing",
@@ -108,9 +144,10 @@ static tk_status check_part(const view *tensors, const tk_quant_update_scatter_a
     const int64_t axis = axis_of(args, part, var->rank);
     if (axis < 1 || axis > var->rank - 2)
         return FAIL(error, TK_ERROR_ARGUMENT,
-                    "%s is %" PRId64 ", but for rank %d it must be from 1 to %d, or from %d to -2",
+                    "%s is %" PRId64
+                    ", but for rank %d it must be from 1 to %d, or from %d to -2%s",
                     part ? "value_axis" : "axis", axis_given(args, part), var->rank, var->rank - 2,
-                    1 - var->rank);
+                    1 - var->rank, axis == 0 ? IN_C : "");
     TRY(check_updates(tensors, of, axis, args->paged != 0, error));
     return check_scales(tensors, of, args->per_row != 0, error);
 }

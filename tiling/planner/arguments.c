@@ -52,6 +52,16 @@ static inline tk_status check_attribute(const tk_attribute_info *info, const voi
                : TK_OK;
 }
 
+/* An output that finds no room counts as having no gaps, which is safe. */
+static void note_gaps(footprint *f, extent *e, const view *v)
+{
+    if (e->dense || f->level_count + v->rank > COUNT_OF(f->levels))
+        return;
+    e->first_level = (uint8_t)f->level_count;
+    e->depth = (uint8_t)tk_levels_of(f->levels + f->level_count, v);
+    f->level_count += e->depth;
+}
+
 /* Makes the view, and notes the tensor in the sets and the traffic. */
 static inline __attribute__((always_inline)) tk_status take_tensor(arguments *a, footprint *f,
                                                                    int i, const tk_tensor *tensor,
@@ -66,8 +76,11 @@ static inline __attribute__((always_inline)) tk_status take_tensor(arguments *a,
         memset(v->stride, 0, sizeof v->stride);
         return TK_OK;
     }
-    if (!view_plain_tensor(v, &f->extents[i], tensor, info->dtypes))
+    if (!view_plain_tensor(v, &f->extents[i], tensor, info->dtypes)) {
         TRY(tk_view_any_tensor(v, &f->extents[i], tensor, info, error));
+        if (info->role != TK_INPUT)
+            note_gaps(f, &f->extents[i], v);
+    }
     if (v->bytes == 0)
         return TK_OK;
     f->used |= 1U << i;
@@ -90,6 +103,7 @@ tk_status tk_check_inputs(arguments *a, footprint *f, const operator_def *op, co
 
     f->used = f->written = f->in_place = 0;
     f->bytes_read = f->bytes_written = 0;
+    f->level_count = 0;
     a->output_set = 0;
     for (int i = 0, count = op->tensor_count; i < count; i++) {
         const tk_tensor_info *info = &op->tensors[i];

@@ -2,8 +2,8 @@
 #ifndef TILING_PLANNER_PLAN_H
 #define TILING_PLANNER_PLAN_H
 
+#include "tiling/base/overlap.h"
 #include "tiling/base/partition.h"
-#include "tiling/base/view.h"
 #include "tiling/planner/costs.h"
 
 enum { MAX_TILING_BYTES = 1792 };
@@ -33,6 +33,9 @@ typedef struct footprint {
     uint32_t written;               /* outputs */
     uint32_t in_place;              /* inputs that may be the output itself, being laid out alike */
     extent extents[TK_MAX_TENSORS]; /* of those that are used */
+
+    int level_count;
+    lattice_level levels[4 * TK_MAX_RANK]; /* of the outputs that have gaps */
 } footprint;
 
 #define EACH_TENSOR(i, set)                                                             \

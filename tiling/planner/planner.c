@@ -53,7 +53,8 @@ verdict tk_weigh_split(const plan *p, int index)
     return v;
 }
 
-/* The earlier split wins a tie. Every operator has one that always applies. */
+/* The earlier split wins a tie. Every operator has one that always applies. If the caller asks for
+ * a number of blocks, only the splits that come nearest to it compete. */
 static verdict choose_split(plan *p)
 {
     verdict best = {.nanoseconds = INFINITY};
@@ -63,7 +64,8 @@ static verdict choose_split(plan *p)
             continue;
         const int blocks = choose_blocks(&e, &p->budget);
         const double nanoseconds = time_on(&e, blocks, &p->budget);
-        if (nanoseconds < best.nanoseconds) {
+        if (p->budget.blocks && blocks != best.blocks ? blocks > best.blocks
+                                                      : nanoseconds < best.nanoseconds) {
             best = (verdict){.estimate = e, .blocks = blocks, .nanoseconds = nanoseconds};
             p->split = i;
         }
@@ -71,7 +73,8 @@ static verdict choose_split(plan *p)
     return best;
 }
 
-/* Takes a tuning entry's choice, if there is one and its split applies to this shape. */
+/* Takes a tuning entry's choice, if there is one and its split applies to this shape. A caller who
+ * did not ask for blocks may run just one on each thread, so there are never more. */
 static bool follow_tuning(plan *p, verdict *v)
 {
     const tuning *t = p->budget.tuning;
@@ -83,7 +86,7 @@ static bool follow_tuning(plan *p, verdict *v)
     if (found == t->count || tk_weigh_split(p, t->entries[found].split).estimate.refused)
         return false;
     p->split = t->entries[found].split;
-    p->budget.blocks = t->entries[found].blocks;
+    p->budget.blocks = (int)min64(t->entries[found].blocks, p->budget.threads);
     p->budget.tile_bytes = t->entries[found].tile_bytes;
     *v = tk_weigh_split(p, p->split);
     return true;

@@ -36,8 +36,11 @@ typedef struct tuning_entry {
 typedef struct tuning {
     const struct tuning *replaced;
     int count;
-    tuning_entry entries[MAX_TUNING_ENTRIES];
+    tuning_entry entries[];
 } tuning;
+
+/* A table that entries are added to has room for them all. */
+enum { FULL_TUNING_BYTES = sizeof(tuning) + MAX_TUNING_ENTRIES * sizeof(tuning_entry) };
 
 static inline tuning_key tuning_key_of(const plan *p, const char *isa)
 {

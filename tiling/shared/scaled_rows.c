@@ -1,9 +1,15 @@
 #include "tiling/shared/scaled_rows.h"
 
-const tk_choice tk_cache_choices[] = {
-    {"int8", TK_INT8}, {"e4m3fn", TK_E4M3FN}, {"e5m2", TK_E5M2}, {"hifloat8", TK_HIFLOAT8}, {0}};
+const tk_choice tk_cache_choices[] = {{"int8", TK_INT8},
+                                      {"e4m3fn", TK_E4M3FN},
+                                      {"e5m2", TK_E5M2},
+                                      {"hifloat8", TK_HIFLOAT8},
+                                      {"f16", TK_F16},
+                                      {"bf16", TK_BF16},
+                                      {0}};
 const tk_choice tk_float_choices[] = {{"f32", TK_F32}, {"f16", TK_F16}, {"bf16", TK_BF16}, {0}};
-const tk_choice tk_scale_choices[] = {{"f32", TK_F32}, {"bf16", TK_BF16}, {0}};
+const tk_choice tk_scale_choices[] = {
+    {"f32", TK_F32}, {"bf16", TK_BF16}, {"none", TK_NO_DTYPE}, {0}};
 const tk_choice tk_zero_point_choices[] = {
     {"none", TK_NO_DTYPE}, {"int32", TK_INT32}, {"bf16", TK_BF16}, {0}};
 
@@ -75,9 +81,10 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
     a->scales = values_of(tensors[AT_SCALES], form);
     a->zero_points = values_of(tensors[AT_ZERO_POINTS], form);
     const budget *b = &p->budget;
+    const uint64_t float8 = CACHE_DTYPES & ~DTYPE(INT8);
     a->vector_ns =
         b->costs->scaled_rows.vector +
-        (src->dtype == TK_INT8 || dst->dtype == TK_INT8 ? 0 : b->costs->scaled_rows.float8) +
+        ((float8 >> src->dtype | float8 >> dst->dtype) & 1 ? b->costs->scaled_rows.float8 : 0) +
         (divides || form == MEASURED ? b->costs->scaled_rows.division : 0);
 
     const int64_t step = p->budget.vector_bytes; /* as many elements as a vector has bytes */
@@ -105,7 +112,7 @@ double tk_scaled_rows_nanoseconds(const scaled_rows_tiling *a, const budget *b, 
 /* Factors that are contiguous f32 already are only read. */
 double tk_hold_nanoseconds(const scaled_rows_tiling *a, const budget *b)
 {
-    if (a->form != PER_CHANNEL)
+    if (a->form != PER_CHANNEL || !a->scales.dtype)
         return 0;
     const bool ready = a->scales.dtype == TK_F32 && a->scales.stride == 4 && !a->zero_points.dtype;
     return (ready ? 0.25 : 1.0) * b->costs->scaled_rows.vector * 4 / b->vector_bytes;

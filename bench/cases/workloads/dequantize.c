@@ -1,9 +1,12 @@
+#include <string.h>
+
 #include "bench/cases/workload.h"
 
 static void expand(request *r, const char *dtype)
 {
     request_default(r, "q", "%s:%s:below=100", dtype, shape_text(&r->shape).chars);
-    request_default(r, "scales", "f32:%" PRId64 ":scales", r->shape.shape[r->shape.rank - 1]);
+    if (strncmp(dtype, "q8_", 3) != 0)
+        request_default(r, "scales", "f32:%" PRId64 ":scales", r->shape.shape[r->shape.rank - 1]);
 }
 
 const suite dequantize_suite = {

@@ -174,7 +174,7 @@ static void convert_strided(feeder *f, const pointers *p, const loop *rows, rang
         for (int64_t at = channels.first; at < channels.end; at += PIECE_CHANNELS) {
             const int64_t factor =
                 row * f->run.factor_stride + ((at - channels.first) & f->run.wrap);
-            f->run.scales = scales + factor;
+            f->run.scales = scales ? scales + factor : NULL;
             f->run.zero_points = zero_points ? zero_points + factor : NULL;
             convert_piece(
                 f,

@@ -34,7 +34,7 @@ typedef struct grid {
 
 /* The stages that do not depend on the key. */
 typedef struct scaled_rows_tools {
-    void (*widen)(float *to, const void *from, tk_dtype dtype, int64_t count); /* bf16, int32 */
+    void (*widen)(float *to, const void *from, tk_dtype dtype, int64_t count); /* not f32 */
 
     /* Holds one value for each row. */
     void (*spread)(float *held, const char *from, int64_t stride, tk_dtype dtype, int64_t rows);
@@ -43,6 +43,9 @@ typedef struct scaled_rows_tools {
      * non-finite row. */
     uint32_t (*scale)(float *held, float *scales, const int32_t *absmax, int64_t rows,
                       const scale_rule *rule);
+
+    /* Writes int8, in whole vectors. */
+    void (*spread_int4)(char *to, const char *from, int64_t count);
 
     /* Copies bytes from rows to columns, or returns false if there are too few of either. */
     bool (*transpose)(char *to, int64_t to_stride, const char *from, int64_t from_stride,

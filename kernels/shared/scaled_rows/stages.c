@@ -7,15 +7,17 @@
 static void widen_factors(float *to, const void *from, tk_dtype dtype, int64_t count)
 {
     spare room;
-    if (dtype == TK_BF16)
+    if (dtype == TK_INT32)
         EACH_STEP(s, count, LANES, {
-            const vu8 v = (vu8)widen(TK_BF16, step_source(&room, from, 2, s), 0);
+            const vu8 v = (vu8) __builtin_convertvector(
+                (vi32)vu8_load(step_source(&room, from, 4, s), 0), vf32);
             step_write(to, &v, 4, s, false);
         });
     else
         EACH_STEP(s, count, LANES, {
-            const vu8 v = (vu8) __builtin_convertvector(
-                (vi32)vu8_load(step_source(&room, from, 4, s), 0), vf32);
+            const void *halves = step_source(&room, from, 2, s);
+            const vu8 v =
+                (vu8)(dtype == TK_F16 ? widen(TK_F16, halves, 0) : widen(TK_BF16, halves, 0));
             step_write(to, &v, 4, s, false);
         });
 }
@@ -27,14 +29,21 @@ INLINE void hold_for_row(float *held, int64_t row, vf32 value)
         vu8_store(held + row * WIDEST_STEP, k, (vu8)value);
 }
 
+INLINE vf32 splat_f16(uint16_t bits)
+{
+    const vu16 all = (vu16){0} + bits;
+    return widen(TK_F16, &all, 0);
+}
+
 static void spread(float *held, const char *from, int64_t stride, tk_dtype dtype, int64_t rows)
 {
     for (int64_t row = 0; row < rows; row++) {
         const void *value = from + row * stride;
         hold_for_row(held, row,
-                     dtype == TK_F32 ? vf32_splat(*(const float *)value)
-                     : dtype == TK_INT32
-                         ? vf32_splat((float)*(const int32_t *)value)
+                     dtype == TK_F32     ? vf32_splat(*(const float *)value)
+                     : dtype == TK_INT32 ? vf32_splat((float)*(const int32_t *)value)
+                     : dtype == TK_F16
+                         ? splat_f16(*(const uint16_t *)value)
                          : (vf32)vu32_splat((uint32_t) * (const uint16_t *)value << 16));
     }
 }
@@ -56,6 +65,20 @@ static uint32_t scale(float *held, float *scales, const int32_t *absmax, int64_t
     for (int64_t row = 0; vu8_any((vu8)any_non_finite) && row < rows; row++)
         non_finite |= (uint32_t)(multipliers[row] == 0) << row;
     return non_finite;
+}
+
+/* ---- int4 ---- */
+
+static void spread_int4(char *to, const char *from, int64_t count)
+{
+    spare room;
+    EACH_STEP_ONCE(s, count / 2, 2 * LANES, {
+        const char *bytes = step_source(&room, from, 1, s);
+        const vu16 pairs =
+            (vu16)vi16_in_order(vi16_pack(vi32_load_i8(bytes), vi32_load_i8(bytes + LANES)));
+        const vu8 codes = (vu8)((pairs & 0x000F) | (pairs << 4 & 0x0F00));
+        vu8_store(to + 2 * s.at, 0, (codes ^ 8) - 8);
+    });
 }
 
 /* ---- Transposing bytes ---- */
@@ -130,4 +153,5 @@ static bool transpose(char *to, int64_t to_stride, const char *from, int64_t fro
     return true;
 }
 
-const scaled_rows_tools FOR_TARGET(scaled_rows_tools) = {widen_factors, spread, scale, transpose};
+const scaled_rows_tools FOR_TARGET(scaled_rows_tools) = {widen_factors, spread, scale, spread_int4,
+                                                         transpose};

@@ -106,6 +106,9 @@ def read(path: Path) -> Results:
             [int(machine[f"l{level}_bytes"]) for level in (1, 2, 3)],
             [_case(case) for case in data["results"]],
         )
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        advice = "give it what tilekey sweep --json or tilekey bench --json prints"
+        raise ValueError(f"cannot read {path}: it is not JSON ({error}); {advice}") from error
     except KeyError as error:
         raise ValueError(f"cannot read {path}: it has no {error}") from error
     except (OSError, TypeError, ValueError, AttributeError, OverflowError) as error:
