@@ -28,6 +28,7 @@ operators = [
   'pack_weights',
   'unpack_weights',
   'matmul',
+  'attention',
 ]
 
 # A target is compiled with its `flags`, and runs on a CPU that has its `features`. One that has a
@@ -36,7 +37,7 @@ avx2_features = ['avx2', 'fma', 'f16c', 'popcnt', 'bmi', 'bmi2']
 avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt', '-mbmi', '-mbmi2']
 avx512_features = avx2_features + ['avx512f', 'avx512bw', 'avx512dq', 'avx512vl']
 avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
-dot_product_operators = ['matmul']
+dot_product_operators = ['matmul', 'attention']
 all_targets = {
   'avx512_vnni': {
     'cpu': 'x86_64',

@@ -1,4 +1,7 @@
 driver_sources = files(
+  'attention/cache.c',
+  'attention/sequences.c',
+  'attention/tile.c',
   'matmul/prepare.c',
   'matmul/tiles.c',
   'quant_update_scatter/indices.c',

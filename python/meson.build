@@ -30,6 +30,7 @@ endif
 python.install_sources(
   'tilekey/__init__.py',
   'tilekey/_arrays.py',
+  'tilekey/_attention.py',
   'tilekey/_core.pyi',
   'tilekey/_operators.py',
   'tilekey/_options.py',

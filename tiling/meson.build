@@ -3,6 +3,7 @@ tiling_sources = files(
   'base/error.c',
   'base/overlap.c',
   'base/view.c',
+  'ops/attention_arguments.c',
   'ops/matmul_arguments.c',
   'ops/scatter_arguments.c',
   'planner/arguments.c',

@@ -110,6 +110,11 @@ static int64_t scattered(int64_t index, int64_t span)
     return (int64_t)((uint64_t)index * 2654435761U % (uint64_t)span);
 }
 
+static double shuffled(place p)
+{
+    return (double)scattered(p.index, p.count);
+}
+
 static double pages(place p)
 {
     const int64_t page = scattered(p.index / TOKENS_IN_PAGE, p.number);
@@ -146,6 +151,7 @@ static const struct {
     {"pages", "slots that fill pages of 32 in turn, among N pages", pages},
     {"spread", "slots each in another of N pages of 32", spread},
     {"ordinary", "bytes that make ordinary scales, for packed weights", ordinary},
+    {"shuffled", "each element's number once, out of order", shuffled},
     {"even", "equal running totals that end at N", even},
 };
 

@@ -13,8 +13,8 @@ typedef struct workload {
     const char *const *variants; /* in place of the suite's */
 } workload;
 
-/* What is multiplied: bytes by codes of up to 6 bits, bytes by bytes, or floats. */
-typedef enum operand_kind { SMALL_CODES, FULL_BYTES, FLOATS } operand_kind;
+/* What is multiplied: bytes by codes of up to 6 bits, bytes by bytes, int16 by int16, or floats. */
+typedef enum operand_kind { SMALL_CODES, FULL_BYTES, HALF_WORDS, FLOATS } operand_kind;
 
 typedef struct suite {
     const char *shape_help;

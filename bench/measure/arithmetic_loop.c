@@ -12,6 +12,8 @@ INLINE vu8 multiply_add(operand_kind kind, vu8 sum, vu8 a, vu8 b)
 {
     if (kind == FLOATS)
         return (vu8)vf32_fma((vf32)a, (vf32)b, (vf32)sum);
+    if (kind == HALF_WORDS)
+        return (vu8)vi32_add_dot2((vi32)sum, (vi16)a, (vi16)b);
 #ifdef HAVE_DOT4
     return (vu8)vi32_dot4((vi32)sum, a, (vi8)b);
 #else
@@ -26,7 +28,7 @@ INLINE int multiply_adds_in_vector(operand_kind kind)
     if (kind == FULL_BYTES)
         return VECTOR_BYTES / 2;
 #endif
-    return kind == FLOATS ? LANES : VECTOR_BYTES;
+    return kind == FLOATS ? LANES : kind == HALF_WORDS ? VECTOR_BYTES / 2 : VECTOR_BYTES;
 }
 
 INLINE void run(operand_kind kind, double count)
@@ -55,6 +57,8 @@ void FOR_TARGET(arithmetic)(operand_kind kind, double count)
 {
     if (kind == FLOATS)
         run(FLOATS, count);
+    else if (kind == HALF_WORDS)
+        run(HALF_WORDS, count);
     else if (kind == FULL_BYTES)
         run(FULL_BYTES, count);
     else

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import tilekey as tk
-from peers import modes, movers, native, products, quantisers
+from peers import attention, layer, modes, movers, native, products, quantisers
 from peers.contest import Case, measure
 from tilekey import _core
 
@@ -33,6 +33,9 @@ def table_row(case: Case, seconds: float) -> str:
     times = measure({"tilekey": contest.ours, **contest.peers}, seconds, contest.two_pools)
     time, spread = times.pop("tilekey")
     speeds = {name: peer * contest.work / time for name, (peer, _) in times.items()}
+    forms = [name for name in speeds if contest.forms_of and name.startswith(contest.forms_of)]
+    for name in sorted(forms, key=speeds.__getitem__)[1:]:
+        del speeds[name]
     ratios = [
         f"{name} {x:.1f}x" if x >= 1 else f"**{name} {x:.2f}x**" for name, x in speeds.items()
     ]
@@ -62,6 +65,8 @@ def main() -> None:
 
     cases = [
         *products.cases(options.all),
+        *attention.cases(options.all),
+        *layer.cases(),
         *quantisers.cases(options.all),
         *movers.cases(options.all),
         *modes.cases(),

@@ -23,6 +23,7 @@ class Contest:
     peers: dict[str, Call] = field(default_factory=dict)
     work: float = 1  # ours, over a peer's
     two_pools: bool = False  # a peer has threads of its own, and not OpenMP's
+    forms_of: str = ""  # of the peers whose names start so, only the fastest is shown
     restore: Call | None = None  # fills the buffers that all of them update in place
 
     def result_of(self, call: Call) -> Any:

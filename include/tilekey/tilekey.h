@@ -10,6 +10,7 @@
 #include "tuning.h"
 
 #include "addr.h"
+#include "attention.h"
 #include "dequantize.h"
 #include "matmul.h"
 #include "matrix_diag.h"

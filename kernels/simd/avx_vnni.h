@@ -19,4 +19,12 @@ INLINE vi32 vi32_dot4(vi32 sums, vu8 a, vi8 b)
 #endif
 }
 
+#ifdef NATIVE
+#define HAVE_ADD_DOT2
+INLINE vi32 vi32_add_dot2(vi32 sums, vi16 a, vi16 b)
+{
+    return (vi32)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+}
+#endif
+
 #endif

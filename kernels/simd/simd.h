@@ -202,6 +202,13 @@ INLINE vi32 vi32_dot2(vi16 a, vi16 b)
 }
 #endif
 
+#ifndef HAVE_ADD_DOT2
+INLINE vi32 vi32_add_dot2(vi32 sums, vi16 a, vi16 b)
+{
+    return (vi32)((vu32)sums + (vu32)vi32_dot2(a, b));
+}
+#endif
+
 /* Adds each four bytes to a sum. */
 INLINE vi32 vi32_add_quads(vi32 sums, vi8 v)
 {

@@ -3,6 +3,7 @@
 import sys
 
 from tilekey import _core
+from tilekey._attention import attention
 from tilekey._operators import (
     addr,
     dequantize,
@@ -19,6 +20,7 @@ __version__: str = _core.version
 __all__ = [
     "PackedWeights",
     "addr",
+    "attention",
     "default_threads",
     "dequantize",
     "isas",

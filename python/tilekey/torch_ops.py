@@ -15,6 +15,7 @@ from torch import Tensor
 
 from tilekey import _operators as eager
 from tilekey import _weights as weights
+from tilekey._attention import attention
 from tilekey._core import Operator
 from tilekey._schema import arguments_of
 
@@ -153,6 +154,12 @@ def _fake_matmul(
     return x.new_empty((*leading, n), dtype=dtype or torch.float32)
 
 
+def _fake_attention(
+    q: Tensor, values: Tensor, dtype: torch.dtype | None = None, **_: Any
+) -> Tensor:
+    return q.new_empty((*q.shape[:-1], values.shape[-1]), dtype=dtype)
+
+
 _register_quantiser(eager.quantize, _fake_quantize)
 _register_quantiser(eager.swiglu_quant, _fake_swiglu_quant)
 _register(eager.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
@@ -163,3 +170,4 @@ _register(eager.matrix_diag, 1, lambda x: x.new_empty(*x.shape, x.shape[-1]))
 _register(weights.pack_weights, 1, _fake_pack_weights, lambda **a: weights.pack_weights(**a).data)
 _register(weights.unpack_weights, 1, _fake_unpack_weights, _with_packing(weights.unpack_weights))
 _register(weights.matmul, 1, _fake_matmul, _with_packing(weights.matmul))
+_register(attention, 1, _fake_attention)

@@ -150,6 +150,17 @@ static void make_matmul(const char *split_name, int64_t many)
     example_add_output(&e, "y", TK_F16);
 }
 
+static void make_attention(const char *split_name, int64_t many)
+{
+    const int64_t sequences = is(split_name, "sequences") ? many : 1, heads = many / sequences;
+    example_start(&e, "attention", CONTIGUOUS);
+    fill_normal(example_add(&e, "q", TK_F32, SHAPE(sequences, heads, 1)), 1, 0);
+    example_add(&e, "keys", TK_INT8, SHAPE(sequences, heads, 2, 1));
+    example_add(&e, "values", TK_INT8, SHAPE(sequences, heads, 2, 1));
+    set_values(example_add(&e, "lengths", TK_INT32, SHAPE(sequences)), VALUES(2, 0, 1));
+    example_add_output(&e, "out", TK_F16);
+}
+
 #define MACHINES_TEST(name)                 \
     TEST(name##_on_any_machine)             \
     {                                       \

@@ -68,13 +68,13 @@ def read_only(array):
     ("call", "kind", "words"),
     [
         (lambda: tk.swiglu_quant(X.astype("f8")), TypeError, "x is f64"),
-        (lambda: tk.swiglu_quant(X.astype(">f4")), TypeError, "x has dtype >f4"),
+        (lambda: tk.swiglu_quant(X.astype(">f4")), TypeError, "x has the other byte order"),
         (lambda: tk.swiglu_quant([1.0, 2.0]), TypeError, "x is a list"),
         (lambda: tk.swiglu_quant(None), ValueError, "x is missing"),
         (lambda: tk.swiglu_quant(X, dtype="int3"), TypeError, "no dtype"),
-        (lambda: tk.swiglu_quant(X, dtype=np.float32), TypeError, "y is f32"),
+        (lambda: tk.swiglu_quant(X, dtype=np.float64), TypeError, "y is f64"),
         (lambda: tk.swiglu_quant(X[:, :2], dtype="int4"), ValueError, "multiple of 2"),
-        (lambda: tk.swiglu_quant(X, dtype="int4", out=np.zeros((1, 1), "i1")), TypeError, "uint8"),
+        (lambda: tk.swiglu_quant(X, dtype="int4", out=np.zeros((1, 1), "i2")), TypeError, "uint8"),
         (lambda: tk.swiglu_quant(X, quant_mode="fast"), ValueError, "dynamic, static"),
         (lambda: tk.swiglu_quant(X, group_index=np.array([2])), IndexError, "group_index"),
         (

@@ -38,6 +38,7 @@ CALLS = [
     (ops.unique, (X.long(),), {"return_inverse": True, "sorted": False}),
     (ops.addr, (X, X[:, 0], X[0]), {"alpha": 0.5}),
     (ops.matrix_diag, (X,), {}),
+    (ops.attention, (X[None], CACHE[None], CACHE[None, ..., :8], torch.tensor([7])), {"window": 3}),
     (ops.pack_weights, (X,), {"format": "int8"}),
     (ops.unpack_weights, (EXPERTS.data,), EXPERTS.packing),
     (ops.unpack_weights, (W.data, torch.tensor([[4, 0]])), {"dtype": torch.float16, **W.packing}),

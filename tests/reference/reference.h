@@ -17,6 +17,10 @@ void reference_row_quant(const tk_quantize_args *args, value_source *value, cons
 float reference_absmax(const float *values, int64_t count, tk_scalar floor, tk_scalar ceiling);
 float reference_q(tk_dtype dtype);
 
+/* The softmax's power of two; and the tree that joins 16 partial sums, which it overwrites. */
+float reference_exp2(float x);
+float reference_sum_of_16(float sums[16]);
+
 /* The gates' written sequences of operations. The first is TK_SILU's. */
 float reference_gate(float a);
 float reference_gate_of(tk_gate gate, float a, float alpha, float limit);

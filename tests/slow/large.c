@@ -30,6 +30,9 @@ static const struct {
     {"matrix_diag x=int8:30001x1 y=int8:30001x1x1", 30001},
     {"pack_weights weight=bf16:7x16x256 packed=uint8:7x8192", 7},
     {"unpack_weights w=uint8:36864 rows=int32:7:3,15,0 out=bf16:7x4096 layout=q4_0 n=16 k=4096", 7},
+    {"attention q=bf16:7x8x512 keys=int8:7x1x1x512 values=int8:7x1x1x512 lengths=int32:7:1,0,1 "
+     "out=bf16:7x8x512",
+     7},
     {"matmul x=int8:7x32 w=uint8:163840 y=bf16:7x4096 layout=int8 n=4096 k=32", 7},
 };
 

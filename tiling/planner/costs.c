@@ -1,8 +1,8 @@
 #include "tiling/planner/costs.h"
 
-/* The times were measured in cache, with AVX2, on two Zen 3 cores; matmul's, and a core's
- * bandwidth, with AVX-512 on Ice Lake. The whole bandwidth is that of a server's socket: eight
- * channels of DDR4-3200. */
+/* The times were measured in cache, with AVX2, on two Zen 3 cores; matmul's, attention's and a
+ * core's bandwidth, with AVX-512 on Ice Lake. The whole bandwidth is that of a server's socket:
+ * eight channels of DDR4-3200. */
 const costs tk_default_costs = {
     .launch = 2500,
     .barrier = 1200,
@@ -30,6 +30,7 @@ const costs tk_default_costs = {
                     .shuffled_vector = 0.8,
                     .call = 15},
     .matmul = {.operation = 0.22, .prepared_vector = 2.5, .prepared_row = 100},
+    .attention = {.packed_vector = 1.2, .product = 0.3, .row = 60},
     .repeater_byte = 0.7,
     .unique_element = 2,
 };

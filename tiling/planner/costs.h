@@ -51,6 +51,12 @@ typedef struct costs {
         double prepared_row;
     } matmul;
 
+    struct {
+        double packed_vector; /* of keys or values, into a strip */
+        double product;       /* a vector of multiply-adds, with its share of the softmax */
+        double row;           /* reading a query's head, and writing its output */
+    } attention;
+
     double repeater_byte;  /* working out one byte of the shuffles for short rows */
     double unique_element; /* with the data that takes least time */
 } costs;

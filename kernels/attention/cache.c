@@ -1,0 +1,168 @@
+#include "kernels/attention/cache.h"
+
+#include <string.h>
+
+#include "kernels/shared/strided_copy.h"
+
+static range bands_of(range positions)
+{
+    return (range){positions.first / BAND, ceil_div(positions.end, BAND)};
+}
+
+static range wanted_of_band(const chunk *k, int64_t number)
+{
+    return (range){max64(k->wanted.first, number * BAND),
+                   min64(k->wanted.end, (number + 1) * BAND)};
+}
+
+/* Positions are under 2^31, and a narrow division is quicker. */
+static slot slot_at(const chunk *k, int64_t position)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    const uint32_t at = (uint32_t)(k->start + position),
+                   length = (uint32_t)min64(t->page_length, INT32_MAX);
+    return (slot){page_of(k->call, k->sequence, at / length), at % length};
+}
+
+void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t head, int64_t number,
+                   range positions)
+{
+    k->call = c;
+    k->sequence = s;
+    k->head = head;
+    k->start = number * CHUNK;
+    k->wanted =
+        (range){max64(0, positions.first - k->start), min64(CHUNK, positions.end - k->start)};
+    const range bands = bands_of(k->wanted);
+    const int64_t page_length = ((const attention_tiling *)tiling_of(c))->page_length;
+    k->whole = 0;
+    for (int64_t b = bands.first; b < bands.end; b++) {
+        const int64_t skipped = wanted_of_band(k, b).first - b * BAND;
+        const slot at = slot_at(k, b * BAND + skipped);
+        k->bands[b] = (slot){at.page, max64(0, at.offset - skipped)};
+        k->whole |= (unsigned)(at.offset >= skipped && at.offset - skipped + BAND <= page_length)
+                    << b;
+    }
+}
+
+static const char *address_of(const chunk *k, int tensor, slot at)
+{
+    const int64_t *stride = ((const attention_tiling *)tiling_of(k->call))->tensors[tensor].stride;
+    return k->call->buffers[tensor] + at.page * stride[ALONG_PAGES] +
+           k->head * stride[ALONG_HEADS] + at.offset * stride[ALONG_POSITIONS];
+}
+
+/* A copy of a band that no packer can read where it lies, with rows that are padded with zeros.
+ * Returns their stride. */
+static int64_t stage_band(char *staged, const chunk *k, int of, int64_t number)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    const int tensor = TK_ATTENTION_KEYS + of;
+    const int64_t size = dtype_bytes(t->tensors[tensor].dtype),
+                  stride = round_up(t->channels[of], 16) * size;
+    const range wanted = wanted_of_band(k, number);
+    memset(staged, 0, (size_t)(BAND * stride));
+    for (int64_t i = wanted.first; i < wanted.end; i++)
+        tk_copy_strided(staged + i % BAND * stride, size, address_of(k, tensor, slot_at(k, i)),
+                        t->tensors[tensor].stride[ALONG_CHANNELS], size, t->channels[of]);
+    return stride;
+}
+
+static inline void find_band(band *to, const chunk *k, int of, int64_t number, char *staged)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    const int tensor = TK_ATTENTION_KEYS + of;
+    if (t->order[of] == SCATTERED || !(k->whole >> number & 1)) {
+        *to = (band){staged, stage_band(staged, k, of, number)};
+        return;
+    }
+    const bool transposed = t->order[of] == BY_CHANNEL;
+    *to = (band){address_of(k, tensor, k->bands[number]),
+                 t->tensors[tensor].stride[transposed ? ALONG_CHANNELS : ALONG_POSITIONS],
+                 transposed};
+}
+
+void tk_pack_chunk(uint32_t *to, const chunk *k, int of, range positions, char *staged,
+                   lookahead *ahead)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    const attention_stages *stages = stages_of(k->call);
+    const int64_t band_words = of == OF_KEYS           ? BAND
+                               : stages->per_word == 2 ? BAND / 2 * STRIP_WORDS
+                                                       : BAND * STRIP_WORDS;
+    const range bands = bands_of(
+        (range){max64(positions.first, k->wanted.first), min64(positions.end, k->wanted.end)});
+    for (int64_t b = bands.first; b < bands.end; b++) {
+        band from;
+        find_band(&from, k, of, b, staged);
+        stages->pack[of](to + (b - positions.first / BAND) * band_words, &from,
+                         round_up(t->channels[of], 16), ahead);
+    }
+}
+
+void tk_multiply_chunk(const product *whole, const chunk *k, int of, char *staged, lookahead *ahead)
+{
+    const attention_stages *stages = stages_of(k->call);
+    const range bands = bands_of(k->wanted);
+    product p = *whole;
+    for (int64_t b = bands.first; b < bands.end; b++) {
+        band from;
+        find_band(&from, k, of, b, staged);
+        if (of == OF_KEYS)
+            p.out = whole->out + b * BAND;
+        else
+            p.rows = whole->rows + b * BAND / 2;
+        stages->multiply_direct[of](&p, &from, ahead);
+    }
+}
+
+void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    const int tensor = TK_ATTENTION_KEY_SCALES + of;
+    const int64_t stride = t->tensors[tensor].stride[ALONG_POSITIONS];
+    const range bands = bands_of(k->wanted);
+    for (int64_t b = bands.first; b < bands.end; b++) {
+        const range wanted = wanted_of_band(k, b);
+        if (!(k->whole >> b & 1))
+            for (int64_t i = wanted.first; i < wanted.end; i++)
+                scales[i] = *(const float *)address_of(k, tensor, slot_at(k, i));
+        else if (stride == 4)
+            memcpy(scales + b * BAND, address_of(k, tensor, k->bands[b]), 4 * BAND);
+        else
+            tk_copy_strided((char *)(scales + b * BAND), 4, address_of(k, tensor, k->bands[b]),
+                            stride, 4, BAND);
+    }
+    if (t->reciprocal)
+        ((const attention_stages *)stages_of(k->call))
+            ->invert(scales + bands.first * BAND, range_length(bands) * BAND);
+}
+
+/* Where a page's head is one stretch of memory, a band is taken for its share of that, which
+ * suits transposed keys too. Otherwise it is the start of each of its rows. */
+void tk_aim_lookahead(lookahead *ahead, const chunk *k)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    const int64_t size = dtype_bytes(t->tensors[TK_ATTENTION_KEYS].dtype);
+    const range bands = bands_of(k->wanted);
+    ahead->turn = ahead->turns = 0;
+    for (int of = OF_KEYS; of <= OF_VALUES; of++) {
+        const int64_t row_bytes = t->channels[of] * size,
+                      stride = t->tensors[TK_ATTENTION_KEYS + of].stride[ALONG_POSITIONS];
+        const bool apart = stride > row_bytes;
+        ahead->pitch[of] = apart ? (uintptr_t)stride : 2 * CACHE_LINE;
+        ahead->turns =
+            (uintptr_t)max64((int64_t)ahead->turns,
+                             BANDS * (apart ? BAND : ceil_div(BAND * row_bytes, 2 * CACHE_LINE)));
+        for (int64_t b = 0; b < BANDS; b++) {
+            const slot at = k->bands[max64(bands.first, min64(b, bands.end - 1))];
+            ahead->band[of][b] = (uintptr_t)address_of(k, TK_ATTENTION_KEYS + of, (slot){at.page}) +
+                                 (uintptr_t)(at.offset * max64(stride, row_bytes));
+            if (t->scaling[of] == SCALED_BY_TOKEN) {
+                const char *scales = address_of(k, TK_ATTENTION_KEY_SCALES + of, at);
+                __builtin_prefetch(scales, 0, 2);
+                __builtin_prefetch((const void *)((uintptr_t)scales + CACHE_LINE - 4), 0, 2);
+            }
+        }
+    }
+}

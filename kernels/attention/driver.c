@@ -1,0 +1,104 @@
+/* attention's driver. Lay all the work end to end, by sequence, kv head, tile and chunk. A block
+ * has an equal stretch of that, and takes the split's units whose middles lie in it. */
+#include <math.h>
+
+#include "kernels/attention/tile.h"
+
+typedef struct share {
+    const call *call;
+    int worker;
+    tile_pass pass;
+    double low, high;
+} share;
+
+static int64_t pieces_before(double limit, double start, double cost, int64_t pieces)
+{
+    const double reach = (limit - start) / cost * (double)pieces + 0.5;
+    return pieces == 0 || reach < 1 ? 0 : reach >= (double)pieces ? pieces : (int64_t)reach;
+}
+
+/* The block's part of some work that is cut into equal pieces. */
+static range own_pieces(const share *mine, double start, double cost, int64_t pieces)
+{
+    return (range){pieces_before(mine->low, start, cost, pieces),
+                   pieces_before(mine->high, start, cost, pieces)};
+}
+
+static bool owns(const share *mine, double start, double cost)
+{
+    return range_length(own_pieces(mine, start, cost, 1)) > 0;
+}
+
+static range tile_at(const attention_tiling *t, const sequence *s, int64_t row)
+{
+    return (range){row, min64(row + TILE_ROWS_OF_Q, range_length(s->tokens) * t->ratio)};
+}
+
+#define EACH_TILE(rows, t, s) \
+    for (range rows = tile_at(t, s, 0); range_length(rows) > 0; (rows) = tile_at(t, s, (rows).end))
+
+/* In units of one row against one position. */
+static double cost_of_tile(const attention_tiling *t, const sequence *s, range rows)
+{
+    enum { PACKING_AS_ROWS = 4, ROW_AS_POSITIONS = 32 };
+    return (double)((range_length(rows) + PACKING_AS_ROWS) *
+                    (range_length(seen_by_rows(t, s, rows)) + ROW_AS_POSITIONS));
+}
+
+static double cost_of_head(const attention_tiling *t, const sequence *s)
+{
+    double cost = 0;
+    EACH_TILE (rows, t, s)
+        cost += cost_of_tile(t, s, rows);
+    return cost;
+}
+
+static void run_head(const share *mine, const sequence *s, int64_t head, double start)
+{
+    const attention_tiling *t = tiling_of(mine->call);
+    EACH_TILE (rows, t, s) {
+        const double cost = cost_of_tile(t, s, rows);
+        range chunks = chunks_of(seen_by_rows(t, s, rows));
+        bool taken = mine->call->plan->split < ATTENTION_QUERIES || owns(mine, start, cost);
+        if (mine->pass == KEEP_PARTIALS) {
+            const range own = own_pieces(mine, start, cost, range_length(chunks));
+            chunks = (range){chunks.first + own.first, chunks.first + own.end};
+            taken = range_length(own) > 0;
+        }
+        if (taken)
+            tk_attend(mine->call, mine->worker, s, head, rows, chunks, mine->pass);
+        start += cost;
+    }
+}
+
+static void run(const call *c, int phase, int block, int worker)
+{
+    const attention_tiling *t = tiling_of(c);
+    const int kind = c->plan->split, blocks = c->plan->blocks;
+    double total = 0, start = 0;
+    for (sequence s = BEFORE_THE_FIRST_SEQUENCE; blocks > 1 && next_sequence(c, &s);)
+        total += cost_of_head(t, &s) * (double)t->kv_heads;
+    const share mine = {c, worker,
+                        kind != ATTENTION_CHUNKS ? WHOLE_TILE
+                        : phase == 0             ? KEEP_PARTIALS
+                                                 : FOLD_PARTIALS,
+                        block > 0 ? total * block / blocks : -HUGE_VAL,
+                        block + 1 < blocks ? total * (block + 1) / blocks : HUGE_VAL};
+
+    for (sequence s = BEFORE_THE_FIRST_SEQUENCE; next_sequence(c, &s);) {
+        const double head_cost = cost_of_head(t, &s), cost = head_cost * (double)t->kv_heads;
+        if (head_cost == 0)
+            continue;
+        range heads = {0, t->kv_heads};
+        if (kind == ATTENTION_HEADS)
+            heads = own_pieces(&mine, start, cost, t->kv_heads);
+        else if (kind == ATTENTION_SEQUENCES ? !owns(&mine, start, cost)
+                                             : start > mine.high + 1 || start + cost + 1 < mine.low)
+            heads.end = 0;
+        for (int64_t head = heads.first; head < heads.end; head++)
+            run_head(&mine, &s, head, start + head_cost * (double)head);
+        start += cost;
+    }
+}
+
+const driver tk_attention_driver = {.check = tk_check_sequences, .run = run};

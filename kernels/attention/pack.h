@@ -1,0 +1,168 @@
+/* Packing a band of keys or values into strips. */
+#ifndef KERNELS_ATTENTION_PACK_H
+#define KERNELS_ATTENTION_PACK_H
+
+#include "kernels/attention/attention_stages.h"
+#include "kernels/vector/float8.h"
+#include "kernels/vector/transpose.h"
+
+/* False once there is nothing left to ask for. */
+INLINE bool look_ahead(lookahead *a)
+{
+    const uintptr_t turn = a->turn;
+    if (turn >= a->turns)
+        return false;
+    a->turn = turn + 1;
+    UNROLLED
+    for (int of = OF_KEYS; of <= OF_VALUES; of++) {
+        const uintptr_t at = a->band[of][turn % BANDS] + turn / BANDS * a->pitch[of];
+        __builtin_prefetch((const void *)at, 0, 2);
+        __builtin_prefetch((const void *)(at + CACHE_LINE), 0, 2);
+    }
+    return true;
+}
+
+INLINE vf32 load_cached(tk_dtype cache, const void *run, int64_t index)
+{
+    return dtype_bytes(cache) == 2 ? widen(cache, run, index) : decode_bytes(cache, run, index);
+}
+
+/* ---- int8 ---- */
+
+INLINE vu8 even_bytes(vu32 v)
+{
+#if defined(NATIVE) && defined(__x86_64__)
+    return (vu8)vi16_dot2((vu8)vi16_splat(1), (vi8)v);
+#else
+    return (vu8)((vi16)((vu16)v << 8) >> 8);
+#endif
+}
+
+INLINE vu8 odd_bytes(vu32 v)
+{
+    return (vu8)((vi16)v >> 8);
+}
+
+/* Of each 16 channels, the first four words have the even ones, and the others the odd. */
+INLINE void pack_int8_keys(uint32_t *to, band from, int64_t channels, lookahead *ahead)
+{
+    for (int64_t c = 0; c < channels; c += 16, to += 8 * STRIP_WORDS) {
+        if (c % 32 == 0)
+            look_ahead(ahead);
+        UNROLLED
+        for (int part = 0; part < BAND / LANES; part++) {
+            if (from.transposed) {
+                UNROLLED
+                for (int j = 0; j < 8; j++) {
+                    const char *first =
+                        from.start + (c + j % 4 * 4 + j / 4) * from.stride + part * LANES;
+                    vu8_store(
+                        to + j * STRIP_WORDS, part,
+                        (vu8)vu16_join_halves((vu32)vi32_load_i8(first),
+                                              (vu32)vi32_load_i8(first + 2 * from.stride) << 16));
+                }
+                continue;
+            }
+            vu32 quads[4];
+            load_columns(quads, from.start + part * LANES * from.stride + c, from.stride);
+            UNROLLED
+            for (int j = 0; j < 4; j++) {
+                vu8_store(to + j * STRIP_WORDS, part, even_bytes(quads[j]));
+                vu8_store(to + (4 + j) * STRIP_WORDS, part, odd_bytes(quads[j]));
+            }
+        }
+    }
+}
+
+/* A step of two neighbouring positions. A word has one channel of both, and vector j has channels
+ * j, j + 4 and so on. */
+INLINE void pair_values(vu8 pairs[4], const char *first, int64_t stride, step s)
+{
+    spare room[2];
+    const vu32 a = (vu32)vu8_load(step_source(&room[0], first, 1, s), 0);
+    const vu32 b = (vu32)vu8_load(step_source(&room[1], first + stride, 1, s), 0);
+    const vu32 low = (vu32)vu16_join_halves(a, b << 16), high = (vu32)vu16_join_halves(a >> 16, b);
+    pairs[0] = even_bytes(low);
+    pairs[1] = odd_bytes(low);
+    pairs[2] = even_bytes(high);
+    pairs[3] = odd_bytes(high);
+}
+
+INLINE void pack_int8_values(uint32_t *to, band from, int64_t channels, lookahead *ahead)
+{
+    EACH_STEP_ONCE(s, channels, STEP, {
+        uint32_t *words = to + s.at / STRIP_WORDS * (CHUNK / 2 * STRIP_WORDS) + s.at % STRIP_WORDS;
+        UNROLLED
+        for (int pair = 0; pair < BAND / 2; pair++, words += STRIP_WORDS) {
+            if (pair % (256 / STEP) == 0)
+                look_ahead(ahead);
+            vu8 pairs[4];
+            pair_values(pairs, from.start + 2 * pair * from.stride, from.stride, s);
+            UNROLLED
+            for (int j = 0; j < 4; j++)
+                vu8_store(words, j, pairs[j]);
+        }
+    });
+}
+
+/* ---- Floats ---- */
+
+/* Turns LANES rows of 16 bytes into a vector for each of their channels. */
+INLINE void turn_floats(tk_dtype cache, uint32_t *to, const char *from, int64_t stride)
+{
+    vu32 words[4];
+    load_columns(words, from, stride);
+    UNROLLED
+    for (int j = 0; j < 4; j++) {
+        if (cache == TK_F16) {
+            const vu16 halves[2] = {(vu16)vi16_in_order((vi16)vu16_lows(words[j], words[j])),
+                                    (vu16)vi16_in_order((vi16)vu16_highs(words[j], words[j]))};
+            vu8_store(to + 2 * j * STRIP_WORDS, 0, (vu8)widen(TK_F16, &halves[0], 0));
+            vu8_store(to + (2 * j + 1) * STRIP_WORDS, 0, (vu8)widen(TK_F16, &halves[1], 0));
+        } else if (cache == TK_BF16) {
+            vu8_store(to + 2 * j * STRIP_WORDS, 0, (vu8)(words[j] << 16));
+            vu8_store(to + (2 * j + 1) * STRIP_WORDS, 0, (vu8)(words[j] & 0xFFFF0000));
+        } else {
+            UNROLLED
+            for (int k = 0; k < 4; k++) {
+                const vi32 bytes = (vi32)(words[j] << (24 - 8 * k)) >> 24;
+                vu8_store(to + (4 * j + k) * STRIP_WORDS, 0,
+                          (vu8)(cache == TK_HIFLOAT8 ? decode_hifloat8(bytes)
+                                                     : decode_fp8(cache, bytes)));
+            }
+        }
+    }
+}
+
+INLINE void pack_float_keys(tk_dtype cache, uint32_t *to, band from, int64_t channels,
+                            lookahead *ahead)
+{
+    const int64_t size = dtype_bytes(cache), together = 16 / size;
+    for (int64_t c = 0; c < channels; c += together, to += together * STRIP_WORDS) {
+        if (c * size % 32 == 0)
+            look_ahead(ahead);
+        for (int part = 0; part < BAND / LANES; part++) {
+            if (!from.transposed)
+                turn_floats(cache, to + part * LANES,
+                            from.start + part * LANES * from.stride + c * size, from.stride);
+            for (int j = 0; from.transposed && j < together; j++)
+                vu8_store(to + j * STRIP_WORDS, part,
+                          (vu8)load_cached(cache, from.start + (c + j) * from.stride, part));
+        }
+    }
+}
+
+INLINE void pack_float_values(tk_dtype cache, uint32_t *to, band from, int64_t channels,
+                              lookahead *ahead)
+{
+    for (int64_t c = 0; c < channels; c += LANES) {
+        uint32_t *words = to + c / STRIP_WORDS * (CHUNK * STRIP_WORDS) + c % STRIP_WORDS;
+        if (c * dtype_bytes(cache) % 32 == 0)
+            look_ahead(ahead);
+        _Pragma("GCC unroll 4") for (int position = 0; position < BAND; position++)
+            vu8_store(words + position * STRIP_WORDS, 0,
+                      (vu8)load_cached(cache, from.start + position * from.stride, c / LANES));
+    }
+}
+
+#endif

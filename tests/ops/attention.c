@@ -1,0 +1,213 @@
+#include "tiling/ops/attention.h"
+
+#include "tests/harness/encoders.h"
+
+#define OP "attention"
+
+static example e;
+
+static tk_tensor *add_indices(example *made, const char *name, int rank, const int64_t *shape)
+{
+    return example_add(made, name, one_in(2) ? TK_INT32 : TK_INT64, rank, shape);
+}
+
+static void add_factors(example *made, int of, const int64_t *cache, cache_scaling scaling)
+{
+    const char *scales = of ? "value_scales" : "key_scales",
+               *zero_points = of ? "value_zero_points" : "key_zero_points";
+    const int64_t shape[] = {1, one_in(2) ? 1 : cache[1], 1, one_in(2) ? 1 : cache[3]};
+    const int rank = shape[1] * shape[3] == 1 ? (int)ONE_OF(0, 1, 4) : 4;
+    if (scaling == SCALED_BY_TOKEN)
+        fill_normal(example_add(made, scales, TK_F32, 3, cache), 0.03, one_in(4) ? 500 : 0);
+    if (scaling == SCALED_BY_CHANNEL)
+        fill_normal(example_add(made, scales, one_in(2) ? TK_F32 : TK_BF16, rank, shape), 0.03, 0);
+    if (scaling != SCALED_BY_TOKEN && one_in(3))
+        set_values(example_add(made, zero_points, one_in(2) ? TK_INT32 : TK_BF16, rank, shape),
+                   VALUES(3, -20, 0, 7, 11));
+}
+
+static void add_cache(example *made, int of, tk_dtype dtype, const int64_t *shape,
+                      cache_scaling scaling)
+{
+    const layout how = made->layout;
+    const bool transposed = one_in(4);
+    made->layout = transposed || one_in(2) ? CONTIGUOUS : how;
+    tk_tensor *cache = example_add(made, of ? "values" : "keys", dtype, 4, shape);
+    made->layout = how;
+    if (transposed)
+        transpose_rows(cache);
+    if (dtype != TK_INT8)
+        fill_normal(cache, 2, one_in(3) ? 20000 : 0);
+    add_factors(made, of, shape, scaling);
+}
+
+static void add_attributes(example *made, int64_t longest)
+{
+    example_set(made, "non_causal", one_in(5));
+    example_set(made, "reciprocal_scale", one_in(5));
+    if (one_in(3))
+        example_set_number(made, "window", tk_integer(random_between(1, longest + 1)));
+    if (one_in(4))
+        example_set_number(made, "softcap", tk_integer(ONE_OF(2, 50)));
+    if (one_in(2))
+        example_set_number(made, "scale", tk_real(one_in(5) ? -0.01 : 0.02));
+    if (one_in(4))
+        example_set_number(made, "max_length", tk_integer(longest));
+}
+
+static int64_t random_channels(void)
+{
+    return one_in(12)  ? ONE_OF(192, 500, 512)
+           : one_in(3) ? random_length(70)
+                       : ONE_OF(16, 32, 64, 80);
+}
+
+static bool make_example(example *made, uint64_t key)
+{
+    example_start(made, OP, ANY_LAYOUT);
+    const bool paged = key_field(OP, "pages", key), prefill = one_in(2);
+    const int64_t channels[] = {random_channels(), random_channels()};
+    const int64_t sequences = random_between(1, 3), kv_heads = random_between(1, 2),
+                  heads = kv_heads * ONE_OF(1, 1, 2, 3, 4, 7);
+    const int64_t longest =
+        random_length(min64(300, 12000 / (channels[0] + channels[1]) / sequences) + 1);
+    const int64_t page =
+                      paged ? ONE_OF(1, 5, 16, 16, 24, 32, 128) : longest + random_between(0, 20),
+                  own_pages = ceil_div(longest, page);
+    const int64_t pages = paged ? own_pages + 1 : sequences;
+
+    const tk_tensor *lengths = add_indices(made, "lengths", 1, &sequences);
+    const tk_tensor *queries = prefill ? add_indices(made, "query_lengths", 1, &sequences) : NULL;
+    const tk_tensor *table =
+        paged ? add_indices(made, "page_table", SHAPE(sequences, own_pages)) : NULL;
+    const int64_t most_queries =
+        max64(2, min64(longest + 2, 150000 / heads / longest / (channels[0] + channels[1])));
+    for (int64_t s = 0; s < sequences; s++) {
+        set_bits(lengths, s, (uint64_t)(one_in(2) ? longest : random_between(0, longest)));
+        if (queries)
+            set_bits(queries, s, (uint64_t)random_between(0, most_queries));
+    }
+    for (int64_t i = 0; table && i < element_count(table); i++)
+        set_bits(table, i, (uint64_t)random_between(0, pages - 1));
+    int64_t tokens = 0;
+    for (int64_t s = 0; s < sequences; s++)
+        tokens += queries ? get_integer(queries, s) : 1;
+
+    fill_normal(example_add(made, "q", (tk_dtype)key_field(OP, "q", key),
+                            SHAPE(tokens, heads, channels[0])),
+                1, one_in(5) ? 1000 : 0);
+    for (int of = OF_KEYS; of <= OF_VALUES; of++)
+        add_cache(
+            made, of, (tk_dtype)key_field(OP, "cache", key),
+            (const int64_t[]){pages, kv_heads, page, channels[of]},
+            (cache_scaling)(of ? random_between(0, 2) : key_field(OP, "key_scales_per", key)));
+    if (one_in(3))
+        fill_normal(example_add(made, "sinks", TK_F32, 1, &heads), 3, 20);
+    add_attributes(made, longest);
+    example_add_output(made, "out", (tk_dtype)key_field(OP, "out", key));
+    return true;
+}
+
+TEST(every_key_matches_the_reference)
+{
+    check_every_key(OP, make_example, 8);
+}
+
+static void start_plain(tk_dtype cache, int64_t queries, int64_t heads, int64_t length,
+                        int64_t channels)
+{
+    example_start(&e, OP, CONTIGUOUS);
+    fill_normal(example_add(&e, "q", TK_F32, SHAPE(queries, heads, channels)), 0.1, 0);
+    fill_normal(example_add(&e, "keys", cache, SHAPE(1, 1, length, channels)), 20, 0);
+    fill_normal(example_add(&e, "values", cache, SHAPE(1, 1, length, channels)), 20, 0);
+    set_values(example_add(&e, "lengths", TK_INT32, SHAPE(1)), VALUES((double)length));
+    set_values(example_add(&e, "query_lengths", TK_INT32, SHAPE(1)), VALUES((double)queries));
+    example_add_output(&e, "out", TK_F32);
+}
+
+TEST(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window)
+{
+    for (int i = 0; i < 2; i++) {
+        start_plain(i ? TK_BF16 : TK_INT8, 60, 3, 290, 16);
+        example_set_number(&e, "window", tk_integer(140));
+        check_example(&e);
+    }
+}
+
+TEST(the_largest_sums_do_not_overflow)
+{
+    start_plain(TK_INT8, 1, 1, 128, 512);
+    set_values(&e.tensors[TK_ATTENTION_Q], VALUES(-1));
+    set_values(&e.tensors[TK_ATTENTION_KEYS], VALUES(-128));
+    set_values(&e.tensors[TK_ATTENTION_VALUES], VALUES(-128));
+    check_example(&e);
+    assert_true(fabs(get_number(&e.tensors[TK_ATTENTION_OUT], 511) + 128) < 1e-4);
+}
+
+TEST(the_exponential_is_within_its_bound)
+{
+    for (int i = 0; i <= 64 << 12; i++) {
+        const float x = (float)-i / 4096;
+        assert_true(fabs((double)reference_exp2(x) / exp2((double)x) - 1) < 2.5e-7);
+    }
+}
+
+TEST(bad_lengths_and_pages_are_refused)
+{
+    start_plain(TK_INT8, 2, 2, 8, 4);
+    tk_tensor *lengths = &e.tensors[TK_ATTENTION_LENGTHS],
+              *queries = &e.tensors[TK_ATTENTION_QUERY_LENGTHS];
+    set_values(lengths, VALUES(9));
+    assert_refused(&e, NULL, TK_ERROR_INDEX, "lengths[0] is 9, but it must be from 0 to 8");
+    set_values(example_add(&e, "page_table", TK_INT64, SHAPE(1, 3)), VALUES(-1, 0, 1));
+    assert_refused(&e, NULL, TK_ERROR_INDEX, "page_table[0, 0] is -1");
+    set_values(lengths, VALUES(16));
+    example_set_number(&e, "window", tk_integer(7));
+    check_example(&e); /* no query needs the first page, or the last */
+    set_values(queries, VALUES(1));
+    assert_refused(&e, NULL, TK_ERROR_INDEX, "add up to 1, but q has 2");
+    set_values(queries, VALUES(-1));
+    assert_refused(&e, NULL, TK_ERROR_INDEX, "query_lengths[0] is -1");
+    example_set_number(&e, "window", tk_integer(0));
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "window is 0");
+}
+
+TEST(bad_shapes_are_refused)
+{
+    static const struct {
+        const char *name;
+        tk_dtype dtype;
+        int rank;
+        int64_t shape[4];
+        const char *words;
+    } cases[] = {
+        {"keys", TK_INT8, 4, {1, 1, 8, 513}, "from 1 to 512 channels"},
+        {"values", TK_INT8, 4, {1, 1, 9, 4}, "as keys in all but"},
+        {"q", TK_F32, 3, {2, 2, 5}, "the channels of keys"},
+        {"sinks", TK_F32, 1, {1}, "[heads]"},
+        {"lengths", TK_INT32, 2, {1, 1}, "[sequences]"},
+        {"lengths", TK_INT32, 1, {2}, "unless there is a page_table"},
+        {"page_table", TK_INT32, 2, {2, 1}, "[sequences, pages]"},
+        {"query_lengths", TK_INT32, 1, {2}, "that of lengths"},
+        {"key_scales", TK_F32, 1, {4}, "of rank 4"},
+        {"value_zero_points", TK_INT32, 4, {1, 1, 8, 1}, "of rank 4"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        start_plain(TK_INT8, 2, 2, 8, 4);
+        example_add(&e, cases[i].name, cases[i].dtype, cases[i].rank, cases[i].shape);
+        assert_refused(&e, NULL, TK_ERROR_SHAPE, cases[i].words);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_key_matches_the_reference),
+        cmocka_unit_test(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window),
+        cmocka_unit_test(the_largest_sums_do_not_overflow),
+        cmocka_unit_test(the_exponential_is_within_its_bound),
+        cmocka_unit_test(bad_lengths_and_pages_are_refused),
+        cmocka_unit_test(bad_shapes_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

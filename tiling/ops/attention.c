@@ -1,0 +1,266 @@
+#include "tiling/ops/attention.h"
+
+#include <math.h>
+
+static operand operand_of(const view *v)
+{
+    operand o = {v->dtype};
+    for (int d = 0; d < v->rank && d < COUNT_OF(o.stride); d++)
+        o.stride[d] = v->shape[d] > 1 ? v->stride[d] : 0;
+    return o;
+}
+
+static cache_order order_of(const view *cache, int of)
+{
+    const int64_t size = dtype_bytes(cache->dtype);
+    if (last_length(cache) % 16 != 0)
+        return SCATTERED;
+    return last_stride(cache) == size                                ? BY_POSITION
+           : of == OF_KEYS && cache->stride[ALONG_POSITIONS] == size ? BY_CHANNEL
+                                                                     : SCATTERED;
+}
+
+/* Each part has room for f32, of which int16 takes half. */
+static void lay_out_scratch(attention_tiling *t)
+{
+    const int64_t rows = round_up(min64(t->tokens * t->ratio, TILE_ROWS_OF_Q), ROW_GROUP);
+    const int64_t keys = t->pitch[OF_KEYS], values = t->pitch[OF_VALUES];
+    t->partial_bytes = (int64_t)sizeof(partial) + 4 * values;
+    t->queries_at = 0;
+    t->scores_at = t->queries_at + 4 * rows * keys;
+    t->sums_at = t->scores_at + 4 * rows * CHUNK;
+    t->packed_at = t->sums_at + 4 * rows * values;
+    t->staged_at = t->packed_at + 4 * max64(STRIP_WORDS * keys, CHUNK * values);
+    t->partials_at = t->staged_at + 2 * BAND * max64(keys, values);
+    t->scratch_bytes = t->partials_at + ROW_GROUP * t->partial_bytes;
+}
+
+/* As if every sequence had max_length tokens, and an equal share of the queries. */
+static void weigh_work(plan *p, attention_tiling *t)
+{
+    const tk_dtype cache = t->tensors[TK_ATTENTION_KEYS].dtype;
+    const double sequences = (double)t->sequences, queries = (double)t->tokens / fmax(sequences, 1);
+    const double length = (double)t->max_length, window = (double)t->window;
+    const double seen =
+        fmin(window, t->causal ? fmax(length / 2, length - (queries - 1) / 2) : length);
+    const double channels = (double)(t->channels[OF_KEYS] + t->channels[OF_VALUES]);
+    const double positions = sequences * (double)t->kv_heads * fmin(length, window + queries - 1);
+    const double scales =
+        (t->scaling[OF_KEYS] == SCALED_BY_TOKEN) + (t->scaling[OF_VALUES] == SCALED_BY_TOKEN);
+    const double bytes = positions * (channels * (double)dtype_bytes(cache) + 4 * scales);
+    p->footprint.bytes_read += (int64_t)fmin(bytes, (double)MAX_TENSOR_BYTES);
+    p->multiply_adds = (double)(t->tokens * t->ratio * t->kv_heads) * seen * channels;
+
+    const costs *c = p->budget.costs;
+    const double lanes = p->budget.vector_bytes / (cache == TK_INT8 ? 2.0 : 4.0);
+    const double tiles = fmax(1, queries * (double)t->ratio / TILE_ROWS_OF_Q);
+    t->pack_ns = fmax(bytes / c->core_bandwidth, sequences * (double)t->kv_heads * tiles * seen *
+                                                     channels / lanes * c->attention.packed_vector);
+    t->multiply_ns = p->multiply_adds / lanes * c->attention.product +
+                     (double)(t->tokens * t->ratio * t->kv_heads) * c->attention.row;
+}
+
+static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
+{
+    const tk_attention_args *args = raw;
+    const view *q = &tensors[TK_ATTENTION_Q], *keys = &tensors[TK_ATTENTION_KEYS],
+               *table = &tensors[TK_ATTENTION_PAGE_TABLE];
+    attention_tiling *t = (attention_tiling *)p->tiling;
+    for (int i = 0; i <= TK_ATTENTION_OUT; i++)
+        t->tensors[i] = operand_of(&tensors[i]);
+    t->tokens = q->shape[0];
+    t->sequences = tensors[TK_ATTENTION_LENGTHS].shape[0];
+    t->pages = keys->shape[ALONG_PAGES];
+    t->kv_heads = keys->shape[ALONG_HEADS];
+    t->page_length = keys->shape[ALONG_POSITIONS];
+    t->ratio = q->shape[1] / t->kv_heads;
+    for (int of = OF_KEYS; of <= OF_VALUES; of++) {
+        const view *cache = &tensors[TK_ATTENTION_KEYS + of],
+                   *scales = &tensors[TK_ATTENTION_KEY_SCALES + of];
+        t->channels[of] = last_length(cache);
+        t->pitch[of] = round_up(t->channels[of], of == OF_KEYS ? 32 : STRIP_WORDS);
+        t->order[of] = order_of(cache, of);
+        t->scaling[of] = scaling_of_cache(scales, cache);
+        p->footprint.bytes_read -= cache->bytes + scales->bytes;
+    }
+
+    if (__builtin_mul_overflow(t->page_length, present(table) ? table->shape[1] : 1,
+                               &t->max_length))
+        t->max_length = INT64_MAX;
+    if (args->max_length.kind != TK_UNSET)
+        t->max_length = min64(t->max_length, args->max_length.as.integer);
+    if (t->max_length > INT32_MAX)
+        return FAIL(error, TK_ERROR_SIZE,
+                    "a sequence may have %" PRId64
+                    " tokens, but max_length must keep that under 2^31",
+                    t->max_length);
+    t->window =
+        args->window.kind == TK_UNSET ? INT32_MAX : min64(args->window.as.integer, INT32_MAX);
+    t->causal = !args->non_causal;
+    t->reciprocal = args->reciprocal_scale != 0;
+
+    const double scale = real_or(args->scale, 1 / sqrt((double)t->channels[OF_KEYS])),
+                 softcap = real_or(args->softcap, 0);
+    t->scale = (float)(scale * M_LOG2E * (softcap > 0 ? 2 / softcap : 1));
+    t->softcap = (float)(softcap * M_LOG2E);
+    t->chunks = ceil_div(t->max_length, CHUNK);
+    lay_out_scratch(t);
+    weigh_work(p, t);
+
+    p->key = KEY_FIELD(ATTENTION_CACHE_SHIFT, keys->dtype) |
+             KEY_FIELD(ATTENTION_Q_SHIFT, q->dtype) |
+             KEY_FIELD(ATTENTION_OUT_SHIFT, tensors[TK_ATTENTION_OUT].dtype) |
+             KEY_FIELD(ATTENTION_SCALES_SHIFT, t->scaling[OF_KEYS]) |
+             KEY_FIELD(ATTENTION_PAGED_SHIFT, present(table));
+    set_tuning_shape(
+        p, 4,
+        (const int64_t[TK_MAX_RANK]){t->tokens, q->shape[1], t->channels[OF_KEYS], t->max_length});
+    return TK_OK;
+}
+
+/* ---- Splits. Blocks weigh their shares as they run, when the lengths are known. ---- */
+
+/* The planner cannot tell how uneven the sequences are, and larger units suffer more from that. */
+static estimate weigh(const plan *p, int64_t units, double if_uneven, const char *reason)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    const bool shared = t->sequences > 1 && p->budget.threads > 1;
+    return (estimate){.reason = reason,
+                      .phases = 1,
+                      .units = units,
+                      .nanoseconds = (t->pack_ns + t->multiply_ns) * (shared ? if_uneven : 1)};
+}
+
+static int64_t capped_product(int64_t a, int64_t b)
+{
+    return (double)a * (double)b < (double)MAX_TENSOR_BYTES ? a * b : MAX_TENSOR_BYTES;
+}
+
+static estimate estimate_sequences(const plan *p)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    return weigh(p, t->sequences, 1.25,
+                 "a block reads all the heads of a page, but sequences may be uneven");
+}
+
+static estimate estimate_heads(const plan *p)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    return weigh(p, capped_product(t->sequences, t->kv_heads), 1.02,
+                 "each cached byte is read by one block");
+}
+
+static estimate estimate_queries(const plan *p)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    const int64_t tiles = max64(t->sequences, ceil_div(t->tokens * t->ratio, TILE_ROWS_OF_Q));
+    return weigh(p, capped_product(tiles, t->kv_heads), 1.02,
+                 "the tiles of a prefill can be shared evenly");
+}
+
+static estimate estimate_chunks(const plan *p)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    if (t->tokens > MAX_CHUNKED_QUERIES)
+        return (estimate){
+            "it keeps results for each query and chunk, and so takes 64 queries at most",
+            .refused = true};
+    estimate e = weigh(p, capped_product(capped_product(t->sequences, t->kv_heads), t->chunks), 1,
+                       "threads share a sequence, at the price of keeping each chunk's results");
+    e.phases = 2;
+    e.nanoseconds += (double)(t->tokens * t->ratio * t->kv_heads) *
+                     (double)(t->chunks * t->partial_bytes) * 2 / p->budget.costs->core_bandwidth;
+    return e;
+}
+
+static void fill(plan *p)
+{
+    attention_tiling *t = (attention_tiling *)p->tiling;
+    reserve(p, p->workers, t->scratch_bytes);
+    if (p->split == ATTENTION_CHUNKS)
+        t->kept_at = reserve(p, t->tokens * t->ratio * t->kv_heads, t->chunks * t->partial_bytes);
+}
+
+static const split splits[] = {
+    [ATTENTION_SEQUENCES] = {{"sequences", "a block takes whole sequences"},
+                             "sequences",
+                             estimate_sequences,
+                             fill},
+    [ATTENTION_HEADS] = {{"heads", "a block takes kv heads of sequences"},
+                         "kv heads of sequences",
+                         estimate_heads,
+                         fill},
+    [ATTENTION_QUERIES] = {{"queries", "a block takes tiles of queries, weighted by what they see"},
+                           "tiles of queries",
+                           estimate_queries,
+                           fill},
+    [ATTENTION_CHUNKS] = {{"chunks", "blocks share a sequence, and then fold their results"},
+                          "chunks of 128 positions",
+                          estimate_chunks,
+                          fill},
+};
+
+/* ---- The descriptor ---- */
+
+#define ARG(member, summary) NAMED(tk_attention_args, member, summary)
+
+static const tk_tensor_info tensors[] = {
+    {ARG(q, "[tokens, heads, channels]"), FLOAT_DTYPES, TK_INPUT},
+    {ARG(keys, "[pages, kv heads, page length, channels]"), ANY_CACHE_DTYPES, TK_INPUT},
+    {ARG(values, "as keys, perhaps with other channels"), ANY_CACHE_DTYPES, TK_INPUT},
+    {ARG(lengths, "the tokens of each sequence, the new ones included"), INDEX_DTYPES, TK_INPUT},
+    {ARG(page_table, "[sequences, pages]"), INDEX_DTYPES, TK_INPUT, .optional = true},
+    {ARG(query_lengths, "the queries of each sequence (1)"), INDEX_DTYPES, TK_INPUT,
+     .optional = true},
+    {ARG(key_scales, "a scale cache, or [1, kv heads, 1, channels]"), SCALE_DTYPES, TK_INPUT,
+     .optional = true},
+    {ARG(value_scales, "the same for the values"), SCALE_DTYPES, TK_INPUT, .optional = true},
+    {ARG(key_zero_points, "[1, kv heads, 1, channels]"), ZERO_POINT_DTYPES, TK_INPUT,
+     .optional = true},
+    {ARG(value_zero_points, "the same for the values"), ZERO_POINT_DTYPES, TK_INPUT,
+     .optional = true},
+    {ARG(sinks, "[heads]: one more score, whose value is zero"), DTYPE(F32), TK_INPUT,
+     .optional = true},
+    {ARG(out, "[tokens, heads, the channels of values]"), FLOAT_DTYPES, TK_OUTPUT},
+};
+
+static const tk_attribute_info attributes[] = {
+    {ARG(scale, "multiplies each score (1 / sqrt(channels))"), TK_NUMBER},
+    {ARG(window, "a query sees this many positions, up to its own"), TK_NUMBER},
+    {ARG(softcap, "scores become softcap * tanh(score / softcap)"), TK_NUMBER},
+    {ARG(max_length, "bounds the lengths (what a sequence's pages hold)"), TK_NUMBER},
+    {ARG(non_causal, "a query also sees the positions after its own"), TK_FLAG},
+    {ARG(reciprocal_scale, "the scales are multipliers"), TK_FLAG},
+};
+
+static const tk_choice scalings[] = {
+    {"none", UNSCALED}, {"token", SCALED_BY_TOKEN}, {"channel", SCALED_BY_CHANNEL}, {0}};
+static const tk_choice pagings[] = {{"one", 0}, {"table", 1}, {0}};
+
+static const tk_key_field key_fields[] = {
+    {"cache", ATTENTION_CACHE_SHIFT, 6, tk_cache_choices},
+    {"q", ATTENTION_Q_SHIFT, 6, tk_float_choices},
+    {"out", ATTENTION_OUT_SHIFT, 6, tk_float_choices},
+    {"key_scales_per", ATTENTION_SCALES_SHIFT, 2, scalings},
+    {"pages", ATTENTION_PAGED_SHIFT, 1, pagings},
+};
+
+static const tiling_field tiling_fields[] = {
+    TILING_FIELD(attention_tiling, sequences), TILING_FIELD(attention_tiling, kv_heads),
+    TILING_FIELD(attention_tiling, ratio),     TILING_FIELD(attention_tiling, max_length),
+    TILING_FIELD(attention_tiling, chunks),    TILING_FIELD(attention_tiling, scratch_bytes),
+};
+
+ASSERT_TENSORS_FIT(tensors);
+
+const operator_def tk_attention_def = {
+    .about = {"attention", "attend to a quantised, paged cache", sizeof(tk_attention_args)},
+    .number = 11,
+    LIST(tensor),
+    LIST(attribute),
+    LIST(split),
+    LIST(key_field),
+    LIST(tiling_field),
+    .infer = tk_check_attention,
+    .describe = describe,
+};
