@@ -29,6 +29,10 @@ operators = [
   'unpack_weights',
   'matmul',
   'attention',
+  'rms_norm_quant',
+  'rope',
+  'route',
+  'combine',
 ]
 
 # A target is compiled with its `flags`, and runs on a CPU that has its `features`. One that has a

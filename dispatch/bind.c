@@ -63,7 +63,9 @@ static bool may_meet(const call *c, int output, int other)
     const uintptr_t origin = (uintptr_t)c->buffers[output];
     if (f->written >> other & 1)
         return !tk_lattices_meet(lattice_of(c, output, origin), lattice_of(c, other, origin));
-    return c->buffers[output] == c->buffers[other] && f->in_place >> other & 1;
+    return c->buffers[output] == c->buffers[other] && f->in_place >> other & 1 &&
+           c->plan->op->tensors[output].role == TK_OUTPUT &&
+           f->extents[output].high == f->extents[other].high;
 }
 
 static tk_status check_overlap(const call *c, tk_error *error)

@@ -32,6 +32,7 @@ python.install_sources(
   'tilekey/_arrays.py',
   'tilekey/_attention.py',
   'tilekey/_core.pyi',
+  'tilekey/_layer.py',
   'tilekey/_operators.py',
   'tilekey/_options.py',
   'tilekey/_schema.py',

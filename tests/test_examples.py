@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+import tilekey as tk
+
 # Prints how many allocations the first thread made, and how many the others.
 COUNTER = """
 #define _GNU_SOURCE
@@ -30,3 +32,14 @@ def test_the_engine_allocates_nothing_after_start_up(build, tmp_path):
     at_start_up, in_steps = map(int, printed.split()[-2:])
     assert at_start_up > 0
     assert in_steps == 0
+
+
+def test_the_layer_has_one_digest_on_every_target_and_thread_count(build):
+    digests = {
+        subprocess.check_output(
+            [build / "examples" / "layer", threads], env=os.environ | {"TILEKEY_ISA": isa}
+        )
+        for isa in tk.isas()
+        for threads in ("1", "2", "7")
+    }
+    assert len(digests) == 1

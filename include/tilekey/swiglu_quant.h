@@ -20,7 +20,7 @@ typedef struct tk_swiglu_quant_args {
     const tk_tensor *smooth_scales;
     const tk_tensor *offsets;
     const tk_tensor *group_index;
-    const tk_tensor *y; /* out: [..., N] */
+    const tk_tensor *y; /* out: [..., N]. It may also be f32, f16 or bf16, and then has no scale */
     const tk_tensor *scale;
 
     int32_t quant_mode;

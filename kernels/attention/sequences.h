@@ -15,8 +15,8 @@ typedef struct sequence {
 
 static inline int64_t index_in(const call *c, int tensor, int64_t i, int64_t j)
 {
-    const operand *o = &((const attention_tiling *)tiling_of(c))->tensors[tensor];
-    return read_index(c->buffers[tensor] + i * o->stride[0] + j * o->stride[1], o->dtype);
+    return index_at(c->buffers[tensor], &((const attention_tiling *)tiling_of(c))->tensors[tensor],
+                    i, j);
 }
 
 static inline int64_t queries_of(const call *c, int64_t number)

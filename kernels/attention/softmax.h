@@ -34,12 +34,6 @@ INLINE vf32 word_value(bool integers, const void *words, int64_t index)
     return integers ? __builtin_convertvector((vi32)v, vf32) : (vf32)v;
 }
 
-/* Makes floats order as integers do, and undoes that. */
-INLINE vi32 ordered_bits(vi32 bits)
-{
-    return bits ^ (vi32)((vu32)(bits >> 31) >> 1);
-}
-
 /* x is twice tanh's argument. */
 INLINE vf32 capped(vf32 x, float cap)
 {
@@ -57,9 +51,7 @@ INLINE vf32 score_row(bool integers, const weighing *w, int row, range span)
                 softcap = w->softcap;
     const float *key_scales = w->key_scales;
     const range seen = w->seen[row];
-    vi32 lanes;
-    for (int i = 0; i < LANES; i++)
-        lanes[i] = i;
+    const vi32 lanes = lane_numbers();
     vf32 most = vf32_splat(-INFINITY);
     for (int64_t at = span.first; at < span.end; at += LANES) {
         vf32 score = (word_value(integers, scores + at, 0) - offset) * factor *

@@ -117,6 +117,12 @@ INLINE vu8 vu8_splat(uint8_t value)
     return (vu8){0} + value;
 }
 
+INLINE vi32 lane_numbers(void)
+{
+    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vi32)vu8_load(numbers, 0);
+}
+
 #include TARGET_HEADER
 
 #include "kernels/simd/substitutes.h"

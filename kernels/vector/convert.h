@@ -13,6 +13,12 @@ INLINE vi32 magnitude_bits(vf32 v)
     return (vi32)v & INT32_MAX;
 }
 
+/* Makes floats order as integers do, and undoes that. */
+INLINE vi32 ordered_bits(vi32 bits)
+{
+    return bits ^ (vi32)((vu32)(bits >> 31) >> 1);
+}
+
 INLINE vi32 is_nan(vf32 v)
 {
     return v != v; // NOLINT(misc-redundant-expression)

@@ -26,8 +26,18 @@ INLINE vf32 join_sums(const vf32 sums[SUM_VECTORS])
 #endif
 }
 
-/* The rest of the tree, for four such vectors at once. Each lane i of a group of four gets the sum
- * of v[i]. */
+/* The whole tree. */
+INLINE float sum_across(const vf32 sums[SUM_VECTORS])
+{
+    vf32 v = join_sums(sums);
+    UNROLLED
+    for (int lanes = LANES; lanes > 1; lanes /= 2)
+        v = add_pairs(v, v);
+    return v[0];
+}
+
+/* The rest of the tree after join_sums, for four such vectors at once. Each lane i of a group of
+ * four gets the sum of v[i]. */
 INLINE vf32 sum_each(const vf32 v[4])
 {
     vf32 sums = add_pairs(add_pairs(v[0], v[1]), add_pairs(v[2], v[3]));

@@ -4,6 +4,7 @@ import sys
 
 from tilekey import _core
 from tilekey._attention import attention
+from tilekey._layer import Routing, combine, rms_norm_quant, rope, route
 from tilekey._operators import (
     addr,
     dequantize,
@@ -19,8 +20,10 @@ from tilekey._weights import PackedWeights, matmul, pack_weights, unpack_weights
 __version__: str = _core.version
 __all__ = [
     "PackedWeights",
+    "Routing",
     "addr",
     "attention",
+    "combine",
     "default_threads",
     "dequantize",
     "isas",
@@ -30,6 +33,9 @@ __all__ = [
     "pack_weights",
     "quant_update_scatter",
     "quantize",
+    "rms_norm_quant",
+    "rope",
+    "route",
     "splits",
     "swiglu_quant",
     "unique",

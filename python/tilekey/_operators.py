@@ -25,7 +25,7 @@ _addr = Operator("addr")
 _matrix_diag = Operator("matrix_diag")
 
 
-def _outputs(out: Outputs, quant_mode: str) -> tuple[Any, Any, Any]:
+def quantiser_outputs(out: Outputs, quant_mode: str) -> tuple[Any, Any, Any]:
     """Return y, scale and zero_point, with NEW for those that the caller has left out."""
     y, scale, zero_point = (*out, None, None)[:3] if isinstance(out, tuple) else (out, None, None)
     if zero_point is None and quant_mode == "asymmetric":
@@ -59,7 +59,7 @@ def quantize(
     >>> y.tolist(), scale.tolist()
     ([[1, -127]], [2.0])
     """
-    y, scale, zero_point = _outputs(out, quant_mode)
+    y, scale, zero_point = quantiser_outputs(out, quant_mode)
     results = _quantize.run(
         x=x,
         smooth_scales=smooth_scales,
@@ -103,13 +103,13 @@ def swiglu_quant(
     """Gate one half of each row and multiply by the other; then go on as `quantize` does.
 
     With `up`, all of x is gated, and multiplied by that. With `interleaved`, the two alternate in
-    x. `alpha` and `limit` are the clamped gate's.
+    x. `alpha` and `limit` are the clamped gate's. `dtype` may also be a float type, with no scale.
 
     >>> y, scale = swiglu_quant(np.float32([[32, 32, 1, -2]]))
     >>> y.tolist(), round(float(scale[0]) * 127)
     ([[64, -127]], 64)
     """
-    y, scale, zero_point = _outputs(out, quant_mode)
+    y, scale, zero_point = quantiser_outputs(out, quant_mode)
     settings = _swiglu_quant.settings(
         y_dtype=dtype,
         quant_mode=quant_mode,

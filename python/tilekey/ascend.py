@@ -1,12 +1,15 @@
 """torch_npu's names, defaults and conventions, so that code for that chip can run on a CPU."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tilekey._arrays import Array, DType, allocate, dtype_name, is_tensor
-from tilekey._operators import quant_update_scatter, swiglu_quant
+from tilekey._layer import rms_norm_quant
+from tilekey._operators import quant_update_scatter, quantize, swiglu_quant
+from tilekey._weights import matmul, pack_weights
 
 _MODES = ("static", "dynamic")
 _LIST_TYPES = ("cumsum", "count")
@@ -34,6 +37,17 @@ def _dtype(dtype: DType | int | None) -> str | None:
             raise TypeError(f"there is no dtype number {dtype}; there are: {_DTYPES}")
         return _DTYPES[dtype]
     return None if dtype is None else dtype_name(dtype).replace("quint4x2", "int4")
+
+
+def _copy(array: Array) -> Array:
+    return array.clone() if is_tensor(array) else array.copy()
+
+
+def _floats(array: Array, name: str = "float32") -> Array:
+    """Convert to a float dtype of the same library."""
+    result = allocate(array, tuple(array.shape), name)
+    result[...] = array.detach() if is_tensor(array) else array
+    return result
 
 
 def _numbered(name: str, number: int, choices: tuple[str, str]) -> Any:
@@ -119,5 +133,82 @@ def npu_quant_scatter_(
 
 def npu_quant_scatter(input: Array, *arguments: Any, **options: Any) -> Array:
     """Return what `npu_quant_scatter_` makes of a copy of `input`."""
-    copy = input.clone() if is_tensor(input) else input.copy()
-    return npu_quant_scatter_(copy, *arguments, **options)
+    return npu_quant_scatter_(_copy(input), *arguments, **options)
+
+
+def npu_quant_matmul(
+    x1: Array,
+    x2: Array,
+    scale: Array,
+    *,
+    offset: Array | None = None,
+    pertoken_scale: Array | None = None,
+    bias: Array | None = None,
+    output_dtype: DType | None = None,
+) -> Array:
+    """Return (x1 @ x2) * scale * pertoken_scale, for int8 x1 [..., K] and x2 [K, N].
+
+    Both scales are steps, and `npu_swiglu_quant` returns a multiplier: pass its reciprocal. An int32
+    bias is added before the scales, and a float one after. An int8 output, the default, has `offset`
+    added too. Every call packs x2, so use `tilekey.matmul` for speed.
+
+    >>> x, w = np.int8([[1, 2]]), np.int8([[3], [4]])
+    >>> npu_quant_matmul(x, w, np.float32([0.5]), bias=np.int32([1])).tolist()
+    [[6]]
+    """
+    name = _dtype(output_dtype) or "int8"
+    if name not in ("int8", "float16", "bfloat16", "float32"):
+        raise TypeError(f"npu_quant_matmul: output_dtype is {name}, but it must be int8 or a float")
+    if "float" not in dtype_name(scale.dtype):
+        raise TypeError(
+            "npu_quant_matmul: scale must be floats, and not the chip's packed integers"
+        )
+    if len(x2.shape) != 2 or (offset is not None and name != "int8"):
+        raise ValueError(
+            "npu_quant_matmul: x2 must be [K, N], and only an int8 output has an offset"
+        )
+    steps = allocate(x2, (x2.shape[1],), "float32")
+    steps[...] = _floats(scale)
+    tokens = None if pertoken_scale is None else pertoken_scale.reshape(x1.shape[:-1])
+    y = matmul(x1, pack_weights(x2.T, steps), scale=tokens)
+    if bias is not None and dtype_name(bias.dtype) == "int32":
+        y += _floats(bias) * steps * (1 if tokens is None else tokens[..., None])
+    elif bias is not None:
+        y += _floats(bias)
+    if name == "int8":
+        return quantize(y, offsets=offset, quant_mode="static")[0]
+    return _floats(y, name)
+
+
+def npu_add_rms_norm_dynamic_quant(
+    x1: Array,
+    x2: Array,
+    gamma: Array,
+    *,
+    smooth_scale1: Array | None = None,
+    smooth_scale2: Array | None = None,
+    beta: Array | None = None,
+    epsilon: float = 1e-6,
+    output_mask: Sequence[bool] = (),
+) -> tuple[Array, ...]:
+    """Return (y1, y2, x1 + x2, scale1, scale2): the sum, normalised and quantised in two ways.
+
+    The scales are steps. Without `output_mask`, the second way needs `smooth_scale2`. One that is
+    left out gives empty arrays.
+
+    >>> x = np.float32([[1, -1]])
+    >>> npu_add_rms_norm_dynamic_quant(x, x, np.float32([1, 1]))[0].tolist()
+    [[127, -127]]
+    """
+    total = _copy(x1)
+    normal, _ = rms_norm_quant(x2, gamma, residual=total, eps=epsilon, dtype="float32")
+    if beta is not None:
+        normal += _floats(beta)
+    wanted = output_mask or (True, smooth_scale2 is not None)
+    (y1, scale1), (y2, scale2) = (
+        quantize(normal, None if smooth is None else _floats(smooth))
+        if wants
+        else (allocate(x1, (0,), "int8"), allocate(x1, (0,), "float32"))
+        for smooth, wants in zip((smooth_scale1, smooth_scale2), wanted, strict=True)
+    )
+    return y1, y2, total, scale1, scale2

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilekey import _layer as layer
 from tilekey import _operators as eager
 from tilekey import _weights as weights
 from tilekey._attention import attention
@@ -55,6 +56,9 @@ _HELD_AS = {
     "q8_0": (torch.uint8, 34, 32),
     "q8_K": (torch.uint8, 292, 256),
     "q8_k": (torch.uint8, 292, 256),
+    "f32": (torch.float32, 1, 1),
+    "f16": (torch.float16, 1, 1),
+    "bf16": (torch.bfloat16, 1, 1),
     "e4m3fn": (torch.float8_e4m3fn, 1, 1),
     "e5m2": (torch.float8_e5m2, 1, 1),
 }
@@ -71,7 +75,8 @@ def _fake_quantize(
     held_as, size, values = _HELD_AS.get(dtype) or (getattr(torch, str(dtype)), 1, 1)
     y = x.new_empty((*rows, n // values * size), dtype=held_as)
     spans = [*rows, -(-n // block_size)] if block_size else rows
-    scale = x.new_empty([0] if quant_mode == "static" or size > 1 else spans, dtype=torch.float32)
+    unscaled = quant_mode == "static" or size > 1 or held_as.itemsize > 1
+    scale = x.new_empty([0] if unscaled else spans, dtype=torch.float32)
     if quant_mode == "asymmetric":
         return y, scale, x.new_empty(rows, dtype=torch.int32)
     return y, scale
@@ -160,6 +165,17 @@ def _fake_attention(
     return q.new_empty((*q.shape[:-1], values.shape[-1]), dtype=dtype)
 
 
+def _fake_route(logits: Tensor, top_k: int, **_: Any) -> tuple[Tensor, ...]:
+    tokens, experts = logits.shape
+    shapes = [(tokens, top_k), (tokens, top_k), (tokens * top_k,), (experts,)]
+    indices = [logits.new_empty(shape, dtype=torch.int64) for shape in shapes]
+    return logits.new_empty(tokens, top_k, dtype=torch.float32), *indices
+
+
+def _fake_combine(y: Tensor, weights: Tensor, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
+    return y.new_empty(weights.shape[0], y.shape[1], dtype=dtype)
+
+
 _register_quantiser(eager.quantize, _fake_quantize)
 _register_quantiser(eager.swiglu_quant, _fake_swiglu_quant)
 _register(eager.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
@@ -171,3 +187,7 @@ _register(weights.pack_weights, 1, _fake_pack_weights, lambda **a: weights.pack_
 _register(weights.unpack_weights, 1, _fake_unpack_weights, _with_packing(weights.unpack_weights))
 _register(weights.matmul, 1, _fake_matmul, _with_packing(weights.matmul))
 _register(attention, 1, _fake_attention)
+_register_quantiser(layer.rms_norm_quant, _fake_quantize)
+_register(layer.rope, 1, lambda x, **_: x.new_empty(x.shape))
+_register(layer.route, 5, _fake_route, lambda **arguments: tuple(layer.route(**arguments)))
+_register(layer.combine, 1, _fake_combine)

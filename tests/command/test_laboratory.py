@@ -15,7 +15,7 @@ SWEEP = ("sweep", "swiglu_quant", *QUICK)
 EXPLAIN = ("explain", "swiglu_quant", "--shape", "3x1000", "--threads", 2)
 SHAPES = {"quant_update_scatter": "4x4x70", "unique": "900", "matrix_diag": "9x3"}
 SHAPES |= {"matmul": "9x256x64", "pack_weights": "256x64", "unpack_weights": "256x64"}
-SHAPES |= {"attention": "2x4x2x16x300x2"}
+SHAPES |= {"attention": "2x4x2x16x300x2", "rope": "9x2x16"}
 
 
 def test_every_split_that_applies_is_ranked_and_one_is_the_default(command):

@@ -161,6 +161,45 @@ static void make_attention(const char *split_name, int64_t many)
     example_add_output(&e, "out", TK_F16);
 }
 
+static void make_rms_norm_quant(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "rms_norm_quant", CONTIGUOUS);
+    example_add(&e, "x", TK_BF16, SHAPE(many, 3));
+    example_add(&e, "weight", TK_BF16, SHAPE(3));
+    example_add_output(&e, "y", TK_F16);
+}
+
+static void make_rope(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "rope", CONTIGUOUS);
+    example_add(&e, "x", TK_BF16, SHAPE(many, 1, 3));
+    example_add(&e, "cos", TK_F32, SHAPE(2, 1));
+    example_add(&e, "sin", TK_F32, SHAPE(2, 1));
+    add_indices_below(&e, "positions", 2, SHAPE(many));
+    example_add_output(&e, "out", TK_NO_DTYPE);
+}
+
+static void make_route(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    ((tk_route_args *)example_start(&e, "route", CONTIGUOUS))->top_k = tk_integer(1);
+    example_add(&e, "logits", TK_BF16, SHAPE(many, 2));
+    for (int i = TK_ROUTE_WEIGHTS; i <= TK_ROUTE_GROUP_INDEX; i++)
+        example_add_output(&e, tk_operator_tensor(e.op, i)->name, TK_NO_DTYPE);
+}
+
+static void make_combine(const char *split_name, int64_t many)
+{
+    const int64_t tokens = is(split_name, "tokens") ? many : 1;
+    example_start(&e, "combine", CONTIGUOUS);
+    example_add(&e, "y", TK_BF16, SHAPE(1, is(split_name, "tokens") ? 3 : 64 * many - 3));
+    example_add(&e, "weights", TK_F32, SHAPE(tokens, 1));
+    add_indices_below(&e, "places", 1, SHAPE(tokens, 1));
+    example_add_output(&e, "out", TK_NO_DTYPE);
+}
+
 #define MACHINES_TEST(name)                 \
     TEST(name##_on_any_machine)             \
     {                                       \

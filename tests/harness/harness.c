@@ -209,6 +209,15 @@ tk_plan plan_example(const example *e, tk_options options)
     return planned;
 }
 
+tk_tensor *add_indices_below(example *e, const char *name, int64_t limit, int rank,
+                             const int64_t *shape)
+{
+    tk_tensor *t = example_add(e, name, one_in(2) ? TK_INT32 : TK_INT64, rank, shape);
+    for (int64_t i = 0; i < element_count(t); i++)
+        set_bits(t, i, (uint64_t)random_between(0, limit - 1));
+    return t;
+}
+
 int key_field(const char *op, const char *field, uint64_t key)
 {
     const tk_key_field *f;

@@ -26,6 +26,10 @@ typedef bool example_maker(example *e, uint64_t key);
  * every kernel of every target, and every split. */
 void check_every_key(const char *op, example_maker *make, int rounds);
 
+/* Adds int32 or int64 indices, at random below a limit. */
+tk_tensor *add_indices_below(example *e, const char *name, int64_t limit, int rank,
+                             const int64_t *shape);
+
 /* The value of a field of an operator's key. */
 int key_field(const char *op, const char *field, uint64_t key);
 

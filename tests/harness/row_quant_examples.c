@@ -10,16 +10,21 @@ static bool is_static(uint64_t key)
     return field("base", key) % 100 != QUANT_DYNAMIC;
 }
 
+static bool takes_no_scale(int y)
+{
+    return (GGML_DTYPES | FLOAT_DTYPES) >> y & 1;
+}
+
 static bool key_is_possible(uint64_t key)
 {
     const int y = field("y", key), span = field("span", key);
-    const bool ggml = y == TK_Q8_0 || y == TK_Q8_K;
     if (is_static(key))
-        return !ggml && span == SPAN_ROW &&
+        return !takes_no_scale(y) && span == SPAN_ROW &&
                field("factors", key) == (field("base", key) % 100 == QUANT_STATIC_TENSOR
                                              ? FACTORS_TENSOR
                                              : FACTORS_CHANNEL);
-    return ggml ? span == SPAN_ROW : span != SPAN_ASYMMETRIC_ROW || y == TK_INT8 || y == TK_UINT8;
+    return takes_no_scale(y) ? span == SPAN_ROW
+                             : span != SPAN_ASYMMETRIC_ROW || y == TK_INT8 || y == TK_UINT8;
 }
 
 int start_row_quant(example *e, const char *op, uint64_t key, int64_t *shape)
@@ -81,7 +86,7 @@ void finish_row_quant(example *e, uint64_t key, int rank, const int64_t *shape)
     const tk_dtype y = (tk_dtype)field("y", key);
     const int span = field("span", key);
     const bool asymmetric = span == SPAN_ASYMMETRIC_ROW,
-               has_scale = !is_static(key) && y != TK_Q8_0 && y != TK_Q8_K;
+               has_scale = !is_static(key) && !takes_no_scale(y);
     example_set(e, "quant_mode",
                 asymmetric       ? TK_ASYMMETRIC
                 : is_static(key) ? TK_STATIC

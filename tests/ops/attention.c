@@ -6,11 +6,6 @@
 
 static example e;
 
-static tk_tensor *add_indices(example *made, const char *name, int rank, const int64_t *shape)
-{
-    return example_add(made, name, one_in(2) ? TK_INT32 : TK_INT64, rank, shape);
-}
-
 static void add_factors(example *made, int of, const int64_t *cache, cache_scaling scaling)
 {
     const char *scales = of ? "value_scales" : "key_scales",
@@ -76,19 +71,15 @@ static bool make_example(example *made, uint64_t key)
                   own_pages = ceil_div(longest, page);
     const int64_t pages = paged ? own_pages + 1 : sequences;
 
-    const tk_tensor *lengths = add_indices(made, "lengths", 1, &sequences);
-    const tk_tensor *queries = prefill ? add_indices(made, "query_lengths", 1, &sequences) : NULL;
-    const tk_tensor *table =
-        paged ? add_indices(made, "page_table", SHAPE(sequences, own_pages)) : NULL;
+    const tk_tensor *lengths = add_indices_below(made, "lengths", longest + 1, 1, &sequences);
+
+    if (paged)
+        add_indices_below(made, "page_table", pages, SHAPE(sequences, own_pages));
     const int64_t most_queries =
         max64(2, min64(longest + 2, 150000 / heads / longest / (channels[0] + channels[1])));
-    for (int64_t s = 0; s < sequences; s++) {
-        set_bits(lengths, s, (uint64_t)(one_in(2) ? longest : random_between(0, longest)));
-        if (queries)
-            set_bits(queries, s, (uint64_t)random_between(0, most_queries));
-    }
-    for (int64_t i = 0; table && i < element_count(table); i++)
-        set_bits(table, i, (uint64_t)random_between(0, pages - 1));
+    const tk_tensor *queries =
+        prefill ? add_indices_below(made, "query_lengths", most_queries + 1, 1, &sequences) : NULL;
+    set_bits(lengths, random_between(0, sequences - 1), (uint64_t)longest);
     int64_t tokens = 0;
     for (int64_t s = 0; s < sequences; s++)
         tokens += queries ? get_integer(queries, s) : 1;

@@ -32,3 +32,31 @@ def test_the_scatter_has_a_form_that_copies_and_takes_dtypes_by_number():
     assert (got.tolist(), cache.tolist()) == ([[[0], [8]]], [[[0], [0]]])
     with pytest.raises(TypeError, match="no dtype number 77"):
         ascend.npu_quant_scatter(*arguments, dst_type=77)
+
+
+def test_a_w8a8_mlp_written_for_the_chip_runs():
+    torch.manual_seed(0)
+    x1, x2, gamma = torch.randn(5, 64).half(), torch.randn(5, 64).half(), torch.rand(64).half()
+    up, down = (torch.randint(-127, 128, shape).char() for shape in [(64, 192), (96, 64)])
+    steps, bias = torch.rand(192) / 500, torch.randint(-999, 999, (192,)).int()
+
+    y, _, total, scale, _ = ascend.npu_add_rms_norm_dynamic_quant(x1, x2, gamma)
+    both = ascend.npu_quant_matmul(y, up, steps, pertoken_scale=scale, bias=bias, output_dtype=5)
+    codes, multiplier = ascend.npu_swiglu_quant(both, activate_left=True, quant_mode=1)
+    got = ascend.npu_quant_matmul(
+        codes,
+        down,
+        torch.tensor([0.01]),
+        pertoken_scale=1 / multiplier,
+        output_dtype=torch.bfloat16,
+    )
+
+    assert torch.equal(total, x1 + x2)
+    exact = (y.double() @ up.double() + bias) * steps * scale[:, None]
+    torch.testing.assert_close(both, exact.half())
+    normal = torch.nn.functional.rms_norm(total.float(), [64], gamma.float(), 1e-6)
+    gate, factor = ((normal @ up.float() + bias * scale[:, None]) * steps).chunk(2, 1)
+    wanted = torch.nn.functional.silu(gate) * factor @ down.float() * 0.01
+    assert (got - wanted).norm() < 0.04 * wanted.norm()
+    with pytest.raises(TypeError, match="packed integers"):
+        ascend.npu_quant_matmul(y, up, steps.long())

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 
 import tilekey as tk
 
@@ -32,6 +33,23 @@ def mlp_inputs(model, ids):
     model.model(ids)
     for hook in hooks:
         hook.remove()
+    return seen
+
+
+@pytest.fixture(scope="module")
+def attention_inputs(model, ids):
+    seen = []
+
+    def record(_module, q, k, v, *_, **__):
+        seen.append((q, torch.stack([k, v])))
+        y = scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        return y.swapaxes(1, 2), None
+
+    AttentionInterface.register("record", record)
+    model.set_attn_implementation("record")
+    model.model(ids)
+    model.set_attn_implementation("sdpa")
+    assert len(seen) == 30
     return seen
 
 
@@ -64,3 +82,18 @@ def test_an_mlp_is_within_the_bound_from_python_and_from_c(
     blocks = ["--block-size", 32] if block_size else []
     middle = command.run("swiglu_quant", *blocks, x=in_c(up, x=x.numpy()))
     np.testing.assert_array_equal(in_c(down, x=middle["y"], scale=middle["scale"]), y.numpy())
+
+
+@pytest.mark.parametrize("cache", [torch.int8, torch.float8_e4m3fn, torch.bfloat16])
+def test_attention_is_within_its_bound_in_every_layer(attention_inputs, cache):
+    for q, kv in attention_inputs:
+        stored = torch.zeros(kv.shape, dtype=cache)
+        scales = [None] * 2 if cache.itemsize == 2 else torch.zeros(kv.shape[:-1])
+        for i in range(2):
+            tk.quant_update_scatter(stored[i], 0, kv[i], scale_cache=scales[i])
+        held = stored.double() * (1 if cache.itemsize == 2 else scales[..., None])
+        exact = scaled_dot_product_attention(q.double(), *held, is_causal=True, enable_gqa=True)
+        length = torch.tensor([q.shape[2]])
+        options = {"query_lengths": length, "key_scales": scales[0], "value_scales": scales[1]}
+        got = tk.attention(q[0].swapaxes(0, 1), *stored, length, **options)
+        assert relative_error(got, exact[0].swapaxes(0, 1)) < 1e-3

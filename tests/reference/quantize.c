@@ -124,7 +124,7 @@ static void write_row(const tk_quantize_args *args, const float *t, int64_t row,
     if (y->dtype == TK_Q8_0 || y->dtype == TK_Q8_K) {
         for (int64_t i = 0; i < n; i += y->dtype == TK_Q8_0 ? 32 : 256)
             (y->dtype == TK_Q8_0 ? q8_0 : q8_K)(element_at(y, row * n + i), t + i);
-    } else if (args->quant_mode == TK_STATIC) {
+    } else if (!args->scale) {
         for (int64_t i = 0; i < n; i++)
             set_y(y, row * n + i, t[i]);
     } else if (size) {

@@ -2,14 +2,6 @@
 
 #include <math.h>
 
-static operand operand_of(const view *v)
-{
-    operand o = {v->dtype};
-    for (int d = 0; d < v->rank && d < COUNT_OF(o.stride); d++)
-        o.stride[d] = v->shape[d] > 1 ? v->stride[d] : 0;
-    return o;
-}
-
 static cache_order order_of(const view *cache, int of)
 {
     const int64_t size = dtype_bytes(cache->dtype);

@@ -6,6 +6,7 @@
 #define TILING_OPS_ATTENTION_H
 
 #include "tilekey/attention.h"
+#include "tiling/shared/operand.h"
 #include "tiling/shared/scaled_rows.h"
 
 enum { ATTENTION_SEQUENCES, ATTENTION_HEADS, ATTENTION_QUERIES, ATTENTION_CHUNKS };
@@ -33,12 +34,6 @@ typedef enum cache_scaling { UNSCALED, SCALED_BY_TOKEN, SCALED_BY_CHANNEL } cach
 /* What a cache has together in memory: a position's channels, a channel's positions, or neither in
  * a form that a stage reads. */
 typedef enum cache_order { BY_POSITION, BY_CHANNEL, SCATTERED } cache_order;
-
-/* A tensor of rank 4 or less. The stride of a dimension that it broadcasts along is 0. */
-typedef struct operand {
-    tk_dtype dtype; /* TK_NO_DTYPE if it is absent */
-    int64_t stride[4];
-} operand;
 
 enum { ALONG_PAGES, ALONG_HEADS, ALONG_POSITIONS, ALONG_CHANNELS };
 enum { OF_KEYS, OF_VALUES }; /* added to a tensor's number, too */

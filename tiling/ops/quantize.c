@@ -28,9 +28,9 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 #define ARG(member, summary) NAMED(tk_quantize_args, member, summary)
 
 static const tk_tensor_info tensors[] = {{ARG(x, "[..., N]"), FLOAT_DTYPES, TK_INPUT},
-                                         ROW_QUANT_TENSORS};
+                                         ROW_QUANT_TENSORS(0)};
 static const tk_attribute_info attributes[] = {ROW_QUANT_MODES, ROW_QUANT_SCALE_ATTRIBUTES};
-static const tk_key_field key_fields[] = {ROW_QUANT_KEY_FIELDS};
+static const tk_key_field key_fields[] = {ROW_QUANT_KEY_FIELDS(tk_row_quant_out_dtypes)};
 
 ASSERT_TENSORS_FIT(tensors);
 

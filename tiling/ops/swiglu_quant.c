@@ -88,7 +88,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 
 static const tk_tensor_info tensors[] = {
     {ARG(x, "[..., 2N]: the gate's input and the other factor"), FLOAT_DTYPES, TK_INPUT},
-    ROW_QUANT_TENSORS,
+    ROW_QUANT_TENSORS(FLOAT_DTYPES),
     {ARG(up, "[..., N]: the other factor, if x is [..., N] too"), FLOAT_DTYPES, TK_INPUT,
      .optional = true},
 };
@@ -109,7 +109,7 @@ static const tk_attribute_info attributes[] = {
 static const tk_choice pairings[] = {{"apart", 0}, {"paired", 1}, {0}};
 
 static const tk_key_field key_fields[] = {
-    ROW_QUANT_KEY_FIELDS,
+    ROW_QUANT_KEY_FIELDS(tk_row_quant_or_float_dtypes),
     {"gate", QUANT_GATE_SHIFT, 3, gates},
     {"operands", QUANT_PAIRED_SHIFT, 1, pairings},
 };

@@ -10,9 +10,10 @@ typedef struct costs {
     double bandwidth, core_bandwidth;
 
     struct {
-        double vector;       /* of f32, from x to y */
-        double gated_vector; /* the same through a gate */
-        double row;          /* the calls, the reduction and the two divisions */
+        double vector;            /* of f32, from x to y */
+        double gated_vector;      /* the same through a gate */
+        double normalised_vector; /* or through a norm */
+        double row;               /* the calls, the reduction and the two divisions */
     } row_quant;
 
     struct {
@@ -57,6 +58,10 @@ typedef struct costs {
         double row;           /* reading a query's head, and writing its output */
     } attention;
 
+    double turned_vector;   /* of f32, by rope */
+    double combined_vector; /* of one of the rows that combine adds */
+    double routed_vector,
+        routed_choice;     /* a vector of logits, for each choice; and the rest of that choice */
     double repeater_byte;  /* working out one byte of the shuffles for short rows */
     double unique_element; /* with the data that takes least time */
 } costs;

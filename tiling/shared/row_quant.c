@@ -43,17 +43,23 @@ static bool holds_own_scales(tk_dtype y)
     return y == TK_Q8_0 || y == TK_Q8_K;
 }
 
+static bool is_float(tk_dtype y)
+{
+    return y == TK_F32 || y == TK_F16 || y == TK_BF16;
+}
+
 /* A setting that the call would ignore is an error. */
 static tk_status check_mode(tk_dtype y, const row_quant_call *call, tk_error *error)
 {
     const char *mode = tk_quant_modes[call->quant_mode].name;
     const bool dynamic = call->quant_mode == TK_DYNAMIC,
                asymmetric = call->quant_mode == TK_ASYMMETRIC;
-    if (holds_own_scales(y) && (!dynamic || call->block_size || call->scale_is_multiplier))
+    if ((holds_own_scales(y) || is_float(y)) &&
+        (!dynamic || call->block_size || call->scale_is_multiplier))
         return FAIL(error, TK_ERROR_ARGUMENT,
-                    "y is %s, which has ggml's own blocks and scales: quant_mode must be dynamic, "
+                    "y is %s, which has %s: quant_mode must be dynamic, "
                     "without block_size or scale_is_multiplier",
-                    dtype_name(y));
+                    dtype_name(y), is_float(y) ? "no scale" : "ggml's own blocks and scales");
     if (call->block_size && !dynamic)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "block_size is %d with quant_mode %s, but only dynamic takes one",
@@ -66,6 +72,7 @@ static tk_status check_mode(tk_dtype y, const row_quant_call *call, tk_error *er
                     "top_ceiling is set, but asymmetric mode has only a floor");
     return tk_check_absmax_bounds(call->top_floor, call->top_ceiling,
                                   holds_own_scales(y)             ? "ggml's blocks have no bounds"
+                                  : is_float(y)                   ? "floats have no scale"
                                   : call->quant_mode == TK_STATIC ? "static mode finds no scale"
                                                                   : NULL,
                                   error);
@@ -98,7 +105,8 @@ tk_status tk_infer_row_quant(const view *tensors, const row_quant_call *call, de
     if (call->block_size)
         outputs[QUANT_SCALE].shape[outputs[QUANT_SCALE].rank++] =
             ceil_div(call->columns, call->block_size);
-    if (call->quant_mode == TK_STATIC || holds_own_scales(tensors[QUANT_Y].dtype))
+    if (call->quant_mode == TK_STATIC || holds_own_scales(tensors[QUANT_Y].dtype) ||
+        is_float(tensors[QUANT_Y].dtype))
         outputs[QUANT_SCALE].presence = DEMAND_ABSENT;
     if (call->quant_mode == TK_ASYMMETRIC)
         require(&outputs[QUANT_ZERO_POINT], TK_INT32, last, x->shape);
@@ -158,6 +166,7 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
     t->rule =
         tk_scale_rule(y->dtype, call->top_floor, call->top_ceiling, call->scale_is_multiplier != 0);
     t->block_size = holds_own_scales(y->dtype) ? dtype_table[y->dtype].elements : call->block_size;
+    t->y_size = is_float(y->dtype) ? dtype_bytes(y->dtype) : 1;
     t->y_stride = dtype_table[y->dtype].elements > 1 ? 1 : last_stride(y);
     t->scale_stride = call->block_size ? last_stride(scale) : 0;
     describe_factors(t, tensors, call);
@@ -170,8 +179,9 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
     p->rows = t->rows.count;
 
     const bool contiguous = t->operands[0].stride == t->operands[0].size &&
-                            t->operands[1].stride == t->operands[1].size && t->y_stride == 1 &&
-                            t->smooth.column_stride == 4 && t->offsets.column_stride == 4;
+                            t->operands[1].stride == t->operands[1].size &&
+                            t->y_stride == t->y_size && t->smooth.column_stride == 4 &&
+                            t->offsets.column_stride == 4;
     t->tile_columns = !contiguous      ? COPY_TILE_BYTES / 4
                       : scales_rows(t) ? t->columns
                                        : T_TILE_COLUMNS;
@@ -265,9 +275,14 @@ const tk_choice tk_row_quant_bases[] = {
     {"f32 dynamic", 306},
     {0},
 };
-const tk_choice tk_row_quant_out_dtypes[] = {
-    {"int8", TK_INT8}, {"int4", TK_INT4}, {"uint8", TK_UINT8}, {"e4m3fn", TK_E4M3FN},
-    {"e5m2", TK_E5M2}, {"q8_0", TK_Q8_0}, {"q8_K", TK_Q8_K},   {0}};
+// clang-format off
+#define QUANTISED_CHOICES \
+    {"int8", TK_INT8}, {"int4", TK_INT4}, {"uint8", TK_UINT8}, {"e4m3fn", TK_E4M3FN}, \
+    {"e5m2", TK_E5M2}, {"q8_0", TK_Q8_0}, {"q8_K", TK_Q8_K}
+// clang-format on
+const tk_choice tk_row_quant_out_dtypes[] = {QUANTISED_CHOICES, {0}};
+const tk_choice tk_row_quant_or_float_dtypes[] = {
+    QUANTISED_CHOICES, {"f32", TK_F32}, {"f16", TK_F16}, {"bf16", TK_BF16}, {0}};
 const tk_choice tk_factor_forms[] = {
     {"none", FACTORS_NONE}, {"tensor", FACTORS_TENSOR}, {"channel", FACTORS_CHANNEL}, {0}};
 const tk_choice tk_scale_spans[] = {{"row", SPAN_ROW},

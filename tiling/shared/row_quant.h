@@ -1,5 +1,5 @@
-/* The quantiser: the key, tiling struct and splits of quantize, and of swiglu_quant, which puts a
- * gate in front of it. */
+/* The quantiser: the key, tiling struct and splits of quantize, and of swiglu_quant and
+ * rms_norm_quant, which put a gate or a norm in front of it. */
 #ifndef TILING_SHARED_ROW_QUANT_H
 #define TILING_SHARED_ROW_QUANT_H
 
@@ -87,7 +87,10 @@ typedef struct row_quant_tiling {
     tk_dtype out_dtype;
     scale_rule rule;
     int64_t block_size;             /* 0 unless scales are for parts of a row */
+    int64_t y_size;                 /* of a float, or else 1 */
     int64_t y_stride, scale_stride; /* along a row */
+    int64_t made_offset,
+        made_row_bytes; /* in the workspace, for an operator that makes each row as f32 */
     int64_t streaming;
 
     /* The workspace, if a scale is for a whole row: rows of t; then, if blocks share rows, the
@@ -101,12 +104,12 @@ _Static_assert(sizeof(row_quant_tiling) <= MAX_TILING_BYTES, "a tiling struct mu
 
 static inline bool scales_rows(const row_quant_tiling *t)
 {
-    return t->mode != TK_STATIC && t->block_size == 0;
+    return t->mode != TK_STATIC && t->block_size == 0 && t->y_size == 1;
 }
 
-/* ---- For the two operators ---- */
+/* ---- For the operators ---- */
 
-/* The attributes that both have, and the columns of y. */
+/* The attributes that they all have, and the columns of y. */
 typedef struct row_quant_call {
     int32_t quant_mode, group_list_type, scale_is_multiplier, block_size;
     tk_scalar top_floor, top_ceiling;
@@ -132,16 +135,16 @@ enum { QUANT_TILING_FIELDS = 9 };
 extern const split tk_row_quant_splits[QUANT_SPLITS];
 extern const tiling_field tk_row_quant_tiling_fields[QUANT_TILING_FIELDS];
 extern const tk_choice tk_quant_modes[], tk_group_list_types[], tk_row_quant_bases[],
-    tk_row_quant_out_dtypes[], tk_factor_forms[], tk_scale_spans[];
+    tk_row_quant_out_dtypes[], tk_row_quant_or_float_dtypes[], tk_factor_forms[], tk_scale_spans[];
 
 /* Their shares of the descriptors. ARG is the operator's own. */
 // clang-format off
-#define ROW_QUANT_TENSORS \
+#define ROW_QUANT_TENSORS(more_dtypes) \
     {ARG(smooth_scales, "[G, N] or [G]"), DTYPE(F32), TK_INPUT, .optional = true}, \
     {ARG(offsets, "[G, N] or [G], in static mode"), DTYPE(F32), TK_INPUT, .optional = true}, \
     {ARG(group_index, "[G]: the rows of each group"), INDEX_DTYPES, TK_INPUT, .optional = true}, \
-    {ARG(y, "[..., N]"), ROW_QUANT_DTYPES, TK_OUTPUT}, \
-    {ARG(scale, "[...] or [..., blocks]; not in static mode, nor for q8_0 or q8_K"), DTYPE(F32), \
+    {ARG(y, "[..., N]"), ROW_QUANT_DTYPES | (more_dtypes), TK_OUTPUT}, \
+    {ARG(scale, "[...] or [..., blocks]; not in static mode, nor for q8_0, q8_K or floats"), DTYPE(F32), \
      TK_OUTPUT, .optional = true}, \
     {ARG(zero_point, "[...], in asymmetric mode"), DTYPE(INT32), TK_OUTPUT, .optional = true}
 
@@ -155,9 +158,9 @@ extern const tk_choice tk_quant_modes[], tk_group_list_types[], tk_row_quant_bas
     {ARG(top_floor, "the least that the largest magnitude counts as (1e-8)"), TK_NUMBER}, \
     {ARG(top_ceiling, "the most that it counts as"), TK_NUMBER}
 
-#define ROW_QUANT_KEY_FIELDS \
+#define ROW_QUANT_KEY_FIELDS(out_dtypes) \
     {"base", 0, 16, tk_row_quant_bases}, \
-    {"y", QUANT_Y_SHIFT, 6, tk_row_quant_out_dtypes}, \
+    {"y", QUANT_Y_SHIFT, 6, out_dtypes}, \
     {"factors", QUANT_FACTORS_SHIFT, 2, tk_factor_forms}, \
     {"span", QUANT_SPAN_SHIFT, 3, tk_scale_spans}
 

@@ -1,4 +1,4 @@
-/* The driver of quantize and swiglu_quant: rows, their groups, and their tiles. */
+/* The driver of quantize, swiglu_quant and rms_norm_quant: rows, their groups, and their tiles. */
 #include "kernels/shared/row_quant/row_quant_stages.h"
 
 #include <math.h>
@@ -20,6 +20,7 @@ typedef struct walk {
     int64_t row;
     cursor at;
     group_cursor group;
+    float *made; /* the row, if the operator makes it; or NULL */
 
     _Alignas(CACHE_LINE) float one_smooth[WIDEST_STEP], one_offset[WIDEST_STEP];
     _Alignas(CACHE_LINE) float t[T_TILE_COLUMNS], scales[T_TILE_COLUMNS / 32 + WIDEST_STEP];
@@ -80,7 +81,9 @@ static inline range tile_from(const walk *w, int64_t column)
 static inline const void *operand_at(walk *w, int which, range tile)
 {
     const operand_layout *o = &w->tiling->operands[which];
-    const char *row = w->call->buffers[o->tensor] + w->at.offset[QUANT_AT_A + which] + o->offset;
+    const char *row = which == 0 && w->made ? (const char *)w->made
+                                            : w->call->buffers[o->tensor] +
+                                                  w->at.offset[QUANT_AT_A + which] + o->offset;
     return copy_in(&w->operands[which], row + tile.first * o->stride, o->stride, o->size,
                    range_length(tile));
 }
@@ -156,6 +159,22 @@ static void static_row(walk *w)
             w->writer->shifted(&out);
         }
         finish_tile(w, tile);
+    }
+}
+
+static void float_row(walk *w)
+{
+    const row_quant_tiling *t = w->tiling;
+    char *row = w->call->buffers[QUANT_Y] + w->at.offset[QUANT_AT_Y];
+    const bool ready = w->made && !t->smooth.given;
+    EACH_TILE (tile, w) {
+        char *y = row + tile.first * t->y_stride;
+        if (!ready)
+            read_tile(w, w->t, tile);
+        w->writer->scaled(&(const writing){copy_dst(&w->y, y, t->y_stride, t->y_size),
+                                           ready ? w->made + tile.first : w->t, range_length(tile),
+                                           t->streaming});
+        copy_out(&w->y, y, t->y_stride, t->y_size, range_length(tile));
     }
 }
 
@@ -280,6 +299,9 @@ static void run_part(const call *c, range rows, range columns, int phase, int bl
     w.stages = stages_of(c);
     w.writer = &w.stages->writers->of[t->out_dtype];
     w.columns = columns;
+    w.made = w.stages->make_row
+                 ? (float *)(c->workspace + t->made_offset + worker * t->made_row_bytes)
+                 : NULL;
     w.group = BEFORE_ALL_GROUPS;
     cursor_seek(&w.at, &t->rows, rows.first);
     for (w.row = rows.first; w.row < rows.end; w.row++, cursor_advance(&w.at, &t->rows, 1)) {
@@ -287,8 +309,12 @@ static void run_part(const call *c, range rows, range columns, int phase, int bl
             hold_group(&w);
         float *row_of_t =
             (float *)(c->workspace + (block >= 0 && t->keeps_t ? w.row : worker) * t->t_row_bytes);
+        if (w.made)
+            w.stages->make_row(c, w.made, w.at.offset);
         if (t->mode == TK_STATIC)
             static_row(&w);
+        else if (t->y_size > 1)
+            float_row(&w);
         else if (t->block_size)
             row_of_blocks(&w);
         else if (block >= 0)

@@ -35,7 +35,8 @@ typedef struct writing {
 
 /* The stages for one dtype of y. */
 typedef struct writer {
-    void (*scaled)(const writing *w);  /* t * multiplier, which is known to be in range */
+    void (*scaled)(
+        const writing *w); /* t * multiplier, which is known to be in range; a float y is t */
     void (*shifted)(const writing *w); /* t * multiplier + offsets */
     void (*blocks)(const writing *w);  /* each block under a scale of its own */
 } writer;
@@ -59,6 +60,9 @@ typedef struct row_quant_stages {
     void (*fused)(const reading *r, const writing *w);
 
     const writers *writers;
+
+    /* Optional. Makes a row of operand a, as f32, given its offsets in the loops over rows. */
+    void (*make_row)(const call *c, float *row, const int64_t *offsets);
 } row_quant_stages;
 
 extern const driver tk_quantize_driver;

@@ -1,4 +1,4 @@
-/* The stages that write t as y, for quantize and swiglu_quant. */
+/* The stages that write t as y. */
 #include <math.h>
 
 #include "kernels/shared/row_quant/row_quant_stages.h"
@@ -35,6 +35,22 @@ INLINE void write_run(tk_dtype out_dtype, bool shifted, writing w)
                 v[k] += widen(TK_F32, offsets, k);
         }
         write_bytes(out_dtype, w.y, encode(out_dtype, v, !shifted), s, streaming);
+    });
+}
+
+INLINE void write_floats(tk_dtype out_dtype, writing w)
+{
+    const bool streaming = w.streaming && whole_lines(w.y, w.count * dtype_bytes(out_dtype));
+    spare room;
+    EACH_STEP(s, w.count, STEP, {
+        const void *t = step_source(&room, w.t, 4, s);
+        vf32 v[4];
+        vu8 results[4];
+        UNROLLED
+        for (int k = 0; k < 4; k++)
+            v[k] = widen(TK_F32, t, k);
+        narrow(out_dtype, v, results);
+        step_write_ahead(w.y, results, dtype_bytes(out_dtype), s, streaming);
     });
 }
 
@@ -238,10 +254,24 @@ static void write_q8_K(const writing *w)
     }
 EACH_OUTPUT(STAGES)
 
+#define FLOAT_STAGE(out_dtype)                      \
+    static void write_##out_dtype(const writing *w) \
+    {                                               \
+        write_floats(TK_##out_dtype, *w);           \
+    }
+FLOAT_STAGE(F32)
+FLOAT_STAGE(F16)
+FLOAT_STAGE(BF16)
+
 #define ROW(out_dtype) \
     [TK_##out_dtype] = {scaled_##out_dtype, shifted_##out_dtype, blocks_##out_dtype},
 
 const writers FOR_TARGET(writers) = {
-    {[TK_Q8_0] = {.blocks = write_q8_0}, [TK_Q8_K] = {.blocks = write_q8_K}, EACH_OUTPUT(ROW)},
+    {[TK_F32] = {write_F32},
+     [TK_F16] = {write_F16},
+     [TK_BF16] = {write_BF16},
+     [TK_Q8_0] = {.blocks = write_q8_0},
+     [TK_Q8_K] = {.blocks = write_q8_K},
+     EACH_OUTPUT(ROW)},
     widen_range,
 };

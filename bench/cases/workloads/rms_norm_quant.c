@@ -1,0 +1,30 @@
+#include "bench/cases/workload.h"
+
+static void expand(request *r, const char *dtype)
+{
+    const int64_t *shape = r->shape.shape;
+    request_default(r, "x", "%s:%s", dtype, shape_text(&r->shape).chars);
+    request_default(r, "residual", "%s:%s", dtype, shape_text(&r->shape).chars);
+    request_default(r, "weight", "%s:%" PRId64 ":scales", dtype, shape[r->shape.rank - 1]);
+}
+
+const suite rms_norm_quant_suite = {
+    .shape_help = "that of x",
+    .least_rank = 1,
+    .most_rank = TK_MAX_RANK,
+    .dtype = TK_BF16,
+    .expand = expand,
+    .main_tensor = "x",
+    .workloads =
+        (const workload[]){
+            {"wide-1", "shape=1x4096", .slow = true},
+            {"wide-32", "shape=32x4096"},
+            {"wide-2048", "shape=2048x4096", .cold = true, .slow = true},
+            {"narrow-1", "shape=1x576", .slow = true},
+            {"narrow-32", "shape=32x576", .slow = true},
+            {"narrow-2048", "shape=2048x576", .cold = true, .slow = true},
+            {0},
+        },
+    .variants = (const char *const[]){"dtype=bf16", "dtype=f32", "dtype=f32 block-size=32",
+                                      "dtype=f32 y-dtype=f32", NULL},
+};
