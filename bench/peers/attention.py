@@ -42,7 +42,7 @@ def sees(queries: int, length: int) -> Array:
 
 
 class Ggml:
-    """One graph. The cache is f16 or q8_0, with each head's tokens together or each token's heads."""
+    """One graph, over an f16 or q8_0 cache that is laid out by head or by token."""
 
     def __init__(self, q: Array, kv: Array, flash: bool, quantised: bool, by_head: bool) -> None:
         g, (queries, heads, channels), length = native.ggml(), q.shape, kv.shape[2]

@@ -164,9 +164,11 @@ static bool make_outputs(pending *p, uint32_t missing)
     tk_tensor wanted[TK_MAX_TENSORS];
     uint32_t required;
     tk_error error;
+    tk_dtype dtypes[TK_MAX_TENSORS]; /* an output that is given decides which others there are */
+    for (int i = 0; i < p->s.tensor_count; i++)
+        dtypes[i] = p->arrays[i] ? p->s.tensors[i].dtype : p->given->settings.dtypes[i];
     link_arguments(args, &p->s);
-    if (tk_infer_outputs_as(p->s.op, args, p->given->settings.dtypes, wanted, &required, &error) !=
-        TK_OK)
+    if (tk_infer_outputs_as(p->s.op, args, dtypes, wanted, &required, &error) != TK_OK)
         return raise_error(&error);
     for (int i = 0; i < p->s.tensor_count; i++) {
         if (!(missing >> i & 1) || !wanted[i].dtype)

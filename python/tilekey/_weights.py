@@ -20,7 +20,7 @@ _CACHE_LINE = 64
 
 
 def _allocate_aligned(like: Array, shape: tuple[int, ...], dtype: str) -> Array:
-    """Make an array that starts on a cache line. NumPy asks for huge pages, and PyTorch does not."""
+    """Make an array that starts on a cache line. Unlike PyTorch, NumPy asks for huge pages."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _CACHE_LINE, np.uint8)
     start = -room.ctypes.data % _CACHE_LINE

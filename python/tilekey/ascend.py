@@ -148,9 +148,9 @@ def npu_quant_matmul(
 ) -> Array:
     """Return (x1 @ x2) * scale * pertoken_scale, for int8 x1 [..., K] and x2 [K, N].
 
-    Both scales are steps, and `npu_swiglu_quant` returns a multiplier: pass its reciprocal. An int32
-    bias is added before the scales, and a float one after. An int8 output, the default, has `offset`
-    added too. Every call packs x2, so use `tilekey.matmul` for speed.
+    Both scales are steps, and `npu_swiglu_quant` returns a multiplier: pass its reciprocal. An
+    int32 bias is added before the scales, and a float one after. An int8 output, the default, has
+    `offset` added too. Every call packs x2, so use `tilekey.matmul` for speed.
 
     >>> x, w = np.int8([[1, 2]]), np.int8([[3], [4]])
     >>> npu_quant_matmul(x, w, np.float32([0.5]), bias=np.int32([1])).tolist()

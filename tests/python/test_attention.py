@@ -22,7 +22,7 @@ def exact(q, k, v, window=None, softcap=None, sinks=None):
 
 
 class Cache:
-    """Sequences of (keys, values) in shuffled pages, with NaN wherever an unused slot can hold it."""
+    """Sequences of (keys, values) in shuffled pages, with NaN in unused slots."""
 
     def __init__(self, sequences, dtype, page, transposed=False):
         self.lengths = np.array([len(k) for k, _ in sequences])
@@ -104,8 +104,9 @@ def test_a_token_has_the_same_bytes_in_any_company_and_layout(rng, dtype):
     alone = [(row, sequences[0][:, : 401 + row]) for row in (0, 111, 112, 299)]
     for row, sequence in [*alone, (300, sequences[1]), (302, sequences[3])]:
         for page, split in [(128, "chunks"), (7, "heads")]:
+            cache = Cache([sequence], dtype, page, transposed=True)
             with tk.options(split=split):
-                got = Cache([sequence], dtype, page, transposed=True).attend(q[row : row + 1], [1])
+                got = cache.attend(q[row : row + 1], [1])
             assert got.tobytes() == together[row].tobytes()
 
 

@@ -28,7 +28,7 @@ def test_a_forked_child_may_be_the_first_to_import(interpreter):
         if os.fork() == 0:
             signal.alarm(60)
             import tilekey
-            print(int(tilekey.quantize(x)[0].min()), flush=True)
+            print(tilekey.quantize(x)[0].numpy().min(), flush=True)
             os._exit(0)
         print(os.wait()[1])
     """
