@@ -8,12 +8,13 @@
 
 enum { BANDS = CHUNK / BAND };
 
-/* The next chunk's keys and values. Every stage that takes long asks for a few of their lines at a
- * time, so that memory is never idle. */
+/* What is read next: a chunk's values while its keys are multiplied, and then the next chunk's
+ * keys. Every stage that takes long asks for a few lines at a time, so that memory is never idle.
+ */
 typedef struct lookahead {
-    uintptr_t band[2][BANDS]; /* by OF_KEYS and OF_VALUES */
-    uintptr_t pitch[2];       /* from one pair of lines in a band to the next */
-    uintptr_t turn, turns;
+    uintptr_t band[BANDS];
+    uintptr_t pitch; /* from one pair of lines in a band to the next */
+    uintptr_t pair, pairs;
 } lookahead;
 
 /* BAND positions of one kv head. Either a position's channels are neighbours, or a channel's

@@ -140,29 +140,25 @@ void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of)
 
 /* Where a page's head is one stretch of memory, a band is taken for its share of that, which
  * suits transposed keys too. Otherwise it is the start of each of its rows. */
-void tk_aim_lookahead(lookahead *ahead, const chunk *k)
+void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of)
 {
     const attention_tiling *t = tiling_of(k->call);
-    const int64_t size = dtype_bytes(t->tensors[TK_ATTENTION_KEYS].dtype);
+    const operand *cache = &t->tensors[TK_ATTENTION_KEYS + of];
+    const int64_t row_bytes = t->channels[of] * dtype_bytes(cache->dtype),
+                  stride = cache->stride[ALONG_POSITIONS];
+    const bool apart = stride > row_bytes;
     const range bands = bands_of(k->wanted);
-    ahead->turn = ahead->turns = 0;
-    for (int of = OF_KEYS; of <= OF_VALUES; of++) {
-        const int64_t row_bytes = t->channels[of] * size,
-                      stride = t->tensors[TK_ATTENTION_KEYS + of].stride[ALONG_POSITIONS];
-        const bool apart = stride > row_bytes;
-        ahead->pitch[of] = apart ? (uintptr_t)stride : 2 * CACHE_LINE;
-        ahead->turns =
-            (uintptr_t)max64((int64_t)ahead->turns,
-                             BANDS * (apart ? BAND : ceil_div(BAND * row_bytes, 2 * CACHE_LINE)));
-        for (int64_t b = 0; b < BANDS; b++) {
-            const slot at = k->bands[max64(bands.first, min64(b, bands.end - 1))];
-            ahead->band[of][b] = (uintptr_t)address_of(k, TK_ATTENTION_KEYS + of, (slot){at.page}) +
-                                 (uintptr_t)(at.offset * max64(stride, row_bytes));
-            if (t->scaling[of] == SCALED_BY_TOKEN) {
-                const char *scales = address_of(k, TK_ATTENTION_KEY_SCALES + of, at);
-                __builtin_prefetch(scales, 0, 2);
-                __builtin_prefetch((const void *)((uintptr_t)scales + CACHE_LINE - 4), 0, 2);
-            }
+    ahead->pitch = apart ? (uintptr_t)stride : 2 * CACHE_LINE;
+    ahead->pair = 0;
+    ahead->pairs = (uintptr_t)(BANDS * (apart ? BAND : ceil_div(BAND * row_bytes, 2 * CACHE_LINE)));
+    for (int64_t b = 0; b < BANDS; b++) {
+        const slot at = k->bands[max64(bands.first, min64(b, bands.end - 1))];
+        ahead->band[b] = (uintptr_t)address_of(k, TK_ATTENTION_KEYS + of, (slot){at.page}) +
+                         (uintptr_t)(at.offset * max64(stride, row_bytes));
+        if (t->scaling[of] == SCALED_BY_TOKEN) {
+            const char *scales = address_of(k, TK_ATTENTION_KEY_SCALES + of, at);
+            __builtin_prefetch(scales);
+            __builtin_prefetch((const void *)((uintptr_t)scales + CACHE_LINE - 4));
         }
     }
 }

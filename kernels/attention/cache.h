@@ -34,6 +34,6 @@ void tk_multiply_chunk(const product *whole, const chunk *k, int of, char *stage
 /* The scale of each wanted position, from a scale cache. */
 void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of);
 
-void tk_aim_lookahead(lookahead *ahead, const chunk *k);
+void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of);
 
 #endif

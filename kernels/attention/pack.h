@@ -9,16 +9,14 @@
 /* False once there is nothing left to ask for. */
 INLINE bool look_ahead(lookahead *a)
 {
-    const uintptr_t turn = a->turn;
-    if (turn >= a->turns)
+    const uintptr_t pair = a->pair;
+    if (pair >= a->pairs)
         return false;
-    a->turn = turn + 1;
+    a->pair = pair + 2;
     UNROLLED
-    for (int of = OF_KEYS; of <= OF_VALUES; of++) {
-        const uintptr_t at = a->band[of][turn % BANDS] + turn / BANDS * a->pitch[of];
-        __builtin_prefetch((const void *)at, 0, 2);
-        __builtin_prefetch((const void *)(at + CACHE_LINE), 0, 2);
-    }
+    for (int i = 0; i < 2; i++)
+        prefetch((const void *)(a->band[pair % BANDS + i] + pair / BANDS * a->pitch), 0,
+                 2 * CACHE_LINE);
     return true;
 }
 

@@ -244,10 +244,12 @@ static void multiply_values_directly(tile *w, const weighing *g, const chunk *k)
     tk_multiply_chunk(&p, k, OF_VALUES, w->scratch + t->staged_at, &w->ahead);
 }
 
-static void attend_to_chunk(tile *w, const chunk *k)
+static void attend_to_chunk(tile *w, const chunk *k, const chunk *next)
 {
     const attention_tiling *t = w->tiling;
+    tk_aim_lookahead(&w->ahead, k, OF_VALUES);
     multiply_keys(w, k);
+    tk_aim_lookahead(&w->ahead, next, OF_KEYS);
     for (int of = OF_KEYS; of <= OF_VALUES; of++)
         if (t->scaling[of] == SCALED_BY_TOKEN)
             tk_read_token_scales(w->token_scales[of], k, of);
@@ -284,8 +286,7 @@ static void attend_to_chunks(tile *w, range chunks)
         tk_find_chunk(next, w->call, w->sequence,
                       last ? min64(w->head + 1, w->tiling->kv_heads - 1) : w->head,
                       last ? seen.first / CHUNK : number + 1, seen);
-        tk_aim_lookahead(&w->ahead, next);
-        attend_to_chunk(w, &found[number % 2]);
+        attend_to_chunk(w, &found[number % 2], next);
     }
 }
 

@@ -6,9 +6,11 @@
 #include "tiling/ops/combine.h"
 
 enum { ROWS_AT_ONCE = 8 };
+enum { ROW_PREFETCH_BYTES = 512 }; /* short, since several rows stream at once */
 
 typedef struct weighted_rows {
     int count;
+    int64_t bytes_left; /* of each row. What follows is another token's, and is not prefetched */
     const void *rows[ROWS_AT_ONCE];
     float weights[ROWS_AT_ONCE];
 } weighted_rows;

@@ -28,6 +28,7 @@ static void combine_tile(const call *c, int64_t token, range columns)
     copy_tile copy;
     memset(sums, 0, 4 * (size_t)round_up(n, COMBINE_STRIP));
     weighted_rows some;
+    some.bytes_left = (t->columns - columns.first) * size;
     for (int64_t k = 0; k < t->top_k;) {
         for (some.count = 0; k < t->top_k && some.count < (y->stride[1] == size ? ROWS_AT_ONCE : 1);
              k++) {
@@ -54,10 +55,14 @@ static void run(const call *c, int phase, int block, int worker)
     const range tokens = by_tokens ? share : (range){0, t->tokens};
     const range columns =
         by_tokens ? (range){0, t->columns} : items_of(share, COMBINE_STRIP, t->columns);
+    const int64_t row_bytes = range_length(columns) * dtype_bytes(t->tensors[TK_COMBINE_Y].dtype);
     for (int64_t token = tokens.first; token < tokens.end && t->columns > 0; token++) {
         /* No hardware prefetcher can guess where the next token's rows start. */
         for (int64_t k = 0; token + 1 < tokens.end && k < t->top_k; k++)
-            __builtin_prefetch(row_of(c, token + 1, k, columns.first));
+            for (int64_t line = 0; line < min64(ROW_PREFETCH_BYTES, row_bytes); line += CACHE_LINE)
+                __builtin_prefetch(
+                    (const void *)((uintptr_t)row_of(c, token + 1, k, columns.first) +
+                                   (uintptr_t)line));
         for (int64_t at = columns.first; at < columns.end; at += TILE_COLUMNS)
             combine_tile(c, token, (range){at, min64(at + TILE_COLUMNS, columns.end)});
     }

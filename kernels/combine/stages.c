@@ -2,8 +2,6 @@
 #include "kernels/combine/combine_stages.h"
 #include "kernels/vector/convert.h"
 
-enum { ROW_PREFETCH_BYTES = 512 }; /* short, since several rows stream at once */
-
 INLINE void add(tk_dtype y, float *sums, const weighted_rows *r, int64_t columns)
 {
     spare room;
@@ -14,7 +12,8 @@ INLINE void add(tk_dtype y, float *sums, const weighted_rows *r, int64_t columns
             v[k] = widen(TK_F32, sums + s.at, k);
         for (int i = 0; i < r->count; i++) {
             const void *row = step_source(&room, r->rows[i], dtype_bytes(y), s);
-            prefetch(row, ROW_PREFETCH_BYTES, STEP * dtype_bytes(y));
+            if (s.at * dtype_bytes(y) + ROW_PREFETCH_BYTES < r->bytes_left)
+                prefetch(row, ROW_PREFETCH_BYTES, STEP * dtype_bytes(y));
             UNROLLED
             for (int k = 0; k < 4; k++)
                 v[k] = vf32_fma(vf32_splat(r->weights[i]), widen(y, row, k), v[k]);
