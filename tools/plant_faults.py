@@ -113,8 +113,8 @@ FAULTS = [
     Fault(
         "the container's quota is ignored",
         "dispatch/machine/machine.c",
-        "tk_team_size(m->cpu_quota)",
-        "tk_team_size(0)",
+        "tk_default_workers(m->cpu_quota)",
+        "tk_default_workers(0)",
         "hosts",
     ),
     Fault("phases have no barrier", "dispatch/threads.c", "#pragma omp barrier", "", "hosts"),

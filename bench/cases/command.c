@@ -99,7 +99,7 @@ static void read_options(invocation *v, const command *c, const option_list *lis
                          optopt && optopt < FIRST_CODE ? text_of("-%c", optopt).chars
                                                        : argv[optind - 1],
                          help.chars);
-        if (optarg == argv[optind - 1] && strncmp(optarg, "--", 2) == 0)
+        if (optarg && optarg == argv[optind - 1] && strncmp(optarg, "--", 2) == 0)
             die_of_usage("%s needs a value, and %s is an option; see %s", argv[optind - 2], optarg,
                          help.chars);
         if (v->count == COUNT_OF(v->given))

@@ -106,7 +106,7 @@ typedef struct tk_tensor {
 static inline tk_tensor tk_tensor_of(void *data, tk_dtype dtype, int rank, const int64_t *shape,
                                      const int64_t *strides)
 {
-    tk_tensor tensor = {data, dtype, (int16_t)rank, strides != NULL, {0}, {0}};
+    tk_tensor tensor = {data, dtype, (int16_t)rank, (int16_t)(strides != NULL), {0}, {0}};
     for (int d = 0; d < rank && d < TK_MAX_RANK; d++) {
         tensor.shape[d] = shape[d];
         tensor.strides[d] = strides ? strides[d] : 0;

@@ -25,17 +25,17 @@ typedef struct layout_info {
     int header_bytes, prefix_bytes;
     int ggml_bytes; /* of a group in ggml's own layout */
     bool has_min;   /* a value is scale * code + min */
-    tk_dtype dtype; /* of the floats, or of the scales of 4-bit groups */
     bool has_zero_points;
+    tk_dtype dtype; /* of the floats, or of the scales of 4-bit groups */
 } layout_info;
 
 // clang-format off
 static const layout_info layouts[] = {
     /*                         name         bits zero group header prefix ggml min */
     [TK_LAYOUT_INT8]       = {"int8",         8, 128, 0, 8, 0},
-    [TK_LAYOUT_F32]        = {"f32",         32,   0, 0, 0, 0,   0, false, TK_F32},
-    [TK_LAYOUT_F16]        = {"f16",         16,   0, 0, 0, 0,   0, false, TK_F16},
-    [TK_LAYOUT_BF16]       = {"bf16",        16,   0, 0, 0, 0,   0, false, TK_BF16},
+    [TK_LAYOUT_F32]        = {"f32",         32,   0, 0, 0, 0,   0, false, false, TK_F32},
+    [TK_LAYOUT_F16]        = {"f16",         16,   0, 0, 0, 0,   0, false, false, TK_F16},
+    [TK_LAYOUT_BF16]       = {"bf16",        16,   0, 0, 0, 0,   0, false, false, TK_BF16},
     [TK_LAYOUT_Q4_0]       = {"q4_0",         4,   8, 1, 2, 0,  18},
     [TK_LAYOUT_Q4_1]       = {"q4_1",         4,   0, 1, 4, 0,  20, true},
     [TK_LAYOUT_Q5_0]       = {"q5_0",         5,  16, 1, 2, 0,  22},
@@ -45,12 +45,12 @@ static const layout_info layouts[] = {
     [TK_LAYOUT_Q4_K]       = {"q4_K",         4,   0, 8, 4, 2, 144, true},
     [TK_LAYOUT_Q5_K]       = {"q5_K",         5,   0, 8, 4, 2, 176, true},
     [TK_LAYOUT_Q6_K]       = {"q6_K",         6,  32, 8, 2, 2, 210},
-    [TK_LAYOUT_INT4_F32]   = {"int4_f32",     4,   0, 0, 4, 0,   0, true, TK_F32},
-    [TK_LAYOUT_INT4_F16]   = {"int4_f16",     4,   0, 0, 2, 0,   0, true, TK_F16},
-    [TK_LAYOUT_INT4_BF16]  = {"int4_bf16",    4,   0, 0, 2, 0,   0, true, TK_BF16},
-    [TK_LAYOUT_UINT4_F32]  = {"uint4_f32",    4,   0, 0, 5, 0,   0, true, TK_F32,  true},
-    [TK_LAYOUT_UINT4_F16]  = {"uint4_f16",    4,   0, 0, 3, 0,   0, true, TK_F16,  true},
-    [TK_LAYOUT_UINT4_BF16] = {"uint4_bf16",   4,   0, 0, 3, 0,   0, true, TK_BF16, true},
+    [TK_LAYOUT_INT4_F32]   = {"int4_f32",     4,   0, 0, 4, 0,   0, true, false, TK_F32},
+    [TK_LAYOUT_INT4_F16]   = {"int4_f16",     4,   0, 0, 2, 0,   0, true, false, TK_F16},
+    [TK_LAYOUT_INT4_BF16]  = {"int4_bf16",    4,   0, 0, 2, 0,   0, true, false, TK_BF16},
+    [TK_LAYOUT_UINT4_F32]  = {"uint4_f32",    4,   0, 0, 5, 0,   0, true, true,  TK_F32},
+    [TK_LAYOUT_UINT4_F16]  = {"uint4_f16",    4,   0, 0, 3, 0,   0, true, true,  TK_F16},
+    [TK_LAYOUT_UINT4_BF16] = {"uint4_bf16",   4,   0, 0, 3, 0,   0, true, true,  TK_BF16},
 };
 // clang-format on
 
