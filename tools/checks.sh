@@ -71,6 +71,8 @@ test_variant() { # VARIANT [TEST...]
 emulate() {
     local variant
     for variant in no-avx avx2-only aarch64; do test_variant $variant digests loading simd float8; done
+    build_variant aarch64 examples/layer
+    run_tests build-aarch64 "example layer"
 }
 
 matrix() { # [VARIANT...]

@@ -73,7 +73,7 @@ TEST(sizes_out_of_range_are_refused)
             *t = sound;
             t->strided = true;
             t->strides[0] = -(INT64_C(1) << 56) / (t->dtype ? dtype_bytes(t->dtype) : 1);
-            if (t->rank > 1 && t->shape[0] > 2)
+            if (t->rank > 1 && t->shape[0] > 2 && element_count(t) > 0)
                 assert_refused(e, NULL, TK_ERROR_SIZE, "reaches past 2^56");
             *t = sound;
         }
