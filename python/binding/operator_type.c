@@ -121,7 +121,7 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count, 
         settings_start(&a.settings, self->op);
     else if (PyBytes_Check(args[0]) && PyBytes_GET_SIZE(args[0]) == sizeof a.settings)
         memcpy(&a.settings, PyBytes_AS_STRING(args[0]), sizeof a.settings);
-    if (count > 1 || a.settings.op != self->op)
+    if (count > 1 || !a.settings.op || a.settings.op != self->op)
         return PyErr_Format(PyExc_TypeError, "%s takes only its own settings by position",
                             self->op->name);
     return read_keywords(&a, &self->of_run, args + count, names)
