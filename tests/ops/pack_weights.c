@@ -34,7 +34,7 @@ static bool make_example(example *made, uint64_t key)
     const tk_tensor *weight = example_add(made, "weight", dtype, rank, shape);
     all[2] = groups;
     if (form == FROM_FLOATS) {
-        args->format = layouts[to].dtype == dtype && one_in(2) ? TK_NO_LAYOUT : to;
+        args->format = (int32_t)(layouts[to].dtype == dtype && one_in(2) ? TK_NO_LAYOUT : to);
         fill_normal(weight, one_in(8) ? 1e-38 : 1, ONE_OF(0, 0, 500));
     } else if (form == FROM_GGML) {
         args->source = to;

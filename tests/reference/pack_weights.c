@@ -47,8 +47,9 @@ static void pack_int8(const output *o)
                                         : absmax / 127;
     int64_t sum = 0;
     for (int64_t i = 0; values && i < (k + 3) / 4 * 4; i++) {
-        const int code =
-            (int8_t)encode(TK_INT8, o->args->scales ? values[i] : values[i] * (127 / absmax));
+        const uint64_t bits =
+            encode(TK_INT8, o->args->scales ? values[i] : values[i] * (127 / absmax));
+        const int code = (int)((bits + 128) & 255) - 128;
         set_code(&o->w, o->n, i, code + 128);
         sum += code;
     }
