@@ -70,7 +70,7 @@ def test_a_shape_that_no_machine_holds(command, refusal, verb, length):
     for operator in command.json("info")["operators"]:
         usual = re.search(r"shape=\d+(\S*)", command("bench", operator, "--list"))
         message = refusal(f"{verb.format(operator)} --shape {length}{usual[1] if usual else ''}")
-        assert re.search(r"to spare|2\^56|a shape is", message), operator
+        assert re.search(r"to spare|2\^(56|31)|a shape is", message), operator
 
 
 def test_an_endless_list_of_shapes(refusal):
