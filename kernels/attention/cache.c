@@ -31,8 +31,7 @@ void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t head, int
     k->sequence = s;
     k->head = head;
     k->start = number * CHUNK;
-    k->wanted =
-        (range){max64(0, positions.first - k->start), min64(CHUNK, positions.end - k->start)};
+    k->wanted = within_chunk(positions, number);
     const range bands = bands_of(k->wanted);
     const int64_t page_length = ((const attention_tiling *)tiling_of(c))->page_length;
     k->whole = 0;

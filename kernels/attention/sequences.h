@@ -63,6 +63,14 @@ static inline range chunks_of(range positions)
     return (range){positions.first / CHUNK, ceil_div(positions.end, CHUNK)};
 }
 
+/* The part of some positions that a chunk has, counted from its start. Its length may be negative.
+ */
+static inline range within_chunk(range positions, int64_t number)
+{
+    return (range){max64(0, positions.first - number * CHUNK),
+                   min64(CHUNK, positions.end - number * CHUNK)};
+}
+
 /* Refuses a length or a page number that is out of range. */
 tk_status tk_check_sequences(call *c, tk_error *error);
 

@@ -151,8 +151,7 @@ static bool meet_chunk(weighing *g, tile *w, int64_t row, int64_t number)
     g->count = (int)min64(ROW_GROUP, w->count - row);
     g->span = (range){CHUNK, 0};
     for (int i = 0; i < g->count; i++) {
-        const range all = g->group->seen[i], seen = {max64(0, all.first - number * CHUNK),
-                                                     min64(CHUNK, all.end - number * CHUNK)};
+        const range seen = within_chunk(g->group->seen[i], number);
         g->seen[i] = seen.first < seen.end ? seen : (range){0, 0};
         if (seen.first < seen.end)
             g->span = (range){min64(g->span.first, seen.first), max64(g->span.end, seen.end)};

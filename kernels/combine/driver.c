@@ -35,15 +35,13 @@ static void combine_tile(const call *c, int64_t token, range columns)
             some.rows[some.count] =
                 copy_in(&copy, row_of(c, token, k, columns.first), y->stride[1], size, n);
             some.weights[some.count++] =
-                *(const float *)(c->buffers[TK_COMBINE_WEIGHTS] + token * weights->stride[0] +
-                                 k * weights->stride[1]);
+                *(const float *)(c->buffers[TK_COMBINE_WEIGHTS] + offset_at(weights, token, k));
         }
         stages->add(sums, &some, n);
     }
     tk_write_floats(stages->floats,
-                    c->buffers[TK_COMBINE_OUT] + token * out->stride[0] +
-                        columns.first * out->stride[1],
-                    out->dtype, out->stride[1], sums, n);
+                    c->buffers[TK_COMBINE_OUT] + offset_at(out, token, columns.first), out->dtype,
+                    out->stride[1], sums, n);
 }
 
 static void run(const call *c, int phase, int block, int worker)

@@ -7,7 +7,7 @@
 static char *element_of(const call *c, int tensor, int64_t i, int64_t j)
 {
     const operand *o = &((const route_tiling *)tiling_of(c))->tensors[tensor];
-    return c->buffers[tensor] + i * o->stride[0] + j * o->stride[1];
+    return c->buffers[tensor] + offset_at(o, i, j);
 }
 
 static void write_index(const call *c, int tensor, int64_t i, int64_t j, int64_t value)

@@ -10,9 +10,15 @@ static inline int64_t read_index(const char *at, tk_dtype dtype)
     return dtype == TK_INT32 ? *(const int32_t *)at : *(const int64_t *)at;
 }
 
+/* In bytes, along the first two dimensions. */
+static inline int64_t offset_at(const operand *o, int64_t i, int64_t j)
+{
+    return i * o->stride[0] + j * o->stride[1];
+}
+
 static inline int64_t index_at(const char *start, const operand *o, int64_t i, int64_t j)
 {
-    return read_index(start + i * o->stride[0] + j * o->stride[1], o->dtype);
+    return read_index(start + offset_at(o, i, j), o->dtype);
 }
 
 /* Refuses an element of a matrix of indices that is not below `limit`, which counts `what`. Each
