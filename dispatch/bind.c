@@ -109,6 +109,7 @@ static tk_status take_workspace(call *c, void *workspace, size_t bytes, tk_error
 static tk_status bind(call *c, void *const *buffers, void *workspace, size_t bytes, tk_error *error)
 {
     c->in_order = false;
+    c->bounds = NULL;
     TRY(take_buffers(c, buffers, error));
     TRY(check_overlap(c, error));
     TRY(take_workspace(c, workspace, bytes, error));
@@ -134,5 +135,44 @@ tk_status tk_bind(tk_call *out, const tk_plan *shell, void *const *buffers, void
         c->plan = NULL;
         tk_blame(error, p->op->about.name);
     }
+    return status;
+}
+
+static tk_status check_bounds(const plan *p, const int64_t *bounds, int32_t count, tk_error *error)
+{
+    const split *s = &p->op->splits[p->split];
+    if (s->runs_in == EQUAL_BLOCKS)
+        return FAIL(error, TK_ERROR_UNSUPPORTED, "split %s takes only its own shares",
+                    s->info.name);
+    if (count != p->blocks + 1)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "there are %d bounds, but the plan's %d blocks need %d; it has %" PRId64 " %s",
+                    count, p->blocks, p->blocks + 1, p->units, s->units);
+    if (bounds[0] != 0 || bounds[p->blocks] != p->units)
+        return FAIL(error, TK_ERROR_INDEX,
+                    "the bounds go from %" PRId64 " to %" PRId64
+                    ", but they must go from 0 to the %" PRId64 " %s of split %s",
+                    bounds[0], bounds[p->blocks], p->units, s->units, s->info.name);
+    for (int i = 1; i < count; i++)
+        if (bounds[i] <= bounds[i - 1] && p->units > 0)
+            return FAIL(error, TK_ERROR_INDEX,
+                        "bounds[%d] is %" PRId64 ", but it must be more than the %" PRId64
+                        " before it",
+                        i, bounds[i], bounds[i - 1]);
+    return TK_OK;
+}
+
+tk_status tk_set_shares(tk_call *shell, const int64_t *bounds, int32_t count, tk_error *error)
+{
+    call *c = (call *)shell;
+    if (!c || !c->plan)
+        return FAIL(error, TK_ERROR_ARGUMENT, "call is not one that tk_bind has filled in");
+    if (!bounds)
+        return FAIL(error, TK_ERROR_ARGUMENT, "bounds is NULL, but it is required");
+    const tk_status status = check_bounds(c->plan, bounds, count, error);
+    if (status != TK_OK)
+        tk_blame(error, c->plan->op->about.name);
+    else if (c->plan->blocks > 1)
+        c->bounds = bounds;
     return status;
 }

@@ -9,6 +9,7 @@ dispatch_sources = files(
   'plan.c',
   'run.c',
   'table.c',
+  'team.c',
   'threads.c',
   'tuning/saving.c',
   'tuning/tuning.c',

@@ -28,6 +28,7 @@ static tk_status read_options(tk_options *o, const tk_options *given, tk_error *
     TRY(check_option("l1_bytes", o->l1_bytes, MAX_CACHE_BYTES, error));
     TRY(check_option("l2_bytes", o->l2_bytes, MAX_CACHE_BYTES, error));
     TRY(check_option("l3_bytes", o->l3_bytes, MAX_CACHE_BYTES, error));
+    TRY(check_option("schedule", o->schedule, TK_SCHEDULE_FIXED, error));
     return check_option("streaming", o->streaming, TK_STREAM_ALWAYS, error);
 }
 
@@ -45,6 +46,7 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk
         .tuning = o->blocks || o->tile_bytes ? NULL : tk_current_tuning(),
         .vector_bytes = t->vector_bytes,
         .streaming = (tk_streaming)o->streaming,
+        .schedule = (tk_schedule)o->schedule,
         .l1_bytes = o->l1_bytes ? o->l1_bytes : m->cache_bytes[0],
         .l2_bytes = o->l2_bytes ? o->l2_bytes : m->cache_bytes[1],
         .l3_bytes = o->l3_bytes ? o->l3_bytes : m->cache_bytes[2],

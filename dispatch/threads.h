@@ -2,21 +2,21 @@
 #ifndef DISPATCH_THREADS_H
 #define DISPATCH_THREADS_H
 
-#include <stdbool.h>
+#include "dispatch/team.h"
 
 /* The runtime's thread count for the calling thread, capped by a quota unless that is 0. */
 int tk_default_workers(int cpu_quota);
 
-/* Work in phases, with a barrier between each two. */
-typedef struct team_job {
-    void (*run)(const void *context, int phase, int worker, int workers);
-    const void *context;
-    int phases;
-    int workers; /* at most: the runtime may give fewer threads */
-} team_job;
+/* Calls `lead` on this thread, with a team of up to `workers`; or with NULL if there can be none,
+ * or if it is resting and the caller does not insist. */
+void tk_with_team(int workers, bool insist, void (*lead)(team *t, void *context), void *context);
 
-/* Runs a job on a team of the runtime's default size, or of the job's workers if they are more.
- * Returns false, having done nothing, if there can be no team. */
-bool tk_run_on_team(const team_job *job);
+/* Whether to use a team, going by how it has done. Times are in nanoseconds. */
+typedef struct team_record {
+    _Atomic int64_t lost; /* to stalls, and not yet made up for by the work of helpers */
+    _Atomic int64_t resting_until;
+} team_record;
+
+void tk_note_team(team_record *r, int64_t now, double saved, double stalled);
 
 #endif

@@ -9,17 +9,24 @@
 typedef struct call {
     const plan *plan;
     char *buffers[TK_MAX_TENSORS];
-    char *workspace; /* starts on a cache line */
-    bool in_order;   /* the data makes blocks collide, so the first does all the work */
+    char *workspace;       /* starts on a cache line */
+    const int64_t *bounds; /* the caller's own shares, or NULL */
+    bool in_order;         /* the data makes blocks collide, so the first does all the work */
 } call;
 
 _Static_assert(sizeof(call) <= sizeof(tk_call), "a call must fit in its public shell");
+
+/* What a thread runs in one go: a block of a phase, or one of its pieces. */
+typedef struct task {
+    int phase, block, worker;
+    int piece, pieces;
+} task;
 
 typedef struct driver {
     /* Optional. Checks the data that can be wrong, before anything is written. */
     tk_status (*check)(call *c, tk_error *error);
 
-    void (*run)(const call *c, int phase, int block, int worker);
+    void (*run)(const call *c, const task *k);
 
     /* Optional. Does all the work of some rows. */
     void (*run_rows)(const call *c, range rows, int worker);
@@ -48,6 +55,32 @@ typedef struct kernel_table {
 #define FOR_BASE_TARGET(name) PASTE_TARGET(name, BASE_TARGET)
 #define PASTE_TARGET(name, target) PASTE_TARGET_(name, target)
 #define PASTE_TARGET_(name, target) tk_##name##_##target
+
+/* A task's part of some work that is counted in other units than the plan's. */
+static inline range share_of(const call *c, const task *k, int64_t units)
+{
+    const range block = c->bounds ? rescaled((range){c->bounds[k->block], c->bounds[k->block + 1]},
+                                             c->plan->units, units)
+                                  : partition(units, c->plan->blocks, k->block);
+    return piece_of(block, k->pieces, k->piece);
+}
+
+static inline range units_of(const call *c, const task *k)
+{
+    return share_of(c, k, c->plan->units);
+}
+
+/* The same as parts of 1, for work that the driver weighs itself. */
+typedef struct portion {
+    double from, to;
+} portion;
+
+static inline portion portion_of(const call *c, const task *k)
+{
+    const int64_t whole = (int64_t)c->plan->blocks << 32;
+    const range part = share_of(c, k, whole);
+    return (portion){(double)part.first / (double)whole, (double)part.end / (double)whole};
+}
 
 static inline const void *tiling_of(const call *c)
 {

@@ -117,7 +117,13 @@ FAULTS = [
         "tk_default_workers(0)",
         "hosts",
     ),
-    Fault("phases have no barrier", "dispatch/threads.c", "#pragma omp barrier", "", "hosts"),
+    Fault(
+        "a phase is not waited for",
+        "dispatch/team.c",
+        "atomic_load(&t->unfinished) == 0",
+        "true",
+        "team",
+    ),
     Fault("the library can be unmapped", "meson.build", "'-Wl,-z,nodelete',", "", "loading"),
     Fault(
         "two options change places",

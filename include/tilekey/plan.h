@@ -21,6 +21,12 @@ typedef enum tk_streaming {
     TK_STREAM_ALWAYS = 2, /* wherever the kernel and the output's alignment allow */
 } tk_streaming;
 
+typedef enum tk_schedule {
+    TK_SCHEDULE_CLAIMED =
+        0,                 /* threads take pieces as they come, and a team that stalls is rested */
+    TK_SCHEDULE_FIXED = 1, /* each thread runs its own blocks, whatever happens */
+} tk_schedule;
+
 /* How to run. No option changes a result. NULL means all the defaults. */
 typedef struct tk_options {
     size_t size;        /* sizeof(tk_options) */
@@ -33,6 +39,7 @@ typedef struct tk_options {
     int64_t l2_bytes;
     int64_t l3_bytes;
     int64_t streaming; /* a tk_streaming: whether stores bypass the caches */
+    int64_t schedule;  /* a tk_schedule: how OpenMP's threads share a call */
 } tk_options;
 
 /* Opaque. A plan points at nothing of the caller's: copy it, keep it, share it between threads.
@@ -61,6 +68,12 @@ TK_API tk_status tk_bind(tk_call *call, const tk_plan *plan, void *const *buffer
 TK_API tk_status tk_bind_args(tk_call *call, const tk_plan *plan, const void *args, void *workspace,
                               size_t workspace_bytes, tk_error *error);
 
+/* Gives block b the units from bounds[b] up to bounds[b + 1], in place of an equal share. There is
+ * one more bound than the plan has blocks, and they rise from 0 to its units: see tk_plan_share.
+ * They must outlive the call. Every split takes them, but unique's. */
+TK_API tk_status tk_set_shares(tk_call *call, const int64_t *bounds, int32_t count,
+                               tk_error *error);
+
 /* A caller's own parallel-for. It calls task(argument, i) once for each i below count, on any
  * threads and in any order, and returns when all have returned. */
 typedef struct tk_executor {
@@ -71,6 +84,17 @@ typedef struct tk_executor {
 
 /* Runs every block of every phase: on `executor`, or on OpenMP's threads if that is NULL. */
 TK_API void tk_run(const tk_call *call, const tk_executor *executor);
+
+typedef struct tk_listed_call {
+    const tk_plan *plan;
+    void *buffers[TK_MAX_TENSORS];
+} tk_listed_call;
+
+/* Binds and runs each call in turn, waking OpenMP's threads once for them all. They share the
+ * workspace. A call is bound just before it runs, so its indices may come from an earlier one. If
+ * that fails, the earlier ones have run and the others do not. */
+TK_API tk_status tk_run_list(const tk_listed_call *calls, size_t count, void *workspace,
+                             size_t workspace_bytes, tk_error *error);
 
 /* Runs one block, for an engine that owns its threads. The blocks of a phase are independent, and
  * all must have returned before any of the next phase starts. `worker` picks scratch memory: blocks

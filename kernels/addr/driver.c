@@ -134,11 +134,10 @@ static void update_flat(const call *c, addr_run *run, range rows)
     }
 }
 
-static void run_block(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase, (void)worker;
     const addr_tiling *t = tiling_of(c);
-    const range share = block_share(c->plan, block);
+    const range share = units_of(c, k);
     if (t->rows == 0 || t->columns == 0)
         return;
     /* In place, the lines have been read already, and streaming would save nothing. */
@@ -154,4 +153,4 @@ static void run_block(const call *c, int phase, int block, int worker)
         stream_fence();
 }
 
-const driver tk_addr_driver = {.run = run_block};
+const driver tk_addr_driver = {.run = run};

@@ -71,19 +71,20 @@ static void run_head(const share *mine, const sequence *s, int64_t head, double 
     }
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
     const attention_tiling *t = tiling_of(c);
-    const int kind = c->plan->split, blocks = c->plan->blocks;
+    const int kind = c->plan->split;
+    const portion own = portion_of(c, k);
     double total = 0, start = 0;
-    for (sequence s = BEFORE_THE_FIRST_SEQUENCE; blocks > 1 && next_sequence(c, &s);)
+    for (sequence s = BEFORE_THE_FIRST_SEQUENCE; c->plan->blocks > 1 && next_sequence(c, &s);)
         total += cost_of_head(t, &s) * (double)t->kv_heads;
-    const share mine = {c, worker,
+    const share mine = {c, k->worker,
                         kind != ATTENTION_CHUNKS ? WHOLE_TILE
-                        : phase == 0             ? KEEP_PARTIALS
+                        : k->phase == 0          ? KEEP_PARTIALS
                                                  : FOLD_PARTIALS,
-                        block > 0 ? total * block / blocks : -HUGE_VAL,
-                        block + 1 < blocks ? total * (block + 1) / blocks : HUGE_VAL};
+                        own.from > 0 ? total * own.from : -HUGE_VAL,
+                        own.to < 1 ? total * own.to : HUGE_VAL};
 
     for (sequence s = BEFORE_THE_FIRST_SEQUENCE; next_sequence(c, &s);) {
         const double head_cost = cost_of_head(t, &s), cost = head_cost * (double)t->kv_heads;

@@ -44,11 +44,10 @@ static void combine_tile(const call *c, int64_t token, range columns)
                     out->stride[1], sums, n);
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase, (void)worker;
     const combine_tiling *t = tiling_of(c);
-    const range share = block_share(c->plan, block);
+    const range share = units_of(c, k);
     const bool by_tokens = c->plan->split == COMBINE_TOKENS;
     const range tokens = by_tokens ? share : (range){0, t->tokens};
     const range columns =
@@ -56,10 +55,10 @@ static void run(const call *c, int phase, int block, int worker)
     const int64_t row_bytes = range_length(columns) * dtype_bytes(t->tensors[TK_COMBINE_Y].dtype);
     for (int64_t token = tokens.first; token < tokens.end && t->columns > 0; token++) {
         /* No hardware prefetcher can guess where the next token's rows start. */
-        for (int64_t k = 0; token + 1 < tokens.end && k < t->top_k; k++)
+        for (int64_t i = 0; token + 1 < tokens.end && i < t->top_k; i++)
             for (int64_t line = 0; line < min64(ROW_PREFETCH_BYTES, row_bytes); line += CACHE_LINE)
                 __builtin_prefetch(
-                    (const void *)((uintptr_t)row_of(c, token + 1, k, columns.first) +
+                    (const void *)((uintptr_t)row_of(c, token + 1, i, columns.first) +
                                    (uintptr_t)line));
         for (int64_t at = columns.first; at < columns.end; at += TILE_COLUMNS)
             combine_tile(c, token, (range){at, min64(at + TILE_COLUMNS, columns.end)});

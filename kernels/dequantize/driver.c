@@ -68,13 +68,12 @@ static void run_rows(const call *c, range rows, int worker)
     run_part(c, rows, (range){0, t->scaled.channels});
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase;
     const dequantize_tiling *t = tiling_of(c);
-    const range share = block_share(c->plan, block);
+    const range share = units_of(c, k);
     if (c->plan->split == DEQUANTIZE_ROWS)
-        run_rows(c, share, worker);
+        run_rows(c, share, k->worker);
     else
         run_part(c, (range){0, t->rows.count}, items_of(share, CHANNEL_GRAIN, t->scaled.channels));
 }

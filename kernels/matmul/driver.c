@@ -6,7 +6,7 @@
 #include "kernels/shared/groups.h"
 #include "kernels/shared/strided_copy.h"
 
-typedef void part_function(const call *c, matmul_part part, int block, int worker);
+typedef void part_function(const call *c, matmul_part part, const task *k);
 
 static void clear_rows(const call *c, matmul_part part)
 {
@@ -24,7 +24,7 @@ static void clear_rows(const call *c, matmul_part part)
 /* Cuts a rectangle of y at the experts' boundaries. Rows past the last are cleared if `writes_y`.
  */
 static void each_expert(part_function *function, bool writes_y, const call *c, matmul_part whole,
-                        int block, int worker)
+                        const task *k)
 {
     const matmul_tiling *t = tiling_of(c);
     group_cursor at = BEFORE_ALL_GROUPS;
@@ -35,7 +35,7 @@ static void each_expert(part_function *function, bool writes_y, const call *c, m
         part.expert = at.group;
         part.rows.end = min64(at.end, whole.rows.end);
         if (part.expert < t->w.experts)
-            function(c, part, block, worker);
+            function(c, part, k);
         else if (writes_y)
             clear_rows(c, part);
     }
@@ -63,13 +63,13 @@ static double work_up_to(const call *c, double limit, int64_t *row)
 }
 
 /* Each block works out its own bounds, so that a bound call keeps nothing in the workspace. */
-static range rows_of_experts(const call *c, int block)
+static range rows_of_experts(const call *c, portion own)
 {
     range rows;
-    const double share = work_up_to(c, INFINITY, &rows.end) / c->plan->blocks;
-    work_up_to(c, share * block, &rows.first);
-    if (block + 1 < c->plan->blocks)
-        work_up_to(c, share * (block + 1), &rows.end);
+    const double total = work_up_to(c, INFINITY, &rows.end);
+    work_up_to(c, total * own.from, &rows.first);
+    if (own.to < 1)
+        work_up_to(c, total * own.to, &rows.end);
     else
         rows.end = ((const matmul_tiling *)tiling_of(c))->y_rows.count;
     return rows;
@@ -77,17 +77,17 @@ static range rows_of_experts(const call *c, int block)
 
 /* ---- Blocks ---- */
 
-static void prepare_share(const call *c, int block, int worker)
+static void prepare_share(const call *c, const task *k)
 {
     const matmul_tiling *t = tiling_of(c);
-    const range rows = phase_share(c->plan, t->x.rows.count, block);
+    const range rows = share_of(c, k, t->x.rows.count);
     for (int64_t row = rows.first; row < rows.end; row++)
         tk_prepare_row(c, prepared_row(t, c->workspace + t->shared_x_offset, row), row,
-                       area_of(c, worker));
+                       area_of(c, k->worker));
 }
 
 /* Tiles are numbered along the outputs first. */
-static void multiply_tiles(const call *c, matmul_part part, range tiles, int block, int worker)
+static void multiply_tiles(const call *c, matmul_part part, range tiles, const task *k)
 {
     const matmul_tiling *t = tiling_of(c);
     for (int64_t row = tiles.first / t->column_units; row * t->column_units < tiles.end; row++) {
@@ -96,36 +96,36 @@ static void multiply_tiles(const call *c, matmul_part part, range tiles, int blo
         part.panels = items_of(
             (range){max64(tiles.first - start, 0), min64(tiles.end - start, t->column_units)},
             t->unit_panels, t->w.panels);
-        each_expert(tk_matmul_part, true, c, part, block, worker);
+        each_expert(tk_matmul_part, true, c, part, k);
     }
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
     const plan *p = c->plan;
     const matmul_tiling *t = tiling_of(c);
-    const range share = block_share(p, block);
+    const range share = units_of(c, k);
     matmul_part part = {
         .rows = {0, t->y_rows.count}, .panels = {0, t->w.panels}, .blocks = {0, t->w.blocks}};
     if (t->column_units == 0)
         return;
-    if (phase < t->shares_x) {
-        prepare_share(c, block, worker);
-    } else if (phase > t->shares_x) {
-        part.panels = items_of(phase_share(p, t->tile_strips, block), STRIP_PANELS, t->w.panels);
-        each_expert(tk_matmul_join, true, c, part, block, worker);
+    if (k->phase < t->shares_x) {
+        prepare_share(c, k);
+    } else if (k->phase > t->shares_x) {
+        part.panels = items_of(share_of(c, k, t->tile_strips), STRIP_PANELS, t->w.panels);
+        each_expert(tk_matmul_join, true, c, part, k);
     } else if (p->split == MATMUL_TILES) {
-        multiply_tiles(c, part, share, block, worker);
+        multiply_tiles(c, part, share, k);
     } else {
         if (p->split == MATMUL_COLUMNS)
             part.panels = items_of(share, t->unit_panels, t->w.panels);
         else if (p->split == MATMUL_ROWS)
             part.rows = items_of(share, p->geometry->rows, t->y_rows.count);
         else if (p->split == MATMUL_EXPERTS)
-            part.rows = rows_of_experts(c, block);
+            part.rows = rows_of_experts(c, portion_of(c, k));
         else
             part.blocks = share;
-        each_expert(tk_matmul_part, p->split != MATMUL_DEPTH, c, part, block, worker);
+        each_expert(tk_matmul_part, p->split != MATMUL_DEPTH, c, part, k);
     }
 }
 

@@ -250,15 +250,15 @@ static range tile_from(const job *j, int64_t row)
         row + (tiles > 1 ? round_up(ceil_div(left, tiles), j->call->plan->geometry->rows) : left)};
 }
 
-void tk_matmul_part(const call *c, matmul_part part, int block, int worker)
+void tk_matmul_part(const call *c, matmul_part part, const task *k)
 {
     job j;
-    start_job(&j, c, part, worker);
+    start_job(&j, c, part, k->worker);
     j.ends = c->plan->split != MATMUL_DEPTH;
     for (range rows = tile_from(&j, part.rows.first); range_length(rows) > 0;
          rows = tile_from(&j, rows.end)) {
         hold_rows(&j, rows);
-        j.sums = j.ends ? (float *)j.area : shared_sums(&j, block, rows.first);
+        j.sums = j.ends ? (float *)j.area : shared_sums(&j, k->block, rows.first);
         j.many = j.rows > MOST_FEW_ROWS;
         j.chunk_blocks = j.many ? j.tiling->unpacked_chunk_blocks : j.tiling->chunk_blocks;
         piece next = {part.panels.first, strip_from(&j, part.panels.first),
@@ -271,11 +271,10 @@ void tk_matmul_part(const call *c, matmul_part part, int block, int worker)
     }
 }
 
-void tk_matmul_join(const call *c, matmul_part part, int block, int worker)
+void tk_matmul_join(const call *c, matmul_part part, const task *k)
 {
-    (void)block;
     job j;
-    start_job(&j, c, part, worker);
+    start_job(&j, c, part, k->worker);
     for (range rows = tile_from(&j, part.rows.first); range_length(rows) > 0;
          rows = tile_from(&j, rows.end)) {
         hold_rows(&j, rows);

@@ -12,8 +12,8 @@ typedef struct matmul_part {
 
 /* Multiplies a part, and writes it to y. Under the split `depth` it leaves the sums in the block's
  * plane of the workspace, and tk_matmul_join writes y from all the planes. */
-void tk_matmul_part(const call *c, matmul_part part, int block, int worker);
-void tk_matmul_join(const call *c, matmul_part part, int block, int worker);
+void tk_matmul_part(const call *c, matmul_part part, const task *k);
+void tk_matmul_join(const call *c, matmul_part part, const task *k);
 
 static inline char *area_of(const call *c, int worker)
 {

@@ -50,14 +50,12 @@ static bool crosses_matrices(const diag_tiling *t, int way)
     return way == DIAG_MATRICES ? t->matrices_adjacent : way != DIAG_BANDS;
 }
 
-static void run_block(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase, (void)worker;
     const diag_tiling *t = tiling_of(c);
     const diag_stages *stages = stages_of(c);
     const int way = c->plan->split;
-    const range rows =
-        items_of(block_share(c->plan, block), t->unit_rows, t->matrices.count * t->n);
+    const range rows = items_of(units_of(c, k), t->unit_rows, t->matrices.count * t->n);
     if (range_length(rows) == 0)
         return;
 
@@ -97,4 +95,4 @@ static void run_block(const call *c, int phase, int block, int worker)
         stream_fence();
 }
 
-const driver tk_matrix_diag_driver = {.run = run_block};
+const driver tk_matrix_diag_driver = {.run = run};

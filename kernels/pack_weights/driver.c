@@ -160,19 +160,18 @@ static void pack_panel(job *j, int64_t panel)
         memset(j->panel + w->panel_bytes, 0, (size_t)(w->bytes - w->panels * w->panel_bytes));
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase, (void)worker;
     job j;
     j.call = c;
     j.tiling = tiling_of(c);
     j.stages = stages_of(c);
     const packed_shape *w = &j.tiling->w;
-    if (block == 0 && j.tiling->packing_stride)
+    if (k->block == 0 && k->piece == 0 && j.tiling->packing_stride)
         tk_copy_strided(c->buffers[PACK_PACKING], j.tiling->packing_stride,
                         (const char *)(const int64_t[]){w->layout, w->n, w->k, w->group_size}, 8, 8,
                         4);
-    const range share = block_share(c->plan, block);
+    const range share = units_of(c, k);
     for (int64_t unit = share.first; unit < share.end; unit++) {
         j.expert = unit / w->panels;
         pack_panel(&j, unit % w->panels);

@@ -167,15 +167,15 @@ static void write_tokens(job *j, range tokens)
 
 /* ---- Blocks ---- */
 
-static void write_part(job *j, int blocks, int block)
+static void write_part(job *j, const task *k)
 {
     const scatter_tiling *t = j->tiling;
     const scatter_part *part = j->part;
-    const range slabs =
-        t->assigns_positions ? (range){0, part->slabs} : partition(part->slabs, blocks, block);
-    const range positions =
-        t->assigns_positions ? partition(t->positions, blocks, block) : (range){0, t->positions};
-    if (t->updates == 0 || part->rows.count == 0 ||
+    range slabs = {0, part->slabs}, positions = {0, t->positions};
+    range *cut = t->assigns_positions ? &positions : &slabs;
+    if (!j->call->in_order)
+        *cut = share_of(j->call, k, cut->end);
+    if (range_length(*cut) == 0 || t->updates == 0 || part->rows.count == 0 ||
         (part->scaled.channels == 0 && part->scaled.form != MEASURED))
         return;
 
@@ -194,16 +194,15 @@ static void write_part(job *j, int blocks, int block)
     tk_feeder_finish(&j->feeder);
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase, (void)worker;
-    if (c->in_order && block > 0)
+    if (c->in_order && k->block > 0)
         return;
     job j;
     j.call = c;
     j.tiling = tiling_of(c);
     for (j.part = j.tiling->parts; j.part < j.tiling->parts + j.tiling->part_count; j.part++)
-        write_part(&j, c->in_order ? 1 : c->plan->blocks, block);
+        write_part(&j, k);
 }
 
 const driver tk_quant_update_scatter_driver = {.check = tk_check_indices, .run = run};

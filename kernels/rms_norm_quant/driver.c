@@ -5,7 +5,7 @@
 #include "kernels/rms_norm_quant/norm_stages.h"
 #include "kernels/shared/strided_copy.h"
 
-static int64_t piece_of(float_run run, int64_t left)
+static int64_t run_length(float_run run, int64_t left)
 {
     return run.stride == dtype_bytes(run.dtype) ? left : min64(left, COPY_TILE_BYTES / 4);
 }
@@ -30,7 +30,7 @@ void tk_normalise_row(const call *c, float *v, const int64_t *offsets)
     for (int64_t at = 0, count; t->residual.dtype && at < n; at += count) {
         const int64_t stride = t->residual.stride, size = dtype_bytes(t->residual.dtype);
         char *run = c->buffers[TK_RMS_NORM_QUANT_RESIDUAL] + offsets[QUANT_AT_B] + at * stride;
-        count = piece_of(t->residual, n - at);
+        count = run_length(t->residual, n - at);
         copy_in(&tile, run, stride, size, count);
         stages->add(v + at, copy_dst(&tile, run, stride, size), t->residual.dtype, count,
                     row_after(run, rows.stride[QUANT_AT_B], t->residual));
@@ -40,7 +40,7 @@ void tk_normalise_row(const call *c, float *v, const int64_t *offsets)
     const float factor = 1 / sqrtf(stages->sum_squares(v, padded) / (float)n + t->eps);
     for (int64_t at = 0, count; at < n; at += count) {
         const char *run = c->buffers[TK_RMS_NORM_QUANT_WEIGHT] + at * t->weight.stride;
-        count = piece_of(t->weight, n - at);
+        count = run_length(t->weight, n - at);
         stages->weigh(v + at, factor,
                       copy_in(&tile, run, t->weight.stride, dtype_bytes(t->weight.dtype), count),
                       t->weight_offset, count,

@@ -32,14 +32,13 @@ static void turn_strided(const call *c, const turning *head)
     }
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase, (void)worker;
     const rope_tiling *t = tiling_of(c);
     const operand *of = t->tensors, *x = &of[TK_ROPE_X], *out = &of[TK_ROPE_OUT];
     const bool in_place = c->buffers[TK_ROPE_X] == c->buffers[TK_ROPE_OUT];
     const int64_t turned = 2 * t->pairs, copied = in_place ? 0 : t->channels - turned;
-    const range tokens = block_share(c->plan, block);
+    const range tokens = units_of(c, k);
     for (int64_t token = tokens.first; token < tokens.end && t->heads * t->channels > 0; token++) {
         const int64_t position =
             index_at(c->buffers[TK_ROPE_POSITIONS], &of[TK_ROPE_POSITIONS], token, 0);

@@ -76,13 +76,12 @@ static void place_choices(const call *c, range tokens, int block)
     }
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)worker;
-    if (phase == 0)
-        choose_and_count(c, block_share(c->plan, block), counts_of(c, block));
+    if (k->phase == 0)
+        choose_and_count(c, units_of(c, k), counts_of(c, k->block));
     else
-        place_choices(c, block_share(c->plan, block), block);
+        place_choices(c, units_of(c, k), k->block);
 }
 
 static tk_status check(call *c, tk_error *error)

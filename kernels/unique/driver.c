@@ -104,9 +104,9 @@ static int way_of(const job *j, int phase)
     return t->hash_entries > 0 ? UNIQUE_HASH : UNIQUE_SORT;
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)worker;
+    const int phase = k->phase, block = k->block;
     const job j = job_of(c, block, phase > 0);
     if (phase == 0) {
         start(&j);

@@ -263,17 +263,17 @@ void tk_unique_by_sort(const job *j, int phase)
     if (phase < SORT || (tries_buckets && tk_unique_by_buckets(j, phase)))
         return;
     const packing how = packing_of(j);
-    const int task = tries_buckets && phase < WRITE ? phase - 1 : phase;
-    if (task == SORT) {
+    const int duty = tries_buckets && phase < WRITE ? phase - 1 : phase;
+    if (duty == SORT) {
         sort_slice(j, how);
-    } else if (task == START_MERGING) {
+    } else if (duty == START_MERGING) {
         tk_start_merging(j, how.index_bits);
-    } else if (task == FINISH_MERGING) {
+    } else if (duty == FINISH_MERGING) {
         tk_finish_merging(j);
         find_groups(j, how);
-    } else if (task == TALLY && !j->tiling->sorted) {
+    } else if (duty == TALLY && !j->tiling->sorted) {
         tally_marks(j);
-    } else if (task == WRITE) {
+    } else if (duty == WRITE) {
         write_groups(j, how);
     }
 }

@@ -34,11 +34,10 @@ static void write_batch(const call *c, const batch *b)
     }
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
-    (void)phase, (void)worker;
     const unpack_tiling *t = tiling_of(c);
-    const range rows = block_share(c->plan, block);
+    const range rows = units_of(c, k);
     if (t->w.k == 0 || range_length(rows) == 0)
         return;
     cursor at;

@@ -10,7 +10,7 @@
 enum { CALLERS = 3, WORKERS = 3 };
 
 typedef struct errand {
-    void (*task)(void *argument, int32_t i);
+    void (*function)(void *argument, int32_t i);
     void *argument;
     int32_t i;
 } errand;
@@ -18,22 +18,23 @@ typedef struct errand {
 static void *run_errand(void *raw)
 {
     const errand *job = raw;
-    job->task(job->argument, job->i);
+    job->function(job->argument, job->i);
     return NULL;
 }
 
 /* A thread for each task: starting and joining them is all that orders their work. */
-static void on_pthreads(void *context, int32_t count, void (*task)(void *, int32_t), void *argument)
+static void on_pthreads(void *context, int32_t count, void (*function)(void *, int32_t),
+                        void *argument)
 {
     (void)context;
     pthread_t threads[CALLERS + WORKERS];
     errand errands[CALLERS + WORKERS];
     for (int32_t i = 1; i < count; i++) {
-        errands[i] = (errand){task, argument, i};
+        errands[i] = (errand){function, argument, i};
         if (pthread_create(&threads[i], NULL, run_errand, &errands[i]) != 0)
             abort();
     }
-    task(argument, 0);
+    function(argument, 0);
     for (int32_t i = 1; i < count; i++)
         pthread_join(threads[i], NULL);
 }

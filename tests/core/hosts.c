@@ -257,10 +257,10 @@ TEST(threads_survive_calls_of_different_widths)
 {
     const int usual = omp_get_max_threads();
     omp_set_num_threads(8);
-    const int team = tk_default_threads();
-    assert_true(call_is_right(&calls[0], team));
+    const int size = tk_default_threads();
+    assert_true(call_is_right(&calls[0], size));
     const long before = sum_of_thread_ids();
-    for (int threads = 1; threads <= team; threads++)
+    for (int threads = 1; threads <= size; threads++)
         assert_true(call_is_right(&calls[0], threads));
     omp_set_num_threads(usual);
     assert_int_equal(sum_of_thread_ids(), before);

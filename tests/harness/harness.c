@@ -19,6 +19,7 @@ typedef struct trial {
     tk_options options;
     tk_plan plan;
     tk_call call;
+    int64_t bounds[64];
 } trial;
 
 static void report_trial(const trial *t)
@@ -73,11 +74,11 @@ static void run_blocks_alone(trial *t)
     free(merged.bytes);
 }
 
-static void one_by_one(void *context, int32_t count, void (*task)(void *, int32_t), void *argument)
+static void one_by_one(void *context, int32_t count, void (*run)(void *, int32_t), void *argument)
 {
     (void)context;
     for (int32_t i = 0; i < count; i++)
-        task(argument, i);
+        run(argument, i);
 }
 
 static void compare(trial *t)
@@ -91,7 +92,34 @@ static void compare(trial *t)
               t->got.bytes[i] & 255, t->expected.bytes[i] & 255, t->before.bytes[i] & 255);
 }
 
-typedef enum manner { IN_TURN, ALONE, ON_THREADS } manner;
+typedef enum manner { IN_TURN, IN_PIECES, ALONE, ON_THREADS } manner;
+
+/* Shares of random lengths, where the split takes them. */
+static void set_random_shares(trial *t)
+{
+    const plan *p = (const plan *)&t->plan;
+    if (p->op->splits[p->split].runs_in == EQUAL_BLOCKS || p->blocks >= COUNT_OF(t->bounds) ||
+        p->units == 0)
+        return;
+    t->bounds[p->blocks] = p->units;
+    for (int b = p->blocks - 1; b >= 0; b--)
+        t->bounds[b] = b > 0 ? random_between(b, t->bounds[b + 1] - 1) : 0;
+    assert_int_equal(tk_set_shares(&t->call, t->bounds, p->blocks + 1, NULL), TK_OK);
+}
+
+/* Last piece first, which is how a thread takes another's. */
+static void run_in_pieces(trial *t)
+{
+    const call *c = (const call *)&t->call;
+    const plan *p = c->plan;
+    const int pieces = p->op->splits[p->split].runs_in == PIECES && p->blocks > 1
+                           ? (int)random_between(2, MAX_PIECES)
+                           : 1;
+    for (int phase = 0; phase < p->phases; phase++)
+        for (int i = p->blocks * pieces - 1; i >= 0; i--)
+            p->kernel->driver->run(
+                c, &(const task){phase, i / pieces, i % p->workers, i % pieces, pieces});
+}
 
 /* Returns false if the split does not apply. */
 static bool run_trial(trial *t, int target_index, manner how)
@@ -117,8 +145,12 @@ static bool run_trial(trial *t, int target_index, manner how)
     restore_snapshot(e, &t->before);
     if (tk_bind(&t->call, &t->plan, buffers, workspace.data, bytes, &error) != TK_OK)
         FAIL_TEST("%s", error.message);
+    if (p->blocks > 1 && one_in(3))
+        set_random_shares(t);
     if (how == ALONE)
         run_blocks_alone(t);
+    else if (how == IN_PIECES)
+        run_in_pieces(t);
     else
         tk_run(&t->call, how == ON_THREADS ? NULL : &(const tk_executor){one_by_one});
     compare(t);
@@ -143,9 +175,10 @@ static void try_split(trial *t, const char *split_name)
         t->options.tile_bytes = ONE_OF(0, 1, 200, 3000);
         t->options.l2_bytes = ONE_OF(0, 4096);
         t->options.streaming = ONE_OF(TK_STREAM_NEVER, TK_STREAM_ALWAYS);
-        run_trial(t, i, until_alone-- == 0 ? ALONE : IN_TURN);
+        run_trial(t, i, until_alone-- == 0 ? ALONE : one_in(2) ? IN_PIECES : IN_TURN);
     }
     t->options.threads = t->options.blocks = 2;
+    t->options.schedule = ONE_OF(TK_SCHEDULE_CLAIMED, TK_SCHEDULE_FIXED);
     run_trial(t, 0, ON_THREADS);
 }
 

@@ -14,8 +14,8 @@ static inline long sum_of_thread_ids(void)
     DIR *tasks = opendir("/proc/self/task");
     if (!tasks)
         FAIL_TEST("cannot list the threads");
-    for (const struct dirent *task; (task = readdir(tasks));)
-        sum += strtol(task->d_name, NULL, 10);
+    for (const struct dirent *entry; (entry = readdir(tasks));)
+        sum += strtol(entry->d_name, NULL, 10);
     closedir(tasks);
     return sum;
 }

@@ -25,7 +25,7 @@ int tk_levels_of(lattice_level *levels, const view *v)
 }
 
 /* Number `i` of what the outermost level repeats. */
-static lattice piece_of(lattice p, int64_t i)
+static lattice sublattice(lattice p, int64_t i)
 {
     const lattice_level outer = p.levels[0];
     return (lattice){p.start + i * outer.stride, p.span - (outer.count - 1) * outer.stride,
@@ -51,7 +51,7 @@ bool tk_lattices_meet(lattice a, lattice b) // NOLINT(misc-no-recursion): a leve
     const int64_t first = max64(0, (b.start - a.start) / stride),
                   last = min64(a.levels[0].count - 1, (b.start + b.span - a.start) / stride);
     for (int64_t i = first; i <= last; i++) {
-        if (tk_lattices_meet(piece_of(a, i), b))
+        if (tk_lattices_meet(sublattice(a, i), b))
             return true;
         if (stride == outer_stride(b) && i == first + 2)
             i = max64(i, last - 3);

@@ -60,6 +60,31 @@ static inline range partition(int64_t units, int64_t blocks, int64_t block)
     return (range){first, first + share + (block < long_blocks)};
 }
 
+enum { MAX_PIECES = 8 };
+
+/* Cuts a block's share into pieces that get shorter, so that threads can end together.
+ *
+ *     units  pieces   lengths
+ *        16       2   12 4
+ *        16       4    7 5 3 1
+ */
+static inline range piece_of(range share, int pieces, int piece)
+{
+    if (pieces == 1)
+        return share;
+    const int64_t left = pieces - piece, length = range_length(share),
+                  whole = (int64_t)pieces * pieces;
+    return (range){share.end - length * left * left / whole,
+                   share.end - length * (left - 1) * (left - 1) / whole};
+}
+
+/* The same part of `to` units as this is of `from`. */
+static inline range rescaled(range r, int64_t from, int64_t to)
+{
+    return (range){(int64_t)((__int128)r.first * to / from),
+                   (int64_t)((__int128)r.end * to / from)};
+}
+
 /* The items in a range of units, when a unit is `grain` of them and there are `items` in all. */
 static inline range items_of(range units, int64_t grain, int64_t items)
 {

@@ -253,7 +253,8 @@ static void fill_flat(plan *p)
 }
 
 static const split splits[] = {
-    [ADDR_ROWS] = {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows},
+    [ADDR_ROWS] =
+        {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows, .runs_in = PIECES},
     [ADDR_COLUMNS] = {{"columns", "a strip of vec2 is held while the rows go by"},
                       "strips of 64 columns",
                       estimate_columns,
@@ -261,7 +262,8 @@ static const split splits[] = {
     [ADDR_FLAT] = {{"flat", "one vector spans several short rows"},
                    "rows",
                    estimate_flat,
-                   fill_flat},
+                   fill_flat,
+                   .runs_in = PIECES},
 };
 
 /* ---- The descriptor ---- */

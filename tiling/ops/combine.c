@@ -60,7 +60,10 @@ static estimate estimate_columns(const plan *p)
 }
 
 static const split splits[] = {
-    [COMBINE_TOKENS] = {{"tokens", "a block takes whole tokens"}, "tokens", estimate_tokens},
+    [COMBINE_TOKENS] = {{"tokens", "a block takes whole tokens"},
+                        "tokens",
+                        estimate_tokens,
+                        .runs_in = PIECES},
     [COMBINE_COLUMNS] = {{"columns", "blocks share each row, for a few long rows"},
                          "strips of 64 columns",
                          estimate_columns},

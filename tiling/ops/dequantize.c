@@ -155,7 +155,10 @@ static estimate estimate_channels(const plan *p)
 }
 
 static const split splits[] = {
-    [DEQUANTIZE_ROWS] = {{"rows", "a block takes whole rows"}, "rows", estimate_rows},
+    [DEQUANTIZE_ROWS] = {{"rows", "a block takes whole rows"},
+                         "rows",
+                         estimate_rows,
+                         .runs_in = PIECES},
     [DEQUANTIZE_CHANNELS] = {{"channels", "blocks share each row, for a few long rows"},
                              "strips of 64 channels",
                              estimate_channels},

@@ -4,6 +4,8 @@
 #include "tiling/shared/row_quant.h"
 #include "tiling/shared/scaled_rows.h"
 
+#include <math.h>
+
 static const matmul_tiling *tiling(const plan *p)
 {
     return (const matmul_tiling *)p->tiling;
@@ -112,7 +114,15 @@ static estimate weigh(const plan *p, int which, const char *reason, int64_t unit
     const double moving =
         (matrices * (double)t->w.bytes + (double)p->footprint.bytes_written) / c->core_bandwidth;
     const bool shared = shares_x(p, which);
-    return (estimate){reason, .phases = 1 + shared, .units = units,
+    /* A piece of the rows decodes all the weights again, and a piece of the outputs needs all of x.
+     */
+    const double again =
+        which == MATMUL_ROWS
+            ? fmax(ROWS_WORTH_A_DECODE * row, (double)t->w.bytes / c->core_bandwidth)
+        : which == MATMUL_EXPERTS ? 0
+        : shared ? (double)(tile_rows(p, rows_of(p)) * t->x.row_bytes) / c->core_bandwidth
+                 : preparing(p, MATMUL_ROWS, false);
+    return (estimate){reason, .phases = 1 + shared, .units = units, .piece_nanoseconds = again,
                       .nanoseconds =
                           (computing > moving ? computing : moving) + preparing(p, which, shared)};
 }
@@ -227,16 +237,23 @@ static const split splits[] = {
     [MATMUL_COLUMNS] = {{"columns", "a block takes some outputs of every row"},
                         "strips of outputs",
                         estimate_columns,
-                        fill},
-    [MATMUL_ROWS] = {{"rows", "a block takes whole rows"}, "runs of rows", estimate_rows, fill},
+                        fill,
+                        .runs_in = PIECES},
+    [MATMUL_ROWS] = {{"rows", "a block takes whole rows"},
+                     "runs of rows",
+                     estimate_rows,
+                     fill,
+                     .runs_in = PIECES},
     [MATMUL_TILES] = {{"tiles", "a block takes some outputs of some rows"},
                       "tiles",
                       estimate_tiles,
-                      fill},
+                      fill,
+                      .runs_in = PIECES},
     [MATMUL_EXPERTS] = {{"experts", "a block takes whole experts, weighted by their rows"},
                         "experts",
                         estimate_experts,
-                        fill},
+                        fill,
+                        .runs_in = PIECES},
     [MATMUL_DEPTH] = {{"depth", "blocks share each sum, where it is an integer"},
                       "blocks of 32 inputs",
                       estimate_depth,

@@ -186,23 +186,27 @@ static void fill_bands(plan *p)
 }
 
 static const split splits[] = {
-    [DIAG_COPY] = {{"copy", "N is 1"}, "matrices", estimate_copy, fill_by_rows},
+    [DIAG_COPY] = {{"copy", "N is 1"}, "matrices", estimate_copy, fill_by_rows, .runs_in = PIECES},
     [DIAG_ELEMENTS] = {{"elements", "one element at a time, for very little work"},
                        "rows",
                        estimate_elements,
-                       fill_by_rows},
+                       fill_by_rows,
+                       .runs_in = PIECES},
     [DIAG_PACKED] = {{"packed", "short rows are built in registers"},
                      "matrices",
                      estimate_packed,
-                     fill_packed},
+                     fill_packed,
+                     .runs_in = PIECES},
     [DIAG_MATRICES] = {{"matrices", "a tile holds whole matrices"},
                        "matrices",
                        estimate_matrices,
-                       fill_matrices},
+                       fill_matrices,
+                       .runs_in = PIECES},
     [DIAG_BANDS] = {{"bands", "a matrix is cut into bands of rows"},
                     "rows",
                     estimate_bands,
-                    fill_bands},
+                    fill_bands,
+                    .runs_in = PIECES},
 };
 
 /* ---- The descriptor ---- */

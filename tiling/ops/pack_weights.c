@@ -184,8 +184,10 @@ static estimate estimate_panels(const plan *p)
     };
 }
 
-static const split splits[] = {
-    {{"panels", "a block takes whole panels of 16 outputs"}, "panels", estimate_panels}};
+static const split splits[] = {{{"panels", "a block takes whole panels of 16 outputs"},
+                                "panels",
+                                estimate_panels,
+                                .runs_in = PIECES}};
 
 /* ---- The descriptor ---- */
 

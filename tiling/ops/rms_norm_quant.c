@@ -63,7 +63,7 @@ static void fill_rows(plan *p)
 }
 
 static const split splits[] = {
-    {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows}};
+    {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows, .runs_in = PIECES}};
 
 /* ---- The descriptor ---- */
 

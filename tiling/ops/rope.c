@@ -61,7 +61,7 @@ static estimate estimate_tokens(const plan *p)
 }
 
 static const split splits[] = {
-    {{"tokens", "a block takes whole tokens"}, "tokens", estimate_tokens}};
+    {{"tokens", "a block takes whole tokens"}, "tokens", estimate_tokens, .runs_in = PIECES}};
 
 /* ---- The descriptor ---- */
 

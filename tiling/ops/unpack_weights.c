@@ -60,7 +60,8 @@ static estimate estimate_rows(const plan *p)
     };
 }
 
-static const split splits[] = {{{"rows", "a block takes whole rows"}, "rows", estimate_rows}};
+static const split splits[] = {
+    {{"rows", "a block takes whole rows"}, "rows", estimate_rows, .runs_in = PIECES}};
 
 /* ---- The descriptor ---- */
 

@@ -6,6 +6,7 @@
 const costs tk_default_costs = {
     .launch = 2500,
     .barrier = 1200,
+    .claim = 400,
     .bandwidth = 204.8,
     .core_bandwidth = 13,
     .row_quant = {.vector = 0.9, .gated_vector = 3.2, .normalised_vector = 2.5, .row = 25},

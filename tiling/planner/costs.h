@@ -5,6 +5,7 @@
 typedef struct costs {
     double launch;  /* waking a spinning team and joining it, with the blocks' cold starts */
     double barrier; /* between two phases */
+    double claim;   /* taking a piece, and starting on its data */
 
     /* Bytes a nanosecond from memory, for all the cores together, and for one. */
     double bandwidth, core_bandwidth;

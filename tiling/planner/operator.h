@@ -10,8 +10,9 @@ typedef struct estimate {
     const char *reason; /* ends "... because": what suits it, counts against it or rules it out */
     bool refused;
     int phases;
-    int64_t units;      /* that it can assign to blocks */
-    double nanoseconds; /* for all of them on one core */
+    int64_t units;            /* that it can assign to blocks */
+    double nanoseconds;       /* for all of them on one core */
+    double piece_nanoseconds; /* what a block does again for each of its pieces */
 } estimate;
 
 /* One strategy for cutting a call into blocks and tiles. */
@@ -20,6 +21,11 @@ typedef struct split {
     const char *units; /* what it assigns to blocks */
     estimate (*estimate)(const plan *p);
     void (*fill)(plan *p); /* optional: completes the tiling struct, given blocks and workers */
+    enum {
+        WHOLE_BLOCKS, /* a block keeps results of its own, or is too narrow to cut */
+        PIECES,       /* any range of units can be run alone */
+        EQUAL_BLOCKS, /* the driver needs the planner's own shares */
+    } runs_in;
 } split;
 
 /* What an output has to be. */

@@ -17,6 +17,7 @@ typedef struct budget {
     const struct tuning *tuning; /* or NULL; read only while planning */
     int vector_bytes;
     tk_streaming streaming;
+    tk_schedule schedule;
     int64_t tile_bytes, l1_bytes, l2_bytes, l3_bytes;
 } budget;
 
@@ -61,7 +62,9 @@ typedef struct plan {
     int split;
     bool forced, tuned;
     int phases, blocks, workers;
+    int pieces; /* that tk_run cuts each block into */
     int64_t units;
+    double nanoseconds;   /* estimated, for all the work on one core */
     int64_t rows;         /* set only where the driver has run_rows */
     double multiply_adds; /* of a call that arithmetic can bound */
     int64_t workspace_bytes;
@@ -102,15 +105,9 @@ static inline int64_t reserve(plan *p, int64_t count, int64_t piece_bytes)
     return start;
 }
 
-/* A block's share of a phase that has units of its own. */
-static inline range phase_share(const plan *p, int64_t units, int block)
-{
-    return partition(units, p->blocks, block);
-}
-
 static inline range block_share(const plan *p, int block)
 {
-    return phase_share(p, p->units, block);
+    return partition(p->units, p->blocks, block);
 }
 
 #endif

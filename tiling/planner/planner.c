@@ -111,6 +111,18 @@ static tk_status force_split(plan *p, verdict *v, const char *name, tk_error *er
                 names.text);
 }
 
+/* Pieces let a thread that is ahead take work from one that is behind. They may cost this much. */
+static int choose_pieces(const plan *p, const estimate *e)
+{
+    const double allowance = 0.04;
+    if (p->workers == 1 || p->budget.schedule == TK_SCHEDULE_FIXED ||
+        p->op->splits[p->split].runs_in != PIECES)
+        return 1;
+    const double affordable = 1 + allowance * e->nanoseconds / p->blocks /
+                                      (p->budget.costs->claim + e->piece_nanoseconds);
+    return (int)max64(1, min64((int64_t)fmin(affordable, MAX_PIECES), p->units / p->blocks));
+}
+
 tk_status tk_describe_call(plan *p, const operator_def *op, const void *args, const budget *b,
                            tk_error *error)
 {
@@ -143,6 +155,8 @@ tk_status tk_split_call(plan *p, const char *split_name, tk_error *error)
     p->units = v.estimate.units;
     p->blocks = v.blocks;
     p->workers = (int)min64(v.blocks, p->budget.threads);
+    p->pieces = choose_pieces(p, &v.estimate);
+    p->nanoseconds = v.estimate.nanoseconds;
     if (p->op->splits[p->split].fill)
         p->op->splits[p->split].fill(p);
 

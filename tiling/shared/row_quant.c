@@ -250,7 +250,8 @@ static void fill_columns(plan *p)
 }
 
 const split tk_row_quant_splits[] = {
-    [QUANT_ROWS] = {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows},
+    [QUANT_ROWS] =
+        {{"rows", "a block takes whole rows"}, "rows", estimate_rows, fill_rows, .runs_in = PIECES},
     [QUANT_COLUMNS] = {{"columns", "blocks share each row, for a few long rows"},
                        "strips of columns",
                        estimate_columns,

@@ -332,15 +332,15 @@ static void run_rows(const call *c, range rows, int worker)
     run_part(c, rows, (range){0, t->columns}, 0, -1, worker);
 }
 
-static void run(const call *c, int phase, int block, int worker)
+static void run(const call *c, const task *k)
 {
     const row_quant_tiling *t = tiling_of(c);
-    const range share = block_share(c->plan, block);
+    const range share = units_of(c, k);
     if (c->plan->split == QUANT_ROWS)
-        run_rows(c, share, worker);
+        run_rows(c, share, k->worker);
     else
-        run_part(c, (range){0, t->rows.count}, items_of(share, t->strip_columns, t->columns), phase,
-                 block, worker);
+        run_part(c, (range){0, t->rows.count}, items_of(share, t->strip_columns, t->columns),
+                 k->phase, k->block, k->worker);
 }
 
 static tk_status check(call *c, tk_error *error)
