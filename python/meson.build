@@ -14,6 +14,7 @@ python.extension_module(
     'binding/call.c',
     'binding/module.c',
     'binding/operator_type.c',
+    'binding/recording.c',
     'binding/reuse.c',
     'binding/settings.c',
   ),
@@ -49,4 +50,17 @@ python.install_sources(
   'tilekey/report/page.py',
   'tilekey/report/results.py',
   subdir: 'tilekey/report',
+)
+python.install_sources(
+  'tilekey/transformers/__init__.py',
+  'tilekey/transformers/_architecture.py',
+  'tilekey/transformers/_cache.py',
+  'tilekey/transformers/_checkpoint.py',
+  'tilekey/transformers/_decoder.py',
+  'tilekey/transformers/_gguf.py',
+  'tilekey/transformers/_model.py',
+  'tilekey/transformers/_packing.py',
+  'tilekey/transformers/_ranks.py',
+  'tilekey/transformers/_rope.py',
+  subdir: 'tilekey/transformers',
 )

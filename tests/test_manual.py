@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PYTORCH_IMPORT = re.compile(r"import torch|transformers import")
 
 
 def blocks(language):
@@ -24,6 +25,8 @@ def test_the_c_example_is_the_compiled_one_and_prints_what_the_readme_says(build
 
 @pytest.mark.parametrize("program", blocks("python"), ids=lambda program: len(program))
 def test_python_examples_run(program):
+    if PYTORCH_IMPORT.search(program):
+        pytest.importorskip("transformers")
     exec(program, {})
 
 

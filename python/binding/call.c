@@ -1,6 +1,6 @@
 #include "call.h"
 
-#include "reuse.h"
+#include "recording.h"
 
 PyObject *options_variable;
 static PyObject *allocate, *torch_name;
@@ -9,7 +9,8 @@ bool calls_start(void)
 {
     allocate = PyObject_GetAttrString(array_helpers, "allocate");
     options_variable = allocate ? PyContextVar_New("tilekey.options", NULL) : NULL;
-    torch_name = options_variable ? PyUnicode_InternFromString("torch") : NULL;
+    recording_variable = options_variable ? PyContextVar_New("tilekey.recording", NULL) : NULL;
+    torch_name = recording_variable ? PyUnicode_InternFromString("torch") : NULL;
     return torch_name;
 }
 
@@ -20,7 +21,7 @@ typedef struct pending {
     PyObject *arrays[TK_MAX_TENSORS], *keep[TK_MAX_TENSORS]; /* references, or NULL */
 } pending;
 
-static bool raise_error(const tk_error *error)
+bool raise_error(const tk_error *error)
 {
     PyErr_SetString(error->status == TK_ERROR_DTYPE    ? PyExc_TypeError
                     : error->status == TK_ERROR_INDEX  ? PyExc_IndexError
@@ -194,10 +195,33 @@ static bool read_arrays(pending *p)
 
 /* ---- Running ---- */
 
+/* Other arrays can move their memory, and the length of a trimmed output is the first run's. */
+static bool check_recordable(const pending *p)
+{
+    for (int i = 0; i < p->s.tensor_count; i++) {
+        const tk_tensor_info *info = tk_operator_tensor(p->s.op, i);
+        if (info->trimmed_by)
+            PyErr_Format(PyExc_TypeError, "%s cannot be recorded, as its data decides its shapes",
+                         p->s.op->name);
+        else if (p->arrays[i] && !is_numpy(p->arrays[i]))
+            PyErr_Format(PyExc_TypeError,
+                         "%s: %s is a %s, but a recording takes only NumPy arrays; a tensor's "
+                         ".numpy() shares its memory",
+                         p->s.op->name, info->name, Py_TYPE(p->arrays[i])->tp_name);
+    }
+    return !PyErr_Occurred();
+}
+
 static bool run(const pending *p)
 {
     tk_plan plan;
     tk_error error;
+    PyObject *recording;
+    if (PyContextVar_Get(recording_variable, NULL, &recording) < 0)
+        return false;
+    Py_XDECREF(recording); /* the variable keeps it */
+    if (recording && !check_recordable(p))
+        return false;
     if (recall_plan(&plan, &p->s, &error) != TK_OK)
         return raise_error(&error);
     const size_t bytes = tk_plan_workspace(&plan);
@@ -214,7 +238,9 @@ static bool run(const pending *p)
         tk_run(&call, NULL);
     PyEval_RestoreThread(thread);
     return_workspace(w);
-    return status == TK_OK || raise_error(&error);
+    if (status != TK_OK)
+        return raise_error(&error);
+    return !recording || record_call(recording, &p->s, &plan, p->buffers, p->arrays);
 }
 
 static bool note_writes(const pending *p)

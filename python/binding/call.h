@@ -24,6 +24,9 @@ extern PyObject *options_variable;
 /* Makes the calling thread take PyTorch's number of threads, if PyTorch is loaded. */
 void follow_torch(void);
 
+/* Sets the exception that suits the error, and returns false. */
+bool raise_error(const tk_error *error);
+
 bool calls_start(void);
 
 #endif

@@ -1,6 +1,7 @@
 /* tilekey._core. _core.pyi describes it. */
 #include "call.h"
 #include "operator_type.h"
+#include "recording.h"
 
 static PyObject *isas(PyObject *module, PyObject *unused)
 {
@@ -54,6 +55,8 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     PyObject *module = arrays_start() && calls_start() ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddType(module, &operator_type) < 0 ||
+                   PyModule_AddType(module, &recording_type) < 0 ||
+                   PyModule_AddObjectRef(module, "recording", recording_variable) < 0 ||
                    PyModule_AddObjectRef(module, "options", options_variable) < 0 ||
                    PyModule_AddStringConstant(module, "version", tk_version()) < 0 ||
                    PyModule_AddStringConstant(module, "cpu", tk_cpu_name()) < 0))

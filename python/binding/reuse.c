@@ -30,8 +30,7 @@ tk_status recall_plan(tk_plan *plan, const signature *s, tk_error *error)
         for (int d = 0; d < t->rank; d++)
             hash = (hash + (uint64_t)t->shape[d] + t->dtype) * mixer;
     const size_t slot = hash * mixer >> (64 - PLAN_BITS);
-    const size_t bytes =
-        offsetof(signature, tensors) + (size_t)s->tensor_count * sizeof *s->tensors;
+    const size_t bytes = signature_bytes(s);
 
     if (memcmp(&plans[slot].signature, s, bytes) ==
         0) { // NOLINT(bugprone-suspicious-memory-comparison)

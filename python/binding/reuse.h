@@ -16,6 +16,11 @@ typedef struct signature {
     tk_tensor tensors[TK_MAX_TENSORS];
 } signature;
 
+static inline size_t signature_bytes(const signature *s)
+{
+    return offsetof(signature, tensors) + (size_t)s->tensor_count * sizeof *s->tensors;
+}
+
 /* An argument struct for the tensors that have a dtype. */
 void link_arguments(void *args, const signature *s);
 

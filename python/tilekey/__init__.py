@@ -4,6 +4,7 @@ import sys
 
 from tilekey import _core
 from tilekey._attention import attention
+from tilekey._core import Recording
 from tilekey._layer import Routing, combine, rms_norm_quant, rope, route
 from tilekey._operators import (
     addr,
@@ -14,12 +15,13 @@ from tilekey._operators import (
     swiglu_quant,
     unique,
 )
-from tilekey._options import default_threads, isas, options, splits
+from tilekey._options import default_threads, isas, options, record, splits
 from tilekey._weights import PackedWeights, matmul, pack_weights, unpack_weights
 
 __version__: str = _core.version
 __all__ = [
     "PackedWeights",
+    "Recording",
     "Routing",
     "addr",
     "attention",
@@ -33,6 +35,7 @@ __all__ = [
     "pack_weights",
     "quant_update_scatter",
     "quantize",
+    "record",
     "rms_norm_quant",
     "rope",
     "route",

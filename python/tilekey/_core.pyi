@@ -5,6 +5,12 @@ version: str
 cpu: str
 options: ContextVar[tuple[int, str | None, str | None]]  # threads, isa, split
 
+recording: ContextVar[Recording]
+
+class Recording:
+    def run(self) -> None: ...
+    def __len__(self) -> int: ...
+
 class Operator:
     """An operator, with the names of its descriptor as keywords. None leaves any of them unset.
 

@@ -36,6 +36,11 @@ def default_threads() -> int:
     return _core.default_threads()
 
 
+def current_options() -> tuple[object, ...]:
+    """Return a value that changes whenever a call would be planned in another way."""
+    return _core.options.get(None), default_threads()
+
+
 @contextmanager
 def options(
     *, threads: int | None = None, isa: str | None = None, split: str | None = None
@@ -58,3 +63,27 @@ def options(
         yield
     finally:
         _core.options.reset(token)
+
+
+@contextmanager
+def record() -> Iterator[_core.Recording]:
+    """Keep the calls that are made within the block, so that `run` can repeat them in one go.
+
+    They run as usual, and take only NumPy arrays. A recording holds those arrays and the options.
+
+    >>> x = np.float32([1, -1])
+    >>> with record() as calls:
+    ...     y, scale = quantize(x)
+    >>> x[0] = 127
+    >>> calls.run()
+    >>> y.tolist()
+    [127, -1]
+    """
+    if _core.recording.get(None) is not None:
+        raise RuntimeError("a recording is being made already")
+    recording = _core.Recording()
+    token = _core.recording.set(recording)
+    try:
+        yield recording
+    finally:
+        _core.recording.reset(token)

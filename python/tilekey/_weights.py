@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any, Literal
 
-import numpy as np
-
-from tilekey._arrays import NEW, Array, DType, FloatDType, allocate, is_tensor
+from tilekey._arrays import NEW, Array, DType, FloatDType, allocate, allocate_aligned, is_tensor
 from tilekey._core import Operator, layouts
 
 _pack = Operator("pack_weights")
@@ -16,16 +13,6 @@ _unpack = Operator("unpack_weights")
 _matmul = Operator("matmul")
 
 _LAYOUTS = layouts()
-_CACHE_LINE = 64
-
-
-def _allocate_aligned(like: Array, shape: tuple[int, ...], dtype: str) -> Array:
-    """Make an array that starts on a cache line. Unlike PyTorch, NumPy asks for huge pages."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
-    array = room[start : start + size].view(dtype).reshape(shape)
-    return sys.modules["torch"].from_numpy(array) if is_tensor(like) else array
 
 
 class PackedWeights:
@@ -99,7 +86,7 @@ def pack_weights(
         format=format,
         source=source,
         bits=bits,
-        allocate=_allocate_aligned,
+        allocate=allocate_aligned,
     )
     layout, *sizes = packing.tolist()
     return PackedWeights(data, _LAYOUTS[layout], *sizes)

@@ -1,12 +1,21 @@
 """A real model's weights and activations. The first run downloads SmolLM2-135M, 270 MB."""
 
+import zlib
+
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    AttentionInterface,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    TextIteratorStreamer,
+    pipeline,
+)
 
 import tilekey as tk
+from tilekey.transformers import load
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = [0, 11, 29]  # the middle one has the model's largest outliers
@@ -97,3 +106,29 @@ def test_attention_is_within_its_bound_in_every_layer(attention_inputs, cache):
         options = {"query_lengths": length, "key_scales": scales[0], "value_scales": scales[1]}
         got = tk.attention(q[0].swapaxes(0, 1), *stored, length, **options)
         assert relative_error(got, exact[0].swapaxes(0, 1)) < 1e-3
+
+
+@pytest.fixture(scope="module")
+def accelerated():
+    return load(NAME, "q8_0", "int8")
+
+
+def test_perplexity_is_within_1_percent_of_f32(model, accelerated, ids):
+    ours, theirs = (m(ids, labels=ids).loss.exp() for m in (accelerated, model))
+    assert ours == pytest.approx(float(theirs), rel=0.01)
+
+
+def test_the_logits_have_one_digest_on_every_machine(accelerated, ids):
+    for isa in tk.isas():
+        with tk.options(isa=isa):
+            logits = accelerated(ids[:, :20], logits_to_keep=1).logits
+        assert zlib.crc32(logits.numpy()) == 2727930888
+
+
+def test_a_pipeline_streams_an_answer(accelerated):
+    tokenizer = AutoTokenizer.from_pretrained(NAME)
+    streamer = TextIteratorStreamer(tokenizer, skip_prompt=True, skip_special_tokens=True)
+    chat = [{"role": "user", "content": "What is the capital of France?"}]
+    generator = pipeline("text-generation", accelerated, tokenizer=tokenizer)
+    answer = generator(chat, max_new_tokens=12, do_sample=False, streamer=streamer)
+    assert "Paris" in "".join(streamer) == answer[0]["generated_text"][-1]["content"]

@@ -1,0 +1,1 @@
+"""A whole model beside Transformers and llama.cpp."""

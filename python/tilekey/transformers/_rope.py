@@ -1,0 +1,105 @@
+"""RoPE's tables, with the same bytes on every CPU.
+
+A library's powers and sines differ between machines. So frequencies are worked out in decimal
+arithmetic, and sines by a fixed series of float64 products and sums.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from decimal import Context, Decimal, localcontext
+from typing import Any
+
+import numpy as np
+
+from tilekey._arrays import Array
+
+_TAU = Decimal(math.tau)
+_ZERO, _ONE = Decimal(0), Decimal(1)
+
+# Taylor's series for sin(2 pi t) / t, in t squared. Up to a quarter turn it is within 1e-11.
+_SERIES = [math.prod([math.tau] * n) / math.factorial(n) * (2 - n % 4) for n in range(15, 0, -2)]
+_PHASES = np.array([0.25, 0]).reshape(2, 1, 1)
+
+
+class Rotation:
+    """How far each pair of channels turns from one position to the next."""
+
+    def __init__(self, turns: Sequence[float], magnitude: float) -> None:
+        self.turns = np.array(turns)
+        self.magnitude = magnitude
+
+    def fill(self, table: Array, positions: Array) -> None:
+        """Write the cosines and the sines, [2, positions, pairs]."""
+        t = positions[:, None] * self.turns + _PHASES
+        t -= np.rint(t)
+        t = np.maximum(np.minimum(t, 0.5 - t), -0.5 - t)
+        square = t * t
+        total = square * _SERIES[0]
+        for term in _SERIES[1:-1]:
+            total += term
+            total *= square
+        table[...] = (total + _SERIES[-1]) * t * self.magnitude
+
+
+def _ramp(value: Decimal, low: Decimal, high: Decimal) -> Decimal:
+    return min(max((value - low) / (high - low), _ZERO), _ONE)
+
+
+def _llama3_slowing(p: Mapping[str, Any], turns: list[Decimal]) -> list[Decimal]:
+    low, high = Decimal(p["low_freq_factor"]), Decimal(p["high_freq_factor"])
+    trained = p["original_max_position_embeddings"]
+    return [1 - _ramp(t * trained, low, max(high, low.next_plus())) for t in turns]
+
+
+def _yarn_slowing(p: Mapping[str, Any], pairs: int) -> list[Decimal]:
+    def pair_that_turns(times: float) -> Decimal:
+        wavelength = p["original_max_position_embeddings"] / Decimal(times)
+        return Decimal(pairs * (wavelength / _TAU).ln() / Decimal(p["rope_theta"]).ln())
+
+    low, high = pair_that_turns(p.get("beta_fast") or 32), pair_that_turns(p.get("beta_slow") or 1)
+    if p.get("truncate", True):
+        low, high = Decimal(math.floor(low)), Decimal(math.ceil(high))
+    low, high = max(low, _ZERO), min(high, Decimal(2 * pairs - 1))
+    return [_ramp(Decimal(i), low, high + Decimal("0.001") * (low == high)) for i in range(pairs)]
+
+
+def _yarn_magnitude(p: Mapping[str, Any], factor: Decimal) -> Decimal:
+    def gain(weight: float) -> Decimal:
+        return 1 + Decimal(weight) * max(factor, _ONE).ln() / 10
+
+    if p.get("attention_factor") is not None:
+        return Decimal(p["attention_factor"])
+    if p.get("mscale") and p.get("mscale_all_dim"):
+        return gain(p["mscale"]) / gain(p["mscale_all_dim"])
+    return gain(1)
+
+
+def rotation_of(
+    p: Mapping[str, Any], channels: int, longest: int, divisors: Sequence[float] = ()
+) -> Rotation:
+    """Read Transformers' `rope_parameters`. `divisors` are a GGUF file's, one for each pair."""
+    kind, pairs = p["rope_type"], channels // 2
+    if kind not in ("default", "linear", "llama3", "yarn"):
+        why = "depends on the batch's length" if kind in ("dynamic", "longrope") else "is unknown"
+        raise ValueError(f"rope_type {kind!r} {why}; it must be default, linear, llama3 or yarn")
+    if p.get("partial_rotary_factor", 1) != 1:
+        raise ValueError("the configuration sets partial_rotary_factor, which is not supported")
+    if divisors and len(divisors) != pairs:
+        raise ValueError(f"rope_freqs.weight has {len(divisors)} values, but it must have {pairs}")
+    with localcontext(Context(prec=34)):
+        step = Decimal(p["rope_theta"]).ln() / pairs
+        turns = [(-i * step).exp() / _TAU for i in range(pairs)]
+
+        # Scaling slows each pair by some part of the factor.
+        factor, slowing, magnitude = _ONE, [_ONE] * pairs, _ONE
+        if kind != "default":
+            factor = Decimal(p["factor"] or longest / p["original_max_position_embeddings"])
+        if kind == "llama3":
+            slowing = _llama3_slowing(p, turns)
+        elif kind == "yarn":
+            slowing, magnitude = _yarn_slowing(p, pairs), _yarn_magnitude(p, factor)
+        scaled = zip(turns, slowing, divisors or [1] * pairs, strict=True)
+        turns = [t * (1 - part + part / factor) / Decimal(divisor) for t, part, divisor in scaled]
+    return Rotation([float(t) for t in turns], float(magnitude))

@@ -1,0 +1,76 @@
+"""Each architecture, small and random, with every weight large enough to matter."""
+
+import copy
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+VOCABULARY = 96
+SIZES = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 96,
+    "intermediate_size": 160,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 3,
+    "head_dim": 32,
+    "max_position_embeddings": 1024,
+    "pad_token_id": 0,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+SCALED = {"rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 256}
+LLAMA3 = SCALED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+YARN = SCALED | {"rope_type": "yarn"}
+SETTINGS = {
+    "llama": {"rope_parameters": LLAMA3, "tie_word_embeddings": True},
+    "mistral": {"sliding_window": 11},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
+    "qwen3": {"rope_parameters": YARN},
+    "qwen3_moe": {
+        "num_experts": 12,
+        "num_experts_per_tok": 3,
+        "moe_intermediate_size": 32,
+        "mlp_only_layers": [0],
+    },
+    "gemma3_text": {
+        "num_hidden_layers": 6,
+        "sliding_window": 7,
+        "query_pre_attn_scalar": 32,
+        "rope_parameters": {
+            "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e6},
+            "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
+        },
+    },
+    "gpt_oss": {
+        "num_local_experts": 4,
+        "num_experts_per_tok": 2,
+        "sliding_window": 10,
+        "rope_parameters": YARN | {"truncate": False},
+    },
+}
+
+
+def tiny(kind="llama", seed=0, **settings):
+    torch.manual_seed(seed)
+    config = AutoConfig.for_model(kind, **copy.deepcopy(SIZES | SETTINGS.get(kind, {}) | settings))
+    model = AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    for name, parameter in model.named_parameters():
+        parameter.normal_(0, 0.1 if parameter.ndim > 1 else 0.3)
+        parameter += name.endswith("norm.weight") and kind != "gemma3_text"
+    return model
+
+
+def tokens(*shape, seed=0):
+    return torch.randint(1, VOCABULARY, shape, generator=torch.Generator().manual_seed(seed))
+
+
+def padded(prompts, side="left"):
+    ids = torch.nn.utils.rnn.pad_sequence(prompts, batch_first=True, padding_side=side)
+    return {"input_ids": ids, "attention_mask": (ids > 0).long()}
+
+
+def error(got, expected):
+    """The median token's, since a near tie between experts can send a few another way."""
+    expected = torch.as_tensor(expected)
+    return float(((got - expected).norm(dim=-1) / expected.norm(dim=-1)).quantile(0.5))
