@@ -5,7 +5,7 @@ import multiprocessing
 import re
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from transformers import LlamaForCausalLM
@@ -32,7 +32,7 @@ def _peak_since_last_asked() -> float:
     return int(peak) / 1024
 
 
-def _measure(contestant: str, source: Path) -> Memory:
+def _measure(contestant: str, source: Any) -> Memory:
     logging.disable_progress_bar()
     ids, needed = torch.arange(PROMPT)[None], 0
     _peak_since_last_asked()
@@ -53,6 +53,6 @@ def _measure(contestant: str, source: Path) -> Memory:
     return Memory(loading - imports, _peak_since_last_asked() - imports, needed / 2**20)
 
 
-def measure(contestant: str, source: Path) -> Memory:
+def measure(contestant: str, source: Any) -> Memory:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measure, contestant, source).result()

@@ -22,7 +22,7 @@ CACHES = {"int8": "int8", "e4m3fn": "uint8", "e5m2": "uint8", "f16": "float16", 
 def page_dtype(cache: str, layers: int, kv_heads: int, channels: int) -> Any:
     """A page has its tokens' keys and values for every layer, and with 8 bits their scales."""
     codes, shape = np.dtype(CACHES[cache]), (layers, kv_heads, PAGE)
-    fields = [(name, codes, (*shape, channels)) for name in ("keys", "values")]
+    fields: list[Any] = [(name, codes, (*shape, channels)) for name in ("keys", "values")]
     if codes.itemsize == 1:
         fields += [(name, np.dtype("float32"), shape) for name in ("key_scales", "value_scales")]
     return np.dtype(fields)
@@ -83,9 +83,10 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
 
     def reserve(self, added: Array) -> None:
         """Give each sequence pages of its own for this many more tokens."""
-        had, needed = -(-self.lengths // PAGE), -(-(self.lengths + added) // PAGE)
-        if not self._forked and (had == needed).all():
+        pairs = zip(self.lengths.tolist(), added.tolist(), strict=True)
+        if not self._forked and all(more <= -length % PAGE for length, more in pairs):
             return
+        had, needed = -(-self.lengths // PAGE), -(-(self.lengths + added) // PAGE)
         users = self._users()
         copies = []
         for sequence in np.flatnonzero((added > 0) & (self.lengths % PAGE > 0)):
@@ -101,7 +102,7 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
             self.steps.clear()
         places = np.arange(self.table.shape[1])
         new = (places >= had[:, None]) & (places < needed[:, None])
-        count = np.count_nonzero(new)
+        count = int(np.count_nonzero(new))
         if count > np.count_nonzero(users == 0):
             self._grow(2 * (len(self.pool) + count))
         self.table[new] = np.r_[np.flatnonzero(users == 0), len(users) : len(self.pool)][:count]
@@ -144,7 +145,7 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
         return vars(self) | {"pool": used, "steps": {}, "_memory": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._memory = _map(self.pool.nbytes)
         self.pool = np.ndarray(len(self.pool), self.pool.dtype, self._memory)
         self.pool[:] = state["pool"]

@@ -199,7 +199,7 @@ def decode(
     slots = cache.table[sequences, places // PAGE] * np.int64(PAGE) + places % PAGE
     positions = places if positions is None else positions
 
-    logits = allocate_aligned(None, (np.count_nonzero(kept), a.vocabulary), "float32")
+    logits = np.empty((np.count_nonzero(kept), a.vocabulary), np.float32)
     shares = model.ranks.shares(a.vocabulary)
     recorded = model.ranks.count == 1 and len(logits) == len(inputs) <= MOST_RECORDED_TOKENS
     step, lengths, done = None, cache.lengths, 0

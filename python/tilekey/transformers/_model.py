@@ -204,6 +204,6 @@ def _accelerated(kind: type) -> type:
 
 def convert(model: Any, packed: PackedModel) -> Any:
     del model.model, model.lm_head
-    model.__class__ = _accelerated(type(model))
+    model.__class__ = _accelerated(model.__class__)
     model.packed, model.identity = packed, uuid.uuid4()
     return model.eval()

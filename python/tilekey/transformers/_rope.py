@@ -21,6 +21,7 @@ _ZERO, _ONE = Decimal(0), Decimal(1)
 # Taylor's series for sin(2 pi t) / t, in t squared. Up to a quarter turn it is within 1e-11.
 _SERIES = [math.prod([math.tau] * n) / math.factorial(n) * (2 - n % 4) for n in range(15, 0, -2)]
 _PHASES = np.array([0.25, 0]).reshape(2, 1, 1)
+_RUN, _MOST_RUNS = 32, 16
 
 
 class Rotation:
@@ -29,9 +30,26 @@ class Rotation:
     def __init__(self, turns: Sequence[float], magnitude: float) -> None:
         self.turns = np.array(turns)
         self.magnitude = magnitude
+        self._runs: dict[int, Array] = {}
 
     def fill(self, table: Array, positions: Array) -> None:
-        """Write the cosines and the sines, [2, positions, pairs]."""
+        """Write the cosines and the sines, [2, positions, pairs].
+
+        A decode step's are looked up in runs, which take little longer to work out than one.
+        """
+        if len(positions) > _MOST_RUNS // 2:
+            table[...] = self._at(positions)
+            return
+        for row, position in enumerate(positions.tolist()):
+            number, place = divmod(position, _RUN)
+            run = self._runs.get(number)
+            if run is None:
+                if len(self._runs) >= _MOST_RUNS:
+                    self._runs.clear()
+                run = self._runs[number] = self._at(number * _RUN + np.arange(_RUN))
+            table[:, row] = run[:, place]
+
+    def _at(self, positions: Array) -> Array:
         t = positions[:, None] * self.turns + _PHASES
         t -= np.rint(t)
         t = np.maximum(np.minimum(t, 0.5 - t), -0.5 - t)
@@ -40,7 +58,7 @@ class Rotation:
         for term in _SERIES[1:-1]:
             total += term
             total *= square
-        table[...] = (total + _SERIES[-1]) * t * self.magnitude
+        return (total + _SERIES[-1]) * t * self.magnitude
 
 
 def _ramp(value: Decimal, low: Decimal, high: Decimal) -> Decimal:
