@@ -163,6 +163,7 @@ tilekey_inside = declare_dependency(
   dependencies: library_dependencies,
 )
 
+subdir('lab')
 subdir('bench')
 if get_option('python') or get_option('binding_for') != ''
   subdir('python')

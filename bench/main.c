@@ -7,14 +7,15 @@
 #include "bench/base/errors.h"
 #include "bench/cases/command.h"
 
-static const command *const commands[] = {&info_command,  &explain_command, &run_command,
-                                          &bench_command, &sweep_command,   &tune_command};
+static const command *const commands[] = {&info_command,     &explain_command, &run_command,
+                                          &bench_command,    &sweep_command,   &tune_command,
+                                          &calibrate_command};
 
 static void print_usage(FILE *to)
 {
     fprintf(to, "usage: tilekey COMMAND [OPERATOR] [OPTION...]\n\n");
     for (int i = 0; i < COUNT_OF(commands); i++)
-        fprintf(to, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
     fprintf(to, "\nEvery command takes --help and --json.\n\nexample: %s\n",
             explain_command.example);
 }

@@ -1,8 +1,9 @@
-command_sources = files(
+command_sources = lab_sources + files(
   'base/errors.c',
   'base/memory.c',
   'base/parse.c',
   'base/text.c',
+  'cases/axes.c',
   'cases/command.c',
   'cases/fill.c',
   'cases/instance.c',
@@ -12,6 +13,7 @@ command_sources = files(
   'cases/request.c',
   'cases/workload.c',
   'commands/bench.c',
+  'commands/calibrate.c',
   'commands/explain.c',
   'commands/info.c',
   'commands/run.c',
@@ -23,10 +25,10 @@ command_sources = files(
   'io/shape_list.c',
   'main.c',
   'measure/arithmetic.c',
+  'measure/fit.c',
   'measure/limit.c',
   'measure/limit_loop.c',
-  'measure/race.c',
-  'measure/rotation.c',
+  'measure/swept.c',
   'measure/timeline.c',
   'measure/timing.c',
 )

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/simd/float_state.h"
+#include "tiling/planner/model.h"
 #include "tiling/planner/planner.h"
 
 static const plan *inside(const tk_plan *shell)
@@ -71,6 +72,16 @@ static verdict weigh(const plan *p, int index)
     return v;
 }
 
+double tk_plan_nanoseconds(const tk_plan *shell, int cold)
+{
+    const plan *p = inside(shell);
+    const float_state saved = float_state_enter();
+    const estimate e = p->op->splits[p->split].estimate(p);
+    volatile double nanoseconds = modelled_nanoseconds(p, &e, p->blocks, cold);
+    float_state_leave(saved);
+    return nanoseconds;
+}
+
 int tk_plan_candidate(const tk_plan *shell, int32_t index, tk_candidate *candidate)
 {
     const plan *p = inside(shell);
@@ -90,7 +101,7 @@ int tk_plan_candidate(const tk_plan *shell, int32_t index, tk_candidate *candida
 static const char *why_this_many_blocks(const plan *p)
 {
     if (p->budget.blocks > 0 && p->blocks == p->budget.blocks)
-        return p->tuned ? "as was measured to be best" : "as the options ask";
+        return p->tuned ? "as the file says for shapes of this class" : "as the options ask";
     if (p->budget.blocks == 0 && p->blocks == p->budget.threads)
         return "one for each thread";
     if (p->blocks >= p->units)

@@ -29,12 +29,17 @@ static tk_status read_options(tk_options *o, const tk_options *given, tk_error *
     TRY(check_option("l2_bytes", o->l2_bytes, MAX_CACHE_BYTES, error));
     TRY(check_option("l3_bytes", o->l3_bytes, MAX_CACHE_BYTES, error));
     TRY(check_option("schedule", o->schedule, TK_SCHEDULE_FIXED, error));
+    TRY(check_option("bandwidth", o->bandwidth, INT64_C(1) << 50, error));
     return check_option("streaming", o->streaming, TK_STREAM_ALWAYS, error);
 }
 
-static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk_error *error)
+static tk_status make_budget(budget *b, const tk_options *o, const target *t, const costs *c,
+                             tk_error *error)
 {
     const machine *m = tk_machine();
+    const tuning *file = tk_current_tuning();
+    if (!c)
+        c = file && file->calibrated ? &file->costs : &tk_default_costs;
     if (o->threads == 0)
         TRY(pass_on(&m->threads_error, error));
     *b = (budget){
@@ -42,23 +47,23 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, tk
         .blocks = o->blocks,
         .isa = t->name,
         .base_isa = t->base->name,
-        .costs = &tk_default_costs,
-        .tuning = o->blocks || o->tile_bytes ? NULL : tk_current_tuning(),
+        .costs = c,
+        .tuning = o->blocks || o->tile_bytes ? NULL : file,
         .vector_bytes = t->vector_bytes,
         .streaming = (tk_streaming)o->streaming,
         .schedule = (tk_schedule)o->schedule,
         .l1_bytes = o->l1_bytes ? o->l1_bytes : m->cache_bytes[0],
         .l2_bytes = o->l2_bytes ? o->l2_bytes : m->cache_bytes[1],
         .l3_bytes = o->l3_bytes ? o->l3_bytes : m->cache_bytes[2],
+        .bandwidth = o->bandwidth ? (double)o->bandwidth * 1e-9 : c->bandwidth.socket,
     };
     /* The other half of L1 is for the data that streams past the tile. */
     b->tile_bytes = o->tile_bytes ? o->tile_bytes : max64(1, b->l1_bytes / 2);
     return TK_OK;
 }
 
-/* A NULL target is the one that the options or the machine name. */
-static tk_status make_plan(plan *p, const target *t, const operator_def *op, const void *args,
-                           const tk_options *options, tk_error *error)
+static tk_status make_plan(plan *p, const target *t, const costs *c, const operator_def *op,
+                           const void *args, const tk_options *options, tk_error *error)
 {
     tk_options o;
     TRY(read_options(&o, options, error));
@@ -70,7 +75,7 @@ static tk_status make_plan(plan *p, const target *t, const operator_def *op, con
         t = m->target;
     }
     budget b;
-    TRY(make_budget(&b, &o, t, error));
+    TRY(make_budget(&b, &o, t, c, error));
 
     TRY(tk_describe_call(p, op, args, &b, error));
     const kernel *k = tk_find_kernel(tk_kernel_table(t, op), p->key);
@@ -83,8 +88,8 @@ static tk_status make_plan(plan *p, const target *t, const operator_def *op, con
     return TK_OK;
 }
 
-tk_status tk_plan_on_target(tk_plan *out, const target *t, const tk_operator *op, const void *args,
-                            const tk_options *options, tk_error *error)
+tk_status tk_plan_on_target(tk_plan *out, const target *t, const costs *c, const tk_operator *op,
+                            const void *args, const tk_options *options, tk_error *error)
 {
     if (!out)
         return FAIL(error, TK_ERROR_ARGUMENT, "plan is NULL, but it is required");
@@ -93,7 +98,7 @@ tk_status tk_plan_on_target(tk_plan *out, const target *t, const tk_operator *op
     if (!op)
         return FAIL(error, TK_ERROR_ARGUMENT, "op is NULL, but it is required");
     const float_state saved = float_state_enter();
-    const tk_status status = make_plan(p, t, (const operator_def *)op, args, options, error);
+    const tk_status status = make_plan(p, t, c, (const operator_def *)op, args, options, error);
     float_state_leave(saved);
     if (status != TK_OK)
         tk_blame(error, op->name);
@@ -103,7 +108,7 @@ tk_status tk_plan_on_target(tk_plan *out, const target *t, const tk_operator *op
 tk_status tk_plan_operator(tk_plan *out, const tk_operator *op, const void *args,
                            const tk_options *options, tk_error *error)
 {
-    return tk_plan_on_target(out, NULL, op, args, options, error);
+    return tk_plan_on_target(out, NULL, NULL, op, args, options, error);
 }
 
 /* With room to move its start to a cache line. */

@@ -28,8 +28,9 @@ const kernel_table *tk_kernel_table(const target *t, const operator_def *op);
 /* NULL if the table has no kernel for the key. */
 const kernel *tk_find_kernel(const kernel_table *table, uint64_t key);
 
-/* tk_plan_operator, for a target that need not be among tk_targets. options->isa is not read. */
-tk_status tk_plan_on_target(tk_plan *out, const target *t, const tk_operator *op, const void *args,
-                            const tk_options *options, tk_error *error);
+/* tk_plan_operator, with other costs, and for a target that the CPU need not run and that need not
+ * be among tk_targets. Either may be NULL, for the usual one. */
+tk_status tk_plan_on_target(tk_plan *out, const target *t, const costs *c, const tk_operator *op,
+                            const void *args, const tk_options *options, tk_error *error);
 
 #endif

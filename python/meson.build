@@ -9,6 +9,7 @@ dlpack_headers = run_command(
 
 python.extension_module(
   '_core',
+  lab_sources,
   files(
     'binding/arrays.c',
     'binding/call.c',
@@ -17,7 +18,9 @@ python.extension_module(
     'binding/recording.c',
     'binding/reuse.c',
     'binding/settings.c',
+    'binding/study.c',
   ),
+  include_directories: private_include,
   c_args: ['-isystem', numpy_headers.stdout().strip(), '-isystem', dlpack_headers.stdout().strip()],
   dependencies: [python.dependency(), tilekey_inside],
   link_language: 'c',
@@ -37,6 +40,7 @@ python.install_sources(
   'tilekey/_operators.py',
   'tilekey/_options.py',
   'tilekey/_schema.py',
+  'tilekey/_study.py',
   'tilekey/_weights.py',
   'tilekey/ascend.py',
   'tilekey/py.typed',

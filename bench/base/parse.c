@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "bench/base/errors.h"
-#include "bench/base/text.h"
 
 int64_t parse_integer(const char *chars, int64_t least, int64_t most, const char *name)
 {
@@ -76,4 +75,32 @@ bool same_name(const char *a, const char *b)
             !(strchr("-_", *a) && strchr("-_", *b)))
             return false;
     return *a == *b;
+}
+
+text choices_text(const tk_choice *choices)
+{
+    text names = {""};
+    for (const tk_choice *c = choices; c->name; c++)
+        names = text_of("%s%s%s", names.chars, c == choices ? "" : "|", c->name);
+    return names;
+}
+
+int32_t parse_choice(const char *chars, const tk_choice *choices, const char *name)
+{
+    for (const tk_choice *c = choices; c->name; c++)
+        if (same_name(chars, c->name))
+            return c->value;
+    die_of_usage("--%s is \"%s\", but it must be %s", name, chars, choices_text(choices).chars);
+}
+
+int64_t parse_bandwidth(const char *chars, const char *name)
+{
+    char *end;
+    const double value = strtod(chars, &end);
+    end += *end == ' ';
+    if (!(value >= 0.001 && value <= 1e6) ||
+        (*end && !same_name(end, "G") && !same_name(end, "GB") && !same_name(end, "GB/s")))
+        die_of_usage("--%s is \"%s\", but it must be gigabytes a second, such as 204.8", name,
+                     chars);
+    return (int64_t)(value * 1e9);
 }

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 text text_of(const char *format, ...)
 {
@@ -39,4 +40,13 @@ text time_text(double seconds)
     for (; value >= 999.5 && unit < COUNT_OF(units) - 1; unit++)
         value /= 1000;
     return text_of("%.*f %s", value < 9.995 ? 2 : value < 99.95, value, units[unit]);
+}
+
+text date_text(void)
+{
+    text result;
+    struct tm parts;
+    const time_t moment = time(NULL);
+    strftime(result.chars, sizeof result.chars, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&moment, &parts));
+    return result;
 }

@@ -16,5 +16,6 @@ __attribute__((format(printf, 1, 2))) text text_of(const char *format, ...);
 text shape_text(const tk_tensor *tensor); /* "32x4096" */
 text size_text(int64_t bytes);            /* "1.5 MiB" */
 text time_text(double seconds);           /* "12.3 us" */
+text date_text(void);                     /* now, in UTC: "2026-01-31T09:00:00Z" */
 
 #endif

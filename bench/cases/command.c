@@ -25,6 +25,14 @@ static void add_own(option_list *list, const own_option *options)
     list->own_count = list->count;
 }
 
+static bool is_hidden(const option_list *list, const setting *s)
+{
+    for (int i = 0; i < list->own_count; i++)
+        if (same_name(list->settings[i].name.chars, s->name.chars))
+            return true;
+    return false;
+}
+
 static void list_options(option_list *list, const command *c, const tk_operator *op)
 {
     static const own_option everywhere[] = {
@@ -33,7 +41,8 @@ static void list_options(option_list *list, const command *c, const tk_operator 
     add_own(list, everywhere);
     for (int i = 0;
          c->takes != NO_OPERATOR && describe_setting(op, i, &list->settings[list->count]); i++)
-        list->count += op || !list->settings[list->count].of_the_call;
+        list->count += (op || !list->settings[list->count].of_the_call) &&
+                       !is_hidden(list, &list->settings[list->count]);
     for (int i = 0; i < list->count; i++)
         for (char *at = list->settings[i].name.chars; (at = strchr(at, '_'));)
             *at = '-';

@@ -4,7 +4,8 @@
 
 #include "bench/cases/request.h"
 
-/* An option of a subcommand's own. `value` is "" for a flag. Lists end with a NULL name. */
+/* An option of a subcommand's own, which hides any setting of that name. `value` is "" for a flag.
+ * Lists end with a NULL name. */
 typedef struct own_option {
     const char *name, *value, *help;
 } own_option;
@@ -29,7 +30,7 @@ typedef struct command {
 } command;
 
 extern const command info_command, explain_command, run_command, bench_command, sweep_command,
-    tune_command;
+    tune_command, calibrate_command;
 
 /* Reads the arguments after the subcommand's name. Exits after --help. */
 void parse_invocation(invocation *v, const command *c, int argc, char **argv);

@@ -11,6 +11,7 @@
 #include "bench/cases/fill.h"
 #include "bench/cases/workload.h"
 #include "bench/io/npy.h"
+#include "dispatch/target.h"
 
 /* The dtype of "DTYPE:SHAPE[:FILL]", or TK_NO_DTYPE if the source is a file's path. */
 static tk_dtype made_up_dtype(const char *source)
@@ -157,30 +158,18 @@ void instance_make(instance *in, const request *given, bool with_data)
     if (r.has_shape)
         expand_shape(&r);
 
-    *in = (instance){.op = r.op, .replaced = -1};
+    *in = (instance){.op = r.op, .replaced = -1, .target = r.target};
     memcpy(in->args, r.args, sizeof in->args);
     while (tk_operator_tensor(r.op, in->tensor_count))
         in->tensor_count++;
     lay_out_inputs(in, &r, with_data);
     lay_out_outputs(in, &r);
 
-    tk_plan plan;
+    tk_plan planned;
     tk_error error;
-    must(instance_plan(in, &plan, &r.options, &error), &error);
+    must(instance_plan(in, &planned, &r.options, &error), &error);
     if (with_data)
         make_data(in, &r);
-}
-
-void instance_copy(instance *copy, const instance *original)
-{
-    *copy = *original;
-    for (int i = 0; i < copy->tensor_count; i++) {
-        tk_tensor *t = &copy->tensors[i];
-        if (i == copy->replaced)
-            t->data = copy->tensors[0].data;
-        else if (t->dtype)
-            t->data = memcpy(allocate(tensor_bytes(t)), t->data, (size_t)tensor_bytes(t));
-    }
 }
 
 void instance_free(instance *in)
@@ -199,32 +188,41 @@ int64_t instance_bytes(const instance *in)
     return bytes;
 }
 
-tk_status instance_plan(instance *in, tk_plan *plan, const tk_options *options, tk_error *error)
+tk_status instance_plan(instance *in, tk_plan *planned, const tk_options *options, tk_error *error)
 {
     link_args(in);
-    return tk_plan_operator(plan, in->op, in->args, options, error);
+    return tk_plan_on_target(planned, in->target, NULL, in->op, in->args, options, error);
 }
 
-void instance_bind(tk_call *call, const instance *in, const tk_plan *plan, void *workspace)
+const char *instance_run(const instance *in, const tk_plan *planned, void *workspace)
 {
     void *buffers[TK_MAX_TENSORS];
     for (int i = 0; i < in->tensor_count; i++)
         buffers[i] = in->tensors[i].data;
+    tk_call bound;
     tk_error error;
-    must(tk_bind(call, plan, buffers, workspace, tk_plan_workspace(plan), &error), &error);
+    must(tk_bind(&bound, planned, buffers, workspace, tk_plan_workspace(planned), &error), &error);
+    tk_run(&bound, NULL);
+    return tk_call_split(&bound);
 }
 
-const char *instance_run(const instance *in, const tk_plan *plan, void *workspace)
+timed_call instance_to_time(instance *in, const tk_options *options, bool cold)
 {
-    tk_call call;
-    instance_bind(&call, in, plan, workspace);
-    tk_run(&call, NULL);
-    return tk_call_split(&call);
+    link_args(in);
+    timed_call timed = {in->op, in->args, *options, .cold = cold, .allocate = allocate};
+    for (int i = 0; i < in->tensor_count; i++)
+        timed.buffers[i] = in->tensors[i].data;
+    return timed;
 }
 
-text key_text(const tk_operator *op, const tk_plan *plan)
+double modelled_bandwidth(const tk_plan *planned)
 {
-    const uint64_t key = tk_plan_key(plan),
+    return 1e9 * ((const plan *)planned)->budget.bandwidth;
+}
+
+text key_text(const tk_operator *op, const tk_plan *planned)
+{
+    const uint64_t key = tk_plan_key(planned),
                    below_operator = (UINT64_C(1) << TK_KEY_OPERATOR_SHIFT) - 1;
     const uint64_t own = (key & below_operator) >> (TK_KEY_SPLIT_SHIFT + 4);
     return tk_operator_key_field(op, 0)->shift == 0 ? text_of("%u", (uint16_t)key)

@@ -45,7 +45,7 @@ static tk_tensor base_shape(const invocation *v)
     return scratch.shape.rank > 0 ? scratch.shape : (tk_tensor){.rank = 1, .shape = {1}};
 }
 
-static int list_shapes(job *jobs, const invocation *v)
+int list_shapes(job *jobs, const invocation *v)
 {
     static tk_tensor shapes[MAX_JOBS];
     static int lines[MAX_JOBS];

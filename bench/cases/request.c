@@ -8,6 +8,7 @@
 
 #include "bench/base/errors.h"
 #include "bench/base/parse.h"
+#include "dispatch/target.h"
 
 /* ---- Settings that every operator has ---- */
 
@@ -93,20 +94,17 @@ static void set_l3(request *r, const char *value)
     r->options.l3_bytes = parse_size(value, "l3");
 }
 
-static text choices_text(const tk_choice *choices)
+static void set_bandwidth(request *r, const char *value)
 {
-    text names = {""};
-    for (const tk_choice *c = choices; c->name; c++)
-        names = text_of("%s%s%s", names.chars, c == choices ? "" : "|", c->name);
-    return names;
+    r->options.bandwidth = parse_bandwidth(value, "bandwidth");
 }
 
-static int32_t parse_choice(const char *value, const tk_choice *choices, const char *name)
+const tk_choice schedule_choices[] = {
+    {"claimed", TK_SCHEDULE_CLAIMED}, {"fixed", TK_SCHEDULE_FIXED}, {0}};
+
+static void set_schedule(request *r, const char *value)
 {
-    for (const tk_choice *c = choices; c->name; c++)
-        if (same_name(value, c->name))
-            return c->value;
-    die_of_usage("--%s is \"%s\", but it must be %s", name, value, choices_text(choices).chars);
+    r->options.schedule = parse_choice(value, schedule_choices, "schedule");
 }
 
 static void set_streaming(request *r, const char *value)
@@ -137,6 +135,10 @@ static const struct {
     {"l1", "SIZE", "plan for this L1 data cache", set_l1},
     {"l2", "SIZE", "plan for this L2 cache", set_l2},
     {"l3", "SIZE", "plan for this last-level cache", set_l3},
+    {"bandwidth", "GB/S", "plan for this memory bandwidth, of all the cores together",
+     set_bandwidth},
+    {"schedule", "claimed|fixed", "whether a free thread takes pieces of others' blocks",
+     set_schedule},
     {"streaming", "auto|never|always", "whether stores bypass the caches", set_streaming},
 };
 
@@ -286,4 +288,15 @@ void request_default(request *r, const char *tensor, const char *format, ...)
     va_start(values, format);
     vsnprintf(source, PATH_MAX, format, values);
     va_end(values);
+}
+
+const target *built_target(const char *name)
+{
+    text names = {""};
+    for (const target *const *t = tk_targets; *t; t++) {
+        if (same_name(name, (*t)->name))
+            return *t;
+        names = text_of("%s%s%s", names.chars, t == tk_targets ? "" : ", ", (*t)->name);
+    }
+    die("--isa is \"%.40s\", but this build has only: %s", name, names.chars);
 }

@@ -24,7 +24,8 @@ typedef struct request {
     bool in_place;   /* the first output is the first input */
 
     _Alignas(8) unsigned char args[TK_MAX_ARGS_BYTES]; /* with the attributes alone */
-    tk_options options; /* its names are the library's own, or else the caller's */
+    tk_options options;          /* its names are the library's own, or else the caller's */
+    const struct target *target; /* one that the CPU need not run, to be planned for; or NULL */
 } request;
 
 /* One setting, as --help shows it. */
@@ -34,6 +35,8 @@ typedef struct setting {
     text help;
     bool of_the_call; /* it changes what is computed, and not just how */
 } setting;
+
+extern const tk_choice schedule_choices[];
 
 void request_start(request *r, const tk_operator *op);
 
@@ -49,6 +52,9 @@ void request_set_all(request *r, const char *settings);
 /* Gives an input this source, unless it has one. */
 __attribute__((format(printf, 3, 4))) void request_default(request *r, const char *tensor,
                                                            const char *format, ...);
+
+/* Exits unless this build has it. */
+const struct target *built_target(const char *name);
 
 /* The index of the operator's tensor with this name, or -1. */
 int tensor_named(const tk_operator *op, const char *name);

@@ -31,3 +31,13 @@ void expand_shape(request *r)
         die("--shape is %s, which is more than 2^56 elements", shape_text(&r->shape).chars);
     s->expand(r, tk_dtype_about(r->dtype ? r->dtype : s->dtype)->name);
 }
+
+text axis_name(const tk_operator *op, int rank, int d)
+{
+    const suite *s = suite_of(op);
+    const char *name = !s->any_rank    ? s->axes[d]
+                       : d == rank - 1 ? s->axes[1]
+                       : d == 0        ? s->axes[0]
+                                       : NULL;
+    return name ? text_of("%s", name) : text_of("dimension %d", d);
+}

@@ -26,7 +26,11 @@ typedef struct suite {
 
     const char *main_tensor; /* the one whose shape tells cases apart */
 
-    /* Optional. The shape that does, where that tensor's is not enough. */
+    /* The names of that shape's lengths. With `any_rank` there are two, for its first and last. */
+    const char *axes[TK_MAX_RANK];
+    bool any_rank;
+
+    /* Optional. The shape that tells them apart, where that tensor's is not enough. */
     tk_tensor (*shape_of)(const tk_tensor *main, const void *args);
 
     /* For an operator that has multiply-adds. */
@@ -34,6 +38,9 @@ typedef struct suite {
 
     const workload *workloads;   /* up to a NULL name */
     const char *const *variants; /* more settings, for each workload in turn; up to a NULL */
+
+    /* The settings of calls that together show each of its costs, for `calibrate`; up to a NULL. */
+    const char *const *probes;
 } suite;
 
 /* The variants that quantize and swiglu_quant share. */
@@ -43,5 +50,6 @@ typedef struct suite {
 
 const suite *suite_of(const tk_operator *op);
 void expand_shape(request *r);
+text axis_name(const tk_operator *op, int rank, int d);
 
 #endif

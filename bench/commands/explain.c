@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "bench/base/errors.h"
-#include "bench/cases/command.h"
-#include "bench/cases/instance.h"
+#include "bench/cases/axes.h"
+#include "bench/cases/jobs.h"
 #include "bench/cases/plan_json.h"
 
 static int32_t field_value(const tk_plan *plan, const tk_key_field *field)
@@ -76,7 +76,8 @@ static void print_plan(const instance *in, const tk_plan *plan, const char *why)
     print_shares(plan);
     print_balance(plan);
 
-    printf("\nsplits, with times that are modelled and not measured\n");
+    printf("\nsplits, with times that are modelled and not measured, for a memory of %.4g GB/s\n",
+           modelled_bandwidth(plan) * 1e-9);
     tk_candidate c;
     for (int i = 0; tk_plan_candidate(plan, i, &c); i++)
         printf("%c %-14s %-22s %s\n", c.split == tk_plan_split(plan) ? '*' : ' ', c.split,
@@ -115,10 +116,12 @@ static void choices_as_json(const tk_plan *plan)
     json_close();
 }
 
-static void plan_as_json(const instance *in, const tk_plan *plan, const char *why)
+static void plan_as_json(instance *in, const tk_plan *plan, const char *why, bool cold)
 {
-    json_begin("tilekey explain", 1);
     json_plan(in, plan);
+    json_case_shape(in);
+    json_real("modelled_seconds", 1e-9 * tk_plan_nanoseconds(plan, cold));
+    json_real("modelled_bandwidth", modelled_bandwidth(plan));
     json_object("key_fields");
     const tk_key_field *field;
     for (int i = 0; (field = tk_operator_key_field(in->op, i)); i++)
@@ -133,22 +136,75 @@ static void plan_as_json(const instance *in, const tk_plan *plan, const char *wh
     choices_as_json(plan);
     json_bool("tuned", tk_plan_is_tuned(plan));
     json_string("why", why);
+}
+
+static void print_row(instance *in, const tk_plan *plan, int cores, bool cold, bool first)
+{
+    const double seconds = 1e-9 * tk_plan_nanoseconds(plan, cold);
+    if (first)
+        printf("%s on %s, %s, with a memory of %.4g GB/s. Times and rates are modelled.\n\n"
+               "%-24s %5s  %-13s %6s %9s %7s\n",
+               in->op->name, tk_plan_isa(plan), cold ? "cold" : "in whatever cache holds it",
+               modelled_bandwidth(plan) * 1e-9, "shape", "cores", "split", "blocks", "time",
+               "GB/s");
+    printf("%-24s %5d  %-13s %6d %9s %7.1f\n", shape_text(case_shape(in)).chars, cores,
+           tk_plan_split(plan), tk_plan_blocks(plan), time_text(seconds).chars,
+           (double)(tk_plan_bytes_read(plan) + tk_plan_bytes_written(plan)) / seconds * 1e-9);
+}
+
+/* One call in full, or a line for each of several. */
+static void explain_one(const request *r, const invocation *v, bool several, bool first)
+{
+    const bool cold = own_value(v, "cold") != NULL;
+    const int cores = r->options.threads ? r->options.threads : tk_default_threads();
+    instance in;
+    instance_make(&in, r, false);
+    tk_plan plan;
+    tk_error error;
+    must(instance_plan(&in, &plan, &r->options, &error), &error);
+    char why[512];
+    tk_plan_why(&plan, why, sizeof why);
+    if (!v->json) {
+        if (several)
+            print_row(&in, &plan, cores, cold, first);
+        else
+            print_plan(&in, &plan, why);
+        return;
+    }
+    if (first)
+        json_begin("tilekey explain", 1);
+    if (first && several)
+        json_array("results");
+    if (several)
+        json_object(NULL);
+    json_integer("cores", cores);
+    plan_as_json(&in, &plan, why, cold);
     json_close();
 }
 
 static void explain(const invocation *v)
 {
+    static job jobs[MAX_JOBS];
     static request r;
-    request_start(&r, v->op);
-    apply_settings(&r, v);
-    instance in;
-    instance_make(&in, &r, false);
-    tk_plan plan;
-    tk_error error;
-    must(instance_plan(&in, &plan, &r.options, &error), &error);
-    char why[512];
-    tk_plan_why(&plan, why, sizeof why);
-    (v->json ? plan_as_json : print_plan)(&in, &plan, why);
+    const int listed = list_shapes(jobs, v), shapes = (int)max64(1, listed);
+    if (listed == 0)
+        jobs[0] = (job){v->op};
+    const numbers cores = numbers_given(v, "cores", TK_MAX_THREADS, true);
+    const bool several = listed > 0 || cores.count > 1;
+    for (int i = 0; i < shapes; i++) {
+        for (int k = 0; k == 0 || k < cores.count; k++) {
+            job_request(&r, &jobs[i], v);
+            if (cores.count > 0)
+                r.options.threads = (int32_t)cores.values[k];
+            if (own_value(v, "isa"))
+                r.target = built_target(own_value(v, "isa"));
+            explain_one(&r, v, several, i + k == 0);
+        }
+    }
+    if (v->json && several) {
+        json_close();
+        json_close();
+    }
 }
 
 const command explain_command = {
@@ -156,5 +212,13 @@ const command explain_command = {
     .summary = "Show a call's key, its tiling, each block's share, and why that split was chosen.",
     .example = "tilekey explain swiglu_quant --shape 4x14336 --cores 16 --l2 2M",
     .takes = ONE_OPERATOR,
+    .options =
+        (const own_option[]){
+            SHAPE_OPTIONS,
+            {"cores", "1..64,96", "plan for each of these; a range doubles"},
+            {"isa", "TARGET", "any in this build, whether the CPU runs it or not"},
+            {"cold", "", "model a call whose data is in no cache"},
+            {0},
+        },
     .run = explain,
 };

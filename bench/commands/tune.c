@@ -2,26 +2,27 @@
 #include <stdio.h>
 
 #include "bench/base/errors.h"
+#include "bench/cases/axes.h"
 #include "bench/cases/plan_json.h"
-#include "bench/cases/workload.h"
-#include "bench/measure/race.h"
+#include "bench/measure/swept.h"
 #include "bench/measure/timing.h"
+#include "dispatch/tuning/tuning.h"
 
-static void report(const race *r, const entrant *kept, bool json)
+static void report(swept *s, const candidate *kept, bool json)
 {
-    const tk_plan *plan = &kept->contender.plan;
-    const double gain = default_entrant(r)->median / kept->median;
+    const tk_plan *chosen = &kept->contender.plan;
+    const double gain = kept->is_default ? 1 : default_candidate(&s->race)->ratio.median;
     if (json) {
         json_object(NULL);
-        json_plan(r->turns.copies, plan);
+        json_plan(&s->instance, chosen);
         json_bool("default", kept->is_default);
         json_real("gain", gain);
         json_close();
         return;
     }
-    printf("%-21s %-16s %-14s %d block%-2s %s\n", r->job->op->name,
-           shape_text(case_shape(r->turns.copies)).chars, tk_plan_split(plan), tk_plan_blocks(plan),
-           tk_plan_blocks(plan) == 1 ? "" : "s",
+    printf("%-21s %-16s %-14s %d block%-2s %s\n", s->job->op->name,
+           shape_text(case_shape(&s->instance)).chars, tk_plan_split(chosen),
+           tk_plan_blocks(chosen), tk_plan_blocks(chosen) == 1 ? "" : "s",
            kept->is_default ? "the default"
                             : text_of("%.2f times as fast as the default", gain).chars);
     fflush(stdout);
@@ -30,12 +31,12 @@ static void report(const race *r, const entrant *kept, bool json)
 static void tune(const invocation *v)
 {
     static job jobs[MAX_JOBS];
-    static race r;
+    static swept s;
     const char *path = own_value(v, "out") ? own_value(v, "out") : "tilekey.tuning";
     tk_error error;
-    must(tk_load_tuning(NULL, &error), &error); /* the rival is the planner's own choice */
+    must(tk_forget_choices(&error), &error); /* the rival is the planner's own choice */
     const int count = list_jobs(jobs, v, false);
-    const double seconds = seconds_wanted(v, 60), started = now();
+    const double seconds = seconds_wanted(v, 150), started = now();
     must(tk_save_tuning(path, NULL, 0, &error), &error); /* fails now, not after the timing */
     catch_interrupts();
     if (v->json) {
@@ -46,13 +47,13 @@ static void tune(const invocation *v)
     int done = 0;
     for (; done < count && !interrupted(); done++) {
         show_progress(jobs[done].op->name, done, count, started);
-        race_run(&r, &jobs[done], v, seconds, false);
-        show_progress(NULL, 0, 0, 0);
+        sweep_job(&s, &jobs[done], v, seconds, true);
         /* A lead within the noise is not worth remembering. */
-        const entrant *kept = default_entrant(&r)->tied ? default_entrant(&r) : r.entrants;
+        const candidate *usual = default_candidate(&s.race);
+        const candidate *kept = usual->ratio.low > 1.01 ? s.race.candidates : usual;
         must(tk_save_tuning(path, &kept->contender.plan, 1, &error), &error);
-        report(&r, kept, v->json);
-        race_free(&r);
+        report(&s, kept, v->json);
+        swept_free(&s);
     }
     if (v->json) {
         json_close();
@@ -71,7 +72,8 @@ const command tune_command = {
     .options =
         (const own_option[]){
             JOB_OPTIONS,
-            {"milliseconds", "N", "how long to time each candidate (60)"},
+            AXIS_OPTIONS,
+            {"milliseconds", "N", "the longest to time each candidate (150)"},
             {"out", "FILE", "the tuning file to make or add to (tilekey.tuning)"},
             {0},
         },

@@ -85,12 +85,21 @@ void json_bool(const char *name, bool value)
     printf(value ? "true" : "false");
 }
 
-void json_shape(const char *name, const tk_tensor *tensor)
+void json_integers(const char *name, const int64_t *values, int count)
 {
     start_member(name);
     putchar('[');
-    for (int d = 0; d < tensor->rank; d++)
-        printf("%s%" PRId64, d ? ", " : "", tensor->shape[d]);
+    for (int i = 0; i < count; i++)
+        printf("%s%" PRId64, i ? ", " : "", values[i]);
+    putchar(']');
+}
+
+void json_reals(const char *name, const double *values, int count)
+{
+    start_member(name);
+    putchar('[');
+    for (int i = 0; i < count; i++)
+        printf("%s%.6g", i ? ", " : "", values[i]);
     putchar(']');
 }
 
@@ -108,6 +117,7 @@ void json_begin(const char *format, int version)
     json_string("format", format);
     json_integer("format_version", version);
     json_string("tilekey", tk_version());
+    json_string("date", date_text().chars);
     json_object("machine");
     json_string("cpu", tk_cpu_name());
     json_integer("threads", tk_default_threads());

@@ -7,9 +7,11 @@
 #define DECLARE(name) extern arithmetic_loop tk_arithmetic_##name;
 TK_TARGETS(DECLARE)
 
-arithmetic arithmetic_of(const tk_plan *plan, operand_kind kind, int threads)
+arithmetic arithmetic_of(const tk_plan *plan, const instance *in, int threads)
 {
-    arithmetic a = {NULL, kind, tk_plan_multiply_adds(plan), threads};
+    const suite *s = suite_of(in->op);
+    arithmetic a = {NULL, s->operands_of ? s->operands_of(in->args) : FLOATS,
+                    tk_plan_multiply_adds(plan), threads};
 #define MATCH(name)                            \
     if (strcmp(tk_plan_isa(plan), #name) == 0) \
         a.loop = tk_arithmetic_##name;

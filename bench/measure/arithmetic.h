@@ -2,6 +2,7 @@
 #ifndef BENCH_MEASURE_ARITHMETIC_H
 #define BENCH_MEASURE_ARITHMETIC_H
 
+#include "bench/cases/instance.h"
 #include "bench/cases/workload.h"
 
 /* Does at least `count` multiply-adds. */
@@ -15,7 +16,7 @@ typedef struct arithmetic {
 } arithmetic;
 
 /* For a call of this plan, on that many threads. */
-arithmetic arithmetic_of(const tk_plan *plan, operand_kind kind, int threads);
+arithmetic arithmetic_of(const tk_plan *plan, const instance *in, int threads);
 void arithmetic_call(void *a);
 
 #endif

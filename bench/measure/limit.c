@@ -121,7 +121,7 @@ void limit_prepare(limit *l, bool warm)
 
     int best = 0;
     for (int i = 1; i < count; i++)
-        if (subjects[i].median < subjects[best].median)
+        if (seconds_of(&subjects[i]).median < seconds_of(&subjects[best]).median)
             best = i;
     l->method = trials[best].method;
     l->team = trials[best].team;

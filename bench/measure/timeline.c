@@ -17,7 +17,7 @@ typedef struct stretch {
 static double record(stretch *stretches, const contender *c)
 {
     tk_call call;
-    instance_bind(&call, c->turns->copies, &c->plan, c->workspace);
+    contender_bind(&call, c, c->turns->sets->buffers, NULL);
     const int blocks = tk_plan_blocks(&c->plan), workers = tk_plan_workers(&c->plan);
     const double start = now();
     for (int phase = 0; phase < tk_plan_phases(&c->plan); phase++) {

@@ -2,7 +2,7 @@
 #ifndef BENCH_MEASURE_TIMELINE_H
 #define BENCH_MEASURE_TIMELINE_H
 
-#include "bench/measure/rotation.h"
+#include "lab/rotation.h"
 
 /* Writes the member "timeline": of several runs, the one of median length. */
 void timeline_as_json(const contender *c);

@@ -1,4 +1,4 @@
-/* Adding entries to a tuning file, which others may be reading or adding to. */
+/* Adding entries or costs to a tuning file, which others may be reading or adding to. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "dispatch/machine/machine.h"
+#include "dispatch/tuning/tuning.h"
 #include "dispatch/tuning/tuning_text.h"
 #include "tilekey/tuning.h"
 
@@ -67,8 +68,8 @@ static tk_status replace_file(locked_file *old, const tuning *t, tk_error *error
     return status;
 }
 
-static tk_status add_plans(locked_file *f, tuning *t, const tk_plan *plans, int32_t count,
-                           tk_error *error)
+static tk_status update_file(locked_file *f, tuning *t, const tk_plan *plans, int32_t count,
+                             const costs *measured, tk_error *error)
 {
     if (!t)
         return FAIL(error, TK_ERROR_MEMORY, "could not allocate a table");
@@ -76,6 +77,10 @@ static tk_status add_plans(locked_file *f, tuning *t, const tk_plan *plans, int3
         return FAIL_AS_SYSTEM_SAYS(error);
     if (f->about.st_size > 0)
         TRY(tk_read_tuning(t, f->file, tk_machine()->cpu_name, error));
+    if (measured) {
+        t->calibrated = true;
+        t->costs = *measured;
+    }
     for (int i = 0; i < count; i++) {
         const plan *p = (const plan *)&plans[i];
         if (!p->kernel)
@@ -88,7 +93,8 @@ static tk_status add_plans(locked_file *f, tuning *t, const tk_plan *plans, int3
     return replace_file(f, t, error);
 }
 
-tk_status tk_save_tuning(const char *path, const tk_plan *plans, int32_t count, tk_error *error)
+static tk_status save(const char *path, const tk_plan *plans, int32_t count, const costs *measured,
+                      tk_error *error)
 {
     if (!path || (count > 0 && !plans))
         return FAIL(error, TK_ERROR_ARGUMENT, "path or plans is NULL, but both are required");
@@ -96,7 +102,7 @@ tk_status tk_save_tuning(const char *path, const tk_plan *plans, int32_t count, 
     tk_status status = lock_file(&f, path, error);
     if (status == TK_OK) {
         tuning *t = calloc(1, FULL_TUNING_BYTES);
-        status = add_plans(&f, t, plans, count, error);
+        status = update_file(&f, t, plans, count, measured, error);
         free(t);
         if (status != TK_OK && f.created && f.about.st_size == 0)
             unlink(f.path);
@@ -106,4 +112,14 @@ tk_status tk_save_tuning(const char *path, const tk_plan *plans, int32_t count, 
     if (status != TK_OK)
         tk_blame(error, path);
     return status;
+}
+
+tk_status tk_save_tuning(const char *path, const tk_plan *plans, int32_t count, tk_error *error)
+{
+    return save(path, plans, count, NULL, error);
+}
+
+tk_status tk_save_costs(const char *path, const costs *measured, tk_error *error)
+{
+    return save(path, NULL, 0, measured, error);
 }

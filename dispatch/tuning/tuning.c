@@ -66,6 +66,18 @@ tk_status tk_load_tuning(const char *path, tk_error *error)
     return load(path, error);
 }
 
+tk_status tk_forget_choices(tk_error *error)
+{
+    const tuning *old = tk_current_tuning();
+    tuning *t = calloc(1, sizeof *t);
+    if (!t)
+        return FAIL(error, TK_ERROR_MEMORY, "could not allocate a table");
+    if (old)
+        *t = (tuning){.calibrated = old->calibrated, .costs = old->costs};
+    t->replaced = atomic_exchange(&current, t);
+    return TK_OK;
+}
+
 tk_status tk_tuning_status(tk_error *error)
 {
     read_environment_once();

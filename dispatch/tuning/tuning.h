@@ -7,4 +7,10 @@
 /* NULL if there is none. */
 const tuning *tk_current_tuning(void);
 
+/* Goes on with the costs of the file in use, and without its entries. */
+tk_status tk_forget_choices(tk_error *error);
+
+/* Replaces a file's costs, as tk_save_tuning does its entries. */
+tk_status tk_save_costs(const char *path, const costs *measured, tk_error *error);
+
 #endif

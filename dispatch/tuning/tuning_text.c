@@ -5,7 +5,8 @@
 
 #include "dispatch/target.h"
 
-#define FIRST_LINE "tilekey tuning 1"
+/* Version 2 adds costs. A file without any stays at version 1, which older releases read. */
+#define FIRST_LINE "tilekey tuning"
 
 enum { LINE_BYTES = 512, MAX_WORDS = 32, ENTRY_WORDS = 8 };
 
@@ -148,15 +149,56 @@ static tk_status read_entry(tuning_entry *e, const words *w, tk_error *error)
     return read_number(&e->tile_bytes, w->word[7], "the tile", MAX_CACHE_BYTES, error);
 }
 
+/* ---- Costs ---- */
+
+static bool is_cost(const words *w)
+{
+    return w->count > 0 && strcmp(w->word[0], "cost") == 0;
+}
+
+/* A file has whole thousandths, so that no locale's decimal mark can change it. */
+enum { COST_UNIT = 1000 };
+
+static int find_cost(const words *w)
+{
+    int i = 0;
+    while (i < COST_COUNT && strcmp(w->word[1], tk_cost_names[i]) != 0)
+        i++;
+    return i;
+}
+
+static tk_status read_cost(tuning *t, const words *w, tk_error *error)
+{
+    if (w->count != 3)
+        return FAIL(error, TK_ERROR_ARGUMENT, "a cost has a name and a whole number");
+    if (find_cost(w) == COST_COUNT)
+        return FAIL(error, TK_ERROR_ARGUMENT, "there is no cost \"%.40s\"", w->word[1]);
+    int64_t value;
+    TRY(read_number(&value, w->word[2], w->word[1], INT64_C(1) << 40, error));
+    if (!t->calibrated)
+        t->costs = tk_default_costs;
+    t->calibrated = true;
+    *cost_at(&t->costs, find_cost(w)) = (double)value / COST_UNIT;
+    return TK_OK;
+}
+
+/* ---- Reading ---- */
+
+static int version_of(const words *w)
+{
+    return says(w, FIRST_LINE " 1") ? 1 : says(w, FIRST_LINE " 2") ? 2 : 0;
+}
+
 static tk_status read_lines(tuning *t, FILE *file, const char *cpu, int *line, tk_error *error)
 {
     words w;
     char cpu_line[LINE_BYTES];
     snprintf(cpu_line, sizeof cpu_line, "cpu %s", cpu);
     TRY(next_line(&w, file, line, error));
-    if (!says(&w, FIRST_LINE))
+    const int version = version_of(&w);
+    if (version == 0)
         return FAIL(error, TK_ERROR_ARGUMENT,
-                    "a tuning file that this release reads starts with \"" FIRST_LINE "\"");
+                    "a tuning file that this release reads starts with \"" FIRST_LINE " 1\", or 2");
     TRY(next_line(&w, file, line, error));
     if (w.count > 0 && !says(&w, cpu_line))
         return FAIL(error, TK_ERROR_UNSUPPORTED, "the file is for another CPU than this %s", cpu);
@@ -168,6 +210,10 @@ static tk_status read_lines(tuning *t, FILE *file, const char *cpu, int *line, t
                         "the file is cut short: its last line must be \"end\"");
         if (says(&w, "end"))
             break;
+        if (version > 1 && is_cost(&w)) {
+            TRY(read_cost(t, &w, error));
+            continue;
+        }
         tuning_entry entry;
         TRY(read_entry(&entry, &w, error));
         TRY(tk_add_entry(t, &entry, error));
@@ -189,7 +235,19 @@ tk_status tk_read_tuning(tuning *t, FILE *file, const char *cpu, tk_error *error
 
 /* ---- Writing ---- */
 
-/* `comment` may be NULL. */
+static void end_line(FILE *file, const char *comment)
+{
+    fprintf(file, "%s%.256s\n", comment ? " " : "", comment ? comment : "");
+}
+
+/* For these two, `comment` may be NULL. */
+static void write_cost(FILE *file, costs c, int index, const char *comment)
+{
+    fprintf(file, "cost %s %" PRId64, tk_cost_names[index],
+            max64(1, (int64_t)(*cost_at(&c, index) * COST_UNIT + 0.5)));
+    end_line(file, comment);
+}
+
 static void write_entry(FILE *file, const tuning_entry *e, const char *comment)
 {
     const tuning_key *s = &e->key;
@@ -199,17 +257,26 @@ static void write_entry(FILE *file, const tuning_entry *e, const char *comment)
     fprintf(file, "%s 0x%" PRIx64, (*op)->about.name, s->call_key & OWN_KEY_BITS);
     for (int d = 0; d < TK_MAX_RANK && s->shape.bits[d]; d++)
         fprintf(file, "%c%" PRId64, d ? 'x' : ' ', INT64_C(1) << (s->shape.bits[d] - 1));
-    fprintf(file, " %s %" PRId64 " %s %d %" PRId64 "%s%.256s\n", s->isa, s->threads,
-            (*op)->splits[e->split].info.name, e->blocks, e->tile_bytes, comment ? " " : "",
-            comment ? comment : "");
+    fprintf(file, " %s %" PRId64 " %s %d %" PRId64, s->isa, s->threads,
+            (*op)->splits[e->split].info.name, e->blocks, e->tile_bytes);
+    end_line(file, comment);
+}
+
+/* What has no line yet. */
+static void write_rest(FILE *file, const tuning *t, int first_entry, const bool *has_line)
+{
+    for (int i = 0; t->calibrated && i < COST_COUNT; i++)
+        if (!has_line[i])
+            write_cost(file, t->costs, i, NULL);
+    for (int i = first_entry; i < t->count; i++)
+        write_entry(file, &t->entries[i], NULL);
 }
 
 void tk_write_tuning(FILE *file, const tuning *t, const char *cpu)
 {
-    fprintf(file, FIRST_LINE "\ncpu %s\n# operator key shape target threads split blocks tile\n",
-            cpu);
-    for (int i = 0; i < t->count; i++)
-        write_entry(file, &t->entries[i], NULL);
+    fprintf(file, FIRST_LINE " %d\ncpu %s\n# operator key shape target threads split blocks tile\n",
+            1 + t->calibrated, cpu);
+    write_rest(file, t, 0, (const bool[COST_COUNT]){false});
     fputs("end\n", file);
 }
 
@@ -217,15 +284,23 @@ void tk_write_tuning(FILE *file, const tuning *t, const char *cpu)
 void tk_rewrite_tuning(FILE *file, const tuning *t, FILE *old)
 {
     int written = 0;
+    bool has_line[COST_COUNT] = {false};
     for (words w; !feof(old) && read_line(&w, old, NULL) == TK_OK && (*w.line || !feof(old));) {
+        const char *comment = strchr(w.line, '#');
         tuning_entry entry;
-        while (says(&w, "end") && written < t->count)
-            write_entry(file, &t->entries[written++], NULL);
+        if (says(&w, "end"))
+            write_rest(file, t, written, has_line);
         const int place =
             read_entry(&entry, &w, NULL) == TK_OK ? find_entry(t, entry.key) : t->count;
         if (place < t->count) {
-            write_entry(file, &t->entries[place], strchr(w.line, '#'));
+            write_entry(file, &t->entries[place], comment);
             written = (int)max64(written, place + 1);
+        } else if (is_cost(&w)) {
+            write_cost(file, t->costs, find_cost(&w), comment);
+            has_line[find_cost(&w)] = true;
+        } else if (t->calibrated && version_of(&w) == 1) {
+            fputs(FIRST_LINE " 2", file);
+            end_line(file, comment);
         } else {
             fprintf(file, "%s\n", w.line);
         }

@@ -24,13 +24,17 @@ TK_API const char *tk_plan_tiling(const tk_plan *plan, int32_t index, int64_t *v
  * plural, or NULL if the plan has no such block. */
 TK_API const char *tk_plan_share(const tk_plan *plan, int32_t block, int64_t *first, int64_t *end);
 
-/* One split as the planner weighed it. */
+/* The time that a call is modelled to take: with its data in whatever caches can hold it, or `cold`
+ * with none there. */
+TK_API double tk_plan_nanoseconds(const tk_plan *plan, int cold);
+
+/* One split as the planner weighed it. It takes weights and KV caches to be cold. */
 typedef struct tk_candidate {
     const char *split;
     const char *reason; /* what suits it to this call or counts against it, or what rules it out */
     int32_t applies;
     int32_t blocks;
-    double nanoseconds; /* modelled, not measured: good for ranking only */
+    double nanoseconds; /* modelled, not measured */
 } tk_candidate;
 
 /* Describes the operator's split number `index`. Returns 0 past the last. */

@@ -22,9 +22,8 @@ typedef enum tk_streaming {
 } tk_streaming;
 
 typedef enum tk_schedule {
-    TK_SCHEDULE_CLAIMED =
-        0,                 /* threads take pieces as they come, and a team that stalls is rested */
-    TK_SCHEDULE_FIXED = 1, /* each thread runs its own blocks, whatever happens */
+    TK_SCHEDULE_CLAIMED = 0, /* threads take pieces as they come; a team that stalls rests */
+    TK_SCHEDULE_FIXED = 1,   /* each thread runs its own blocks, whatever happens */
 } tk_schedule;
 
 /* How to run. No option changes a result. NULL means all the defaults. */
@@ -40,6 +39,7 @@ typedef struct tk_options {
     int64_t l3_bytes;
     int64_t streaming; /* a tk_streaming: whether stores bypass the caches */
     int64_t schedule;  /* a tk_schedule: how OpenMP's threads share a call */
+    int64_t bandwidth; /* plan for a memory that gives all the cores this many bytes a second */
 } tk_options;
 
 /* Opaque. A plan points at nothing of the caller's: copy it, keep it, share it between threads.

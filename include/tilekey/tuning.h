@@ -1,4 +1,5 @@
-/* Tuning files: measured choices that take the place of the planner's estimates.
+/* Tuning files: measured choices that take the place of the planner's estimates, and the costs of
+ * the machine that `tilekey calibrate` has measured for those estimates.
  *
  * An entry is for one operator, key, class of shapes, target and thread count. It applies unless
  * the options force a split, a block count or a tile size. Tuning never changes a result. */
@@ -9,7 +10,7 @@
 
 /* Makes later plans use this file in place of any other, or none if the path is NULL. A file that
  * is damaged or from another CPU is an error, and changes nothing. Other threads may be planning
- * meanwhile, so a table that is replaced stays in memory: 56 bytes for each entry. */
+ * meanwhile, so a table that is replaced stays in memory: 56 bytes for each entry, and 600. */
 TK_API tk_status tk_load_tuning(const char *path, tk_error *error);
 
 /* The file that TILEKEY_TUNING names is loaded on first use. If that fails, calls go on without it,

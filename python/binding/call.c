@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include "recording.h"
+#include "study.h"
 
 PyObject *options_variable;
 static PyObject *allocate, *torch_name;
@@ -60,7 +61,8 @@ static bool read_options(signature *s)
     if (!options)
         return true;
     Py_DECREF(options); /* the variable keeps it */
-    if (!PyArg_ParseTuple(options, "izz", &o->threads, &o->isa, &o->split))
+    if (!PyArg_ParseTuple(options, "izziLLL", &o->threads, &o->isa, &o->split, &o->blocks,
+                          &o->tile_bytes, &o->streaming, &o->schedule))
         return false;
     for (int i = 0; o->isa && tk_isa_at(i); i++)
         if (strcmp(o->isa, tk_isa_at(i)) == 0)
@@ -220,6 +222,8 @@ static bool run(const pending *p)
     if (PyContextVar_Get(recording_variable, NULL, &recording) < 0)
         return false;
     Py_XDECREF(recording); /* the variable keeps it */
+    if (recording && !Py_IS_TYPE(recording, &recording_type))
+        return study_call(recording, &p->s, p->buffers);
     if (recording && !check_recordable(p))
         return false;
     if (recall_plan(&plan, &p->s, &error) != TK_OK)

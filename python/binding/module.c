@@ -2,6 +2,7 @@
 #include "call.h"
 #include "operator_type.h"
 #include "recording.h"
+#include "study.h"
 
 static PyObject *isas(PyObject *module, PyObject *unused)
 {
@@ -53,10 +54,13 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilekey._core
 PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void)
 {
-    PyObject *module = arrays_start() && calls_start() ? PyModule_Create(&definition) : NULL;
+    studied = PyErr_NewException("tilekey._core.Studied", PyExc_BaseException, NULL);
+    PyObject *module =
+        studied && arrays_start() && calls_start() ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddType(module, &operator_type) < 0 ||
                    PyModule_AddType(module, &recording_type) < 0 ||
                    PyModule_AddObjectRef(module, "recording", recording_variable) < 0 ||
+                   PyModule_AddObjectRef(module, "Studied", studied) < 0 ||
                    PyModule_AddObjectRef(module, "options", options_variable) < 0 ||
                    PyModule_AddStringConstant(module, "version", tk_version()) < 0 ||
                    PyModule_AddStringConstant(module, "cpu", tk_cpu_name()) < 0))

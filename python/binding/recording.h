@@ -10,7 +10,7 @@
 
 extern PyTypeObject recording_type;
 
-/* The context variable that holds the recording which calls are added to, if it is set. */
+/* The context variable that diverts calls: to a recording, or to a study (see study.h). */
 extern PyObject *recording_variable;
 
 /* Returns false with an exception set. */

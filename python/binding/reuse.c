@@ -48,20 +48,25 @@ tk_status recall_plan(tk_plan *plan, const signature *s, tk_error *error)
     return status;
 }
 
-workspace borrow_workspace(size_t bytes)
+void *allocate_lines(int64_t bytes)
 {
-    workspace w = kept;
-    if (w.memory && w.bytes >= bytes) {
-        kept = (workspace){0};
-        return w;
-    }
-    if (posix_memalign(&w.memory, bytes >= HUGE_PAGE ? HUGE_PAGE : 64, bytes + 1) != 0)
-        return (workspace){0};
+    void *memory;
+    if (posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : 64, (size_t)bytes + 1) != 0)
+        return NULL;
 #ifdef MADV_HUGEPAGE
     if (bytes >= HUGE_PAGE)
-        madvise(w.memory, bytes, MADV_HUGEPAGE);
+        madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
 #endif
-    return (workspace){w.memory, bytes};
+    return memory;
+}
+
+workspace borrow_workspace(size_t bytes)
+{
+    const workspace w = kept;
+    if (!w.memory || w.bytes < bytes)
+        return (workspace){allocate_lines((int64_t)bytes), bytes};
+    kept = (workspace){0};
+    return w;
 }
 
 void return_workspace(workspace w)

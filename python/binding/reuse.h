@@ -26,6 +26,9 @@ void link_arguments(void *args, const signature *s);
 
 tk_status recall_plan(tk_plan *plan, const signature *s, tk_error *error);
 
+/* It starts on a cache line, and is in huge pages if it is large. NULL if it could not be had. */
+void *allocate_lines(int64_t bytes);
+
 typedef struct workspace {
     void *memory; /* NULL if it could not be had */
     size_t bytes;

@@ -16,6 +16,7 @@ from tilekey._operators import (
     unique,
 )
 from tilekey._options import default_threads, isas, options, record, splits
+from tilekey._study import explain, sweep
 from tilekey._weights import PackedWeights, matmul, pack_weights, unpack_weights
 
 __version__: str = _core.version
@@ -28,6 +29,7 @@ __all__ = [
     "combine",
     "default_threads",
     "dequantize",
+    "explain",
     "isas",
     "matmul",
     "matrix_diag",
@@ -40,6 +42,7 @@ __all__ = [
     "rope",
     "route",
     "splits",
+    "sweep",
     "swiglu_quant",
     "unique",
     "unpack_weights",

@@ -3,9 +3,14 @@ from typing import Any
 
 version: str
 cpu: str
-options: ContextVar[tuple[int, str | None, str | None]]  # threads, isa, split
+options: ContextVar[tuple[Any, ...]]  # as in tk_options: see _options.Options
 
-recording: ContextVar[Recording]
+recording: ContextVar[Recording | tuple[Any, ...] | None]
+"""Where calls go. None has the next explained. A tuple has it swept: its splits, targets, blocks,
+tiles, schedules and shares, each a tuple; and then the seconds, and whether it is cold."""
+
+class Studied(BaseException):
+    """Raised by a call that was explained or swept, with the records as its argument."""
 
 class Recording:
     def run(self) -> None: ...

@@ -3,10 +3,34 @@
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal, NamedTuple
 
 from tilekey import _core
 
-_MAX_THREADS = 1024
+MAX_THREADS, MAX_BLOCKS, MAX_TILE_BYTES = 1024, 1 << 16, 1 << 40
+STREAMING, SCHEDULES = ("auto", "never", "always"), ("claimed", "fixed")
+
+
+class Options(NamedTuple):
+    threads: int = 0
+    isa: str | None = None
+    split: str | None = None
+    blocks: int = 0
+    tile_bytes: int = 0
+    streaming: int = 0
+    schedule: int = 0
+
+
+def counted(name: str, value: int, most: int) -> int:
+    if not 1 <= operator.index(value) <= most:
+        raise ValueError(f"{name} is {value}, but it must be from 1 to {most}")
+    return operator.index(value)
+
+
+def chosen(name: str, value: str, choices: tuple[str, ...]) -> int:
+    if value not in choices:
+        raise ValueError(f"{name} is {value!r}, but it must be one of: {', '.join(choices)}")
+    return choices.index(value)
 
 
 def isas() -> list[str]:
@@ -43,7 +67,14 @@ def current_options() -> tuple[object, ...]:
 
 @contextmanager
 def options(
-    *, threads: int | None = None, isa: str | None = None, split: str | None = None
+    *,
+    threads: int | None = None,
+    isa: str | None = None,
+    split: str | None = None,
+    blocks: int | None = None,
+    tile_bytes: int | None = None,
+    streaming: Literal["auto", "never", "always"] | None = None,
+    schedule: Literal["claimed", "fixed"] | None = None,
 ) -> Iterator[None]:
     """Set options for the calls that this thread or task makes within the block. Blocks nest.
 
@@ -51,14 +82,21 @@ def options(
     ...     unique(np.array([2, 2])).tolist()
     [2]
     """
-    if threads is not None and not 1 <= operator.index(threads) <= _MAX_THREADS:
-        raise ValueError(f"threads is {threads}, but it must be from 1 to {_MAX_THREADS}")
     if isa is not None and isa not in isas():
         raise ValueError(f"isa is {isa!r}, but this CPU runs only: {', '.join(isas())}")
-    outer = _core.options.get((0, None, None))
-    token = _core.options.set(
-        (threads or outer[0], isa or outer[1], outer[2] if split is None else split)
+    outer = Options(*_core.options.get(()))
+    inner = Options(
+        outer.threads if threads is None else counted("threads", threads, MAX_THREADS),
+        outer.isa if isa is None else isa,
+        outer.split if split is None else split,
+        outer.blocks if blocks is None else counted("blocks", blocks, MAX_BLOCKS),
+        outer.tile_bytes
+        if tile_bytes is None
+        else counted("tile_bytes", tile_bytes, MAX_TILE_BYTES),
+        outer.streaming if streaming is None else chosen("streaming", streaming, STREAMING),
+        outer.schedule if schedule is None else chosen("schedule", schedule, SCHEDULES),
     )
+    token = _core.options.set(inner)
     try:
         yield
     finally:

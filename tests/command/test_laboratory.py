@@ -164,7 +164,7 @@ def test_tuning_changes_no_result(command, tmp_path, tuning):
     ("old", "new", "cause"),
     [
         ("cpu ", "cpu Z80 ", "line 2: the file is for another CPU"),
-        ("tuning 1", "tuning 2", "line 1"),
+        ("tuning 1", "tuning 3", "line 1"),
         ("end\n", "", "cut short"),
         ("end\n", "addr 0x1\nend\n", "line 4: an entry has 8 fields"),
         ("end\n", "end\nend\n", "line 5: nothing may follow"),

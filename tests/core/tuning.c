@@ -53,6 +53,23 @@ TEST(each_bad_field_is_named)
     assert_says(tk_load_tuning("missing.txt", &error), &error, "No such file");
 }
 
+TEST(costs_are_read_by_name_and_the_others_keep_their_defaults)
+{
+    static const char *const start = "tilekey tuning 2\ncpu any\n";
+    tk_error error;
+    for (int i = 0; i < COST_COUNT; i++)
+        assert_non_null(tk_cost_names[i]);
+    assert_says(read_text(start, "cost launch", &error), &error, "a name and a whole number");
+    assert_says(read_text(start, "cost launch 1,5", &error), &error, "a name and a whole number");
+    assert_says(read_text(start, "cost launch 1.5", &error), &error, "launch is \"1.5\"");
+    assert_says(read_text(start, "cost lunch 15", &error), &error, "no cost \"lunch\"");
+    assert_says(read_text(START, "cost launch 15", &error), &error, "an entry has 8");
+    assert_false(table->calibrated);
+    assert_int_equal(read_text(start, "cost rope.head 1500\nend", NULL), TK_OK);
+    assert_true(table->calibrated && table->costs.rope.head == 1.5);
+    assert_true(table->costs.launch == tk_default_costs.launch);
+}
+
 TEST(a_long_line_is_refused_wherever_it_is)
 {
     static const char *const starts[] = {"", "tilekey tuning 1\n", START, START "end\n"};
@@ -109,6 +126,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_bad_field_is_named),
+        cmocka_unit_test(costs_are_read_by_name_and_the_others_keep_their_defaults),
         cmocka_unit_test(a_long_line_is_refused_wherever_it_is),
         cmocka_unit_test(a_full_table_takes_no_more),
         cmocka_unit_test(a_save_that_fails_leaves_the_old_file),

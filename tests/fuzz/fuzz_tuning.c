@@ -10,6 +10,7 @@ static bool read_text(tuning *t, char *text, size_t size)
     tk_error error = {0};
     FILE *file = fmemopen(text, size, "r");
     t->count = 0;
+    t->calibrated = false;
     const tk_status status = tk_read_tuning(t, file, "any", &error);
     fclose(file);
     REQUIRE(status == error.status && (status == TK_OK || strncmp(error.message, "line ", 5) == 0));
@@ -28,6 +29,8 @@ static void check_text(char *text, size_t size)
         REQUIRE(read_text(second, written, size) && second->count == first->count);
         REQUIRE(memcmp(first->entries, second->entries,
                        (size_t)first->count * sizeof *first->entries) == 0);
+        for (int i = 0; first->calibrated && i < COST_COUNT; i++)
+            REQUIRE(*cost_at(&first->costs, i) == *cost_at(&second->costs, i));
         free(written);
     }
     free(first);
@@ -41,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_text((char *)data, size);
     char entries[1024] = "";
     memcpy(entries, data, (size_t)min64((int64_t)size, sizeof entries - 1));
-    snprintf(text, sizeof text, "tilekey tuning 1\ncpu any\n%s\nend\n", entries);
+    snprintf(text, sizeof text, "tilekey tuning 2\ncpu any\n%s\nend\n", entries);
     check_text(text, strlen(text));
     return 0;
 }

@@ -26,7 +26,7 @@ void check_encoding(encoder how, const float *values, int64_t count, int targets
     for (int t = 0; t < targets && test_target(t); t++) {
         tk_plan planned;
         tk_call bound;
-        assert_int_equal(tk_plan_on_target(&planned, test_target(t),
+        assert_int_equal(tk_plan_on_target(&planned, test_target(t), NULL,
                                            tk_operator_named("quant_update_scatter"), &args, NULL,
                                            NULL),
                          TK_OK);

@@ -127,7 +127,8 @@ static bool run_trial(trial *t, int target_index, manner how)
     const example *e = t->example;
     const target *on = test_target(target_index);
     tk_error error;
-    const tk_status status = tk_plan_on_target(&t->plan, on, e->op, e->args, &t->options, &error);
+    const tk_status status =
+        tk_plan_on_target(&t->plan, on, NULL, e->op, e->args, &t->options, &error);
     if (status == TK_ERROR_UNSUPPORTED && strstr(error.message, "does not apply"))
         return false;
     if (status != TK_OK) {

@@ -164,6 +164,13 @@ static double vectors_in(const plan *p)
     return (double)(t->rows * t->columns * t->element_bytes) / p->budget.vector_bytes;
 }
 
+static double vector_nanoseconds(const plan *p)
+{
+    const tk_dtype dtype = (tk_dtype)(p->key >> ADDR_DTYPE_SHIFT & 63);
+    const costs *c = p->budget.costs;
+    return dtype == TK_F16 || dtype == TK_BF16 ? c->addr.half_vector : c->addr.vector;
+}
+
 static double row_nanoseconds(const plan *p)
 {
     const addr_tiling *t = (const addr_tiling *)p->tiling;
@@ -188,9 +195,9 @@ static estimate estimate_rows(const plan *p)
                           : "each block writes one stretch of memory, and vec2 stays in the cache",
         .phases = 1,
         .units = t->rows,
-        .nanoseconds = vectors_in(p) * (p->budget.costs->addr.vector +
-                                        (rereads ? p->budget.costs->addr.reread : 0)) +
-                       row_nanoseconds(p),
+        .nanoseconds =
+            vectors_in(p) * (vector_nanoseconds(p) + (rereads ? p->budget.costs->addr.reread : 0)) +
+            row_nanoseconds(p),
     };
 }
 
@@ -205,13 +212,14 @@ static void fill_rows(plan *p)
 static estimate estimate_columns(const plan *p)
 {
     const addr_tiling *t = (const addr_tiling *)p->tiling;
-    const int64_t pieces = max64(ceil_div(t->columns, strip_columns(p)), p->budget.threads);
+    const double restarts = (double)t->rows * p->budget.costs->addr.restart;
     return (estimate){
         .reason = "a strip of vec2 stays in L1 while the rows go by, and threads share each row",
         .phases = 1,
         .units = ceil_div(t->columns, ADDR_STRIP),
-        .nanoseconds = vectors_in(p) * p->budget.costs->addr.vector + row_nanoseconds(p) +
-                       (double)(pieces * t->rows) * p->budget.costs->addr.restart,
+        .nanoseconds = vectors_in(p) * vector_nanoseconds(p) + row_nanoseconds(p) +
+                       (double)(max64(t->columns - 1, 0) / strip_columns(p)) * restarts,
+        .shared_nanoseconds = 2 * restarts,
     };
 }
 
@@ -235,7 +243,7 @@ static estimate estimate_flat(const plan *p)
         .phases = 1,
         .units = t->rows,
         .nanoseconds =
-            vectors_in(p) * p->budget.costs->addr.flat_vector +
+            vectors_in(p) * (vector_nanoseconds(p) + p->budget.costs->addr.flat_vector) +
             (dense ? 0 : (double)t->rows * p->budget.costs->addr.short_row / 2) +
             p->budget.costs->repeater_byte * (double)(t->columns * p->budget.vector_bytes) +
             p->budget.costs->addr.flat_setup,

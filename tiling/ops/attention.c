@@ -43,13 +43,20 @@ static void weigh_work(plan *p, attention_tiling *t)
     p->footprint.bytes_read += (int64_t)fmin(bytes, (double)MAX_TENSOR_BYTES);
     p->multiply_adds = (double)(t->tokens * t->ratio * t->kv_heads) * seen * channels;
 
+    p->cold = true;
+
     const costs *c = p->budget.costs;
-    const double lanes = p->budget.vector_bytes / (cache == TK_INT8 ? 2.0 : 4.0);
-    const double tiles = fmax(1, queries * (double)t->ratio / TILE_ROWS_OF_Q);
-    t->pack_ns = fmax(bytes / c->core_bandwidth, sequences * (double)t->kv_heads * tiles * seen *
-                                                     channels / lanes * c->attention.packed_vector);
-    t->multiply_ns = p->multiply_adds / lanes * c->attention.product +
-                     (double)(t->tokens * t->ratio * t->kv_heads) * c->attention.row;
+    const double floats = p->budget.vector_bytes / 4.0, lanes = floats * (cache == TK_INT8 ? 2 : 1);
+    const double rows = queries * (double)t->ratio, heads = sequences * (double)t->kv_heads;
+    const double tiles = heads * ceil(rows / TILE_ROWS_OF_Q);
+    const double vector = cache == TK_INT8          ? rows <= ROW_GROUP ? c->attention.direct_vector
+                                                                        : c->attention.packed_vector
+                          : dtype_bytes(cache) == 1 ? c->attention.float8_vector
+                                                    : c->attention.packed_vector;
+    t->nanoseconds =
+        tiles * (seen * channels / lanes * vector + ceil(seen / CHUNK) * c->attention.chunk) +
+        heads * rows * (seen * c->attention.score + channels * c->attention.row_vector) / floats +
+        p->multiply_adds / lanes * c->attention.product;
 }
 
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
@@ -116,11 +123,11 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 static estimate weigh(const plan *p, int64_t units, double if_uneven, const char *reason)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
-    const bool shared = t->sequences > 1 && p->budget.threads > 1;
+    const bool shared = t->sequences > 1 && p->budget.threads > 1 && p->budget.blocks != 1;
     return (estimate){.reason = reason,
                       .phases = 1,
                       .units = units,
-                      .nanoseconds = (t->pack_ns + t->multiply_ns) * (shared ? if_uneven : 1)};
+                      .nanoseconds = t->nanoseconds * (shared ? if_uneven : 1)};
 }
 
 static int64_t capped_product(int64_t a, int64_t b)
@@ -161,7 +168,7 @@ static estimate estimate_chunks(const plan *p)
                        "threads share a sequence, at the price of keeping each chunk's results");
     e.phases = 2;
     e.nanoseconds += (double)(t->tokens * t->ratio * t->kv_heads) *
-                     (double)(t->chunks * t->partial_bytes) * 2 / p->budget.costs->core_bandwidth;
+                     (double)(t->chunks * t->partial_bytes) * 2 / p->budget.costs->bandwidth.l3;
     return e;
 }
 

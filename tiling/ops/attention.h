@@ -69,7 +69,7 @@ typedef struct attention_tiling {
     int64_t partial_bytes;
     int64_t chunks, kept_at; /* the partials that `chunks` keeps: [kv heads, chunks, rows] */
 
-    double pack_ns, multiply_ns;
+    double nanoseconds;
 } attention_tiling;
 
 _Static_assert(sizeof(attention_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");

@@ -41,8 +41,10 @@ static estimate estimate_tokens(const plan *p)
         .reason = "each row is read from end to end",
         .phases = 1,
         .units = t->tokens,
-        .nanoseconds = (double)(t->tokens * t->top_k) * (double)t->columns * 4 /
-                       p->budget.vector_bytes * p->budget.costs->combined_vector,
+        .nanoseconds =
+            (double)(t->tokens * t->top_k) *
+            ((double)t->columns * 4 / p->budget.vector_bytes * p->budget.costs->combine.vector +
+             p->budget.costs->combine.row),
     };
 }
 
@@ -53,9 +55,9 @@ static estimate estimate_columns(const plan *p)
         .reason = "threads share each row, so that a few tokens keep them all busy",
         .phases = 1,
         .units = ceil_div(t->columns, COMBINE_STRIP),
-        .nanoseconds = estimate_tokens(p).nanoseconds + (double)(t->tokens * t->top_k) *
-                                                            p->budget.threads *
-                                                            p->budget.costs->scaled_rows.restart,
+        .nanoseconds = estimate_tokens(p).nanoseconds,
+        .shared_nanoseconds =
+            (double)(t->tokens * t->top_k) * p->budget.costs->scaled_rows.restart * 2,
     };
 }
 

@@ -149,8 +149,8 @@ static estimate estimate_channels(const plan *p)
         .reason = "threads share each row, so that a few rows keep them all busy",
         .phases = 1,
         .units = ceil_div(t->scaled.channels, CHANNEL_GRAIN),
-        .nanoseconds =
-            estimate_rows(p).nanoseconds + restart_ns * (double)t->rows.count * p->budget.threads,
+        .nanoseconds = estimate_rows(p).nanoseconds,
+        .shared_nanoseconds = 2 * restart_ns * (double)t->rows.count,
     };
 }
 

@@ -72,12 +72,17 @@ static int64_t column_units(const plan *p)
 
 /* ---- Splits ---- */
 
+static int64_t threads_of(const plan *p)
+{
+    return p->budget.blocks ? min64(p->budget.blocks, p->budget.threads) : p->budget.threads;
+}
+
 /* The threads that need each row of x. */
 static double readers_of_row(const plan *p, int which)
 {
     const int64_t row_tiles = max64(1, ceil_div(rows_of(p), tile_rows(p, rows_of(p))));
-    return which == MATMUL_COLUMNS || which == MATMUL_DEPTH ? p->budget.threads
-           : which == MATMUL_TILES ? (double)ceil_div(p->budget.threads, row_tiles)
+    return which == MATMUL_COLUMNS || which == MATMUL_DEPTH ? (double)threads_of(p)
+           : which == MATMUL_TILES ? (double)ceil_div(threads_of(p), row_tiles)
                                    : 1;
 }
 
@@ -89,42 +94,64 @@ static double preparing(const plan *p, int which, bool shared)
     const double row = c->matmul.prepared_row +
                        c->matmul.prepared_vector * 4 * (double)t->w.k / p->budget.vector_bytes;
     const double uses = (double)rows_of(p) * readers_of_row(p, which);
-    return shared ? (double)t->x.rows.count * row +
-                        uses * (double)t->x.row_bytes / c->core_bandwidth / 2
+    return shared ? (double)t->x.rows.count * row + uses * (double)t->x.row_bytes / c->bandwidth.l3
                   : uses * row;
 }
 
 static bool shares_x(const plan *p, int which)
 {
-    const double barrier = p->budget.costs->barrier * p->budget.threads;
+    const double barrier = p->budget.costs->barrier * (double)threads_of(p);
     return rows_of(p) > 0 && (which == MATMUL_DEPTH ||
                               preparing(p, which, true) + barrier < preparing(p, which, false));
 }
 
-/* `passes` says how often each weight is fetched and decoded. Fetching overlaps the arithmetic. */
-static estimate weigh(const plan *p, int which, const char *reason, int64_t units, double passes)
+/* The time to decode one matrix for so many rows. Kernels for a few do that again in each call. */
+static double decoding(const plan *p, int64_t rows)
 {
-    enum { ROWS_WORTH_A_DECODE = 2 };
+    const costs *c = p->budget.costs;
+    const double vectors = (double)tiling(p)->w.bytes / p->budget.vector_bytes;
+    if (rows > MOST_FEW_ROWS)
+        return vectors * c->matmul.unpacked_vector;
+    const int64_t rest = rows % FEW_ROWS,
+                  calls = rows / FEW_ROWS + (rest > FEW_ROWS / 2 ? 1 : rest);
+    return vectors * c->matmul.decoded_vector * (double)calls;
+}
+
+static double row_nanoseconds(const plan *p)
+{
     const matmul_tiling *t = tiling(p);
     const costs *c = p->budget.costs;
-    const double matrices = (double)min64(t->w.experts, rows_of(p)) * passes;
-    const double row = (double)t->w.n / p->geometry->columns * (double)t->w.blocks *
-                       p->geometry->operations * c->matmul.operation;
-    const double computing = ((double)rows_of(p) + matrices * ROWS_WORTH_A_DECODE) * row;
-    const double moving =
-        (matrices * (double)t->w.bytes + (double)p->footprint.bytes_written) / c->core_bandwidth;
+    const double operation = t->sum == FLOAT_SUM     ? c->matmul.float_operation
+                             : t->sum == INTEGER_SUM ? c->matmul.integer_operation
+                                                     : c->matmul.operation;
+    return (double)t->w.n *
+           ((double)t->w.blocks * p->geometry->operations * operation / p->geometry->columns +
+            c->matmul.written_vector * 4 / p->budget.vector_bytes);
+}
+
+/* `passes` says how often each weight is fetched and decoded. */
+static estimate weigh(const plan *p, int which, const char *reason, int64_t units, double passes)
+{
+    const matmul_tiling *t = tiling(p);
+    const costs *c = p->budget.costs;
+    const int64_t matrices = min64(t->w.experts, rows_of(p));
+    const double decode = decoding(p, ceil_div(rows_of(p), max64(1, matrices)));
     const bool shared = shares_x(p, which);
     /* A piece of the rows decodes all the weights again, and a piece of the outputs needs all of x.
      */
     const double again =
-        which == MATMUL_ROWS
-            ? fmax(ROWS_WORTH_A_DECODE * row, (double)t->w.bytes / c->core_bandwidth)
+        which == MATMUL_ROWS      ? fmax(decode, (double)t->w.bytes / c->bandwidth.memory)
         : which == MATMUL_EXPERTS ? 0
-        : shared ? (double)(tile_rows(p, rows_of(p)) * t->x.row_bytes) / c->core_bandwidth
+        : shared ? (double)(tile_rows(p, rows_of(p)) * t->x.row_bytes) / c->bandwidth.l3
                  : preparing(p, MATMUL_ROWS, false);
-    return (estimate){reason, .phases = 1 + shared, .units = units, .piece_nanoseconds = again,
-                      .nanoseconds =
-                          (computing > moving ? computing : moving) + preparing(p, which, shared)};
+    return (estimate){reason,
+                      .phases = 1 + shared,
+                      .units = units,
+                      .nanoseconds = (double)rows_of(p) * row_nanoseconds(p) +
+                                     (double)matrices * passes * decode +
+                                     preparing(p, which, shared),
+                      .piece_nanoseconds = again,
+                      .extra_bytes = (double)matrices * (passes - 1) * (double)t->w.bytes};
 }
 
 /* The passes over the weights, when the rows are cut into at least this many pieces. */
@@ -146,7 +173,7 @@ static estimate estimate_rows(const plan *p)
 {
     return weigh(p, MATMUL_ROWS,
                  "each thread prepares its own rows of x, and reads all the weights",
-                 ceil_div(rows_of(p), p->geometry->rows), passes_for(p, p->budget.threads));
+                 ceil_div(rows_of(p), p->geometry->rows), passes_for(p, threads_of(p)));
 }
 
 static estimate estimate_tiles(const plan *p)
@@ -166,7 +193,7 @@ static estimate estimate_experts(const plan *p)
         weigh(p, MATMUL_EXPERTS, "each thread reads whole experts, and only their rows of x",
               rows_of(p) > 0 ? t->w.experts : 0, passes_for(p, 1));
     e.nanoseconds *=
-        1 + (p->budget.threads - 1) / (2.0 * (double)max64(1, min64(t->w.experts, rows_of(p))));
+        1 + (double)(threads_of(p) - 1) / (2.0 * (double)max64(1, min64(t->w.experts, rows_of(p))));
     return e;
 }
 
@@ -183,8 +210,8 @@ static estimate estimate_depth(const plan *p)
         weigh(p, MATMUL_DEPTH, "threads share each sum, so that a few outputs keep them all busy",
               t->w.blocks, passes_for(p, 1));
     e.phases++;
-    e.nanoseconds += 8.0 * (double)rows_of(p) * (double)t->w.n * p->budget.threads /
-                     p->budget.costs->core_bandwidth;
+    e.nanoseconds += 8.0 * (double)rows_of(p) * (double)t->w.n * (double)threads_of(p) /
+                     p->budget.costs->bandwidth.l3;
     return e;
 }
 

@@ -173,6 +173,7 @@ tk_status tk_describe_matmul(plan *p, const view *tensors, const void *raw, tk_e
 
     const int64_t rows = t->y_rows.count;
     p->footprint.bytes_read -= (w->experts - min64(w->experts, rows)) * w->bytes;
+    p->cold = true;
     p->multiply_adds = (double)rows * (double)w->n * (double)w->k;
     set_tuning_shape(p, present(list) ? 4 : 3,
                      (const int64_t[TK_MAX_RANK]){rows, w->n, w->k, w->experts});

@@ -133,7 +133,7 @@ static void fill_packed(plan *p)
 static double clear_and_store_nanoseconds(const plan *p, double tiles)
 {
     return (double)p->footprint.bytes_written * p->budget.costs->matrix_diag.cleared_byte +
-           (double)all_rows(tiling(p)) * p->budget.costs->matrix_diag.element +
+           (double)all_rows(tiling(p)) * p->budget.costs->matrix_diag.row +
            (tiles + stretches(tiling(p))) * p->budget.costs->matrix_diag.call;
 }
 

@@ -175,12 +175,15 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
 static estimate estimate_panels(const plan *p)
 {
     const pack_tiling *t = (const pack_tiling *)p->tiling;
+    const costs *c = p->budget.costs;
+    const bool quantises = p->footprint.bytes_read > 3 * p->footprint.bytes_written / 2;
     return (estimate){
         .reason = "each block reads and writes one stretch of memory",
         .phases = 1,
         .units = t->w.bytes > 0 ? t->w.experts * t->w.panels : 0,
-        .nanoseconds = (double)(p->footprint.bytes_read + p->footprint.bytes_written) /
-                       p->budget.costs->core_bandwidth,
+        .nanoseconds = (double)t->w.experts * (double)t->w.n * (double)t->w.k * 4 /
+                       p->budget.vector_bytes *
+                       (quantises ? c->packing.quantised_vector : c->packing.moved_vector),
     };
 }
 

@@ -41,6 +41,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->quant.operands[1] = (operand_layout){TK_RMS_NORM_QUANT_RESIDUAL};
     t->quant.alpha = t->quant.limit = 0;
     t->quant.vector_ns = p->budget.costs->row_quant.normalised_vector;
+    t->quant.row_ns = p->budget.costs->row_quant.row + p->budget.costs->row_quant.normalised_row;
     p->footprint.bytes_read += residual->bytes;
     p->footprint.in_place = (uint32_t)laid_out_alike(x, &tensors[QUANT_Y]) << QUANT_X;
     tk_describe_row_quant(p, tensors, ROW_QUANT_CALL(args, last_length(x)));

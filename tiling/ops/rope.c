@@ -55,8 +55,10 @@ static estimate estimate_tokens(const plan *p)
         .reason = "a token's heads share its cosines and sines",
         .phases = 1,
         .units = t->tokens,
-        .nanoseconds = (double)(t->tokens * t->heads * t->channels) * 4 / p->budget.vector_bytes *
-                       p->budget.costs->turned_vector,
+        .nanoseconds =
+            (double)(t->tokens * t->heads) *
+            ((double)t->channels * 4 / p->budget.vector_bytes * p->budget.costs->rope.vector +
+             p->budget.costs->rope.head),
     };
 }
 

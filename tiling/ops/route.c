@@ -57,7 +57,7 @@ static estimate estimate_tokens(const plan *p)
         .phases = 2,
         .units = t->tokens,
         .nanoseconds = (double)(t->tokens * t->top_k) *
-                       (vectors * p->budget.costs->routed_vector + p->budget.costs->routed_choice),
+                       (vectors * p->budget.costs->route.vector + p->budget.costs->route.choice),
     };
 }
 

@@ -55,8 +55,8 @@ static estimate estimate_rows(const plan *p)
         .reason = "neighbouring rows are decoded together",
         .phases = 1,
         .units = t->rows.count,
-        .nanoseconds = (double)(p->footprint.bytes_read + p->footprint.bytes_written) /
-                       p->budget.costs->core_bandwidth,
+        .nanoseconds = (double)t->rows.count * (double)t->w.k * 4 / p->budget.vector_bytes *
+                       p->budget.costs->packing.unpacked_vector,
     };
 }
 

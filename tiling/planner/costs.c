@@ -1,41 +1,83 @@
 #include "tiling/planner/costs.h"
 
-/* The times were measured in cache, with AVX2, on two Zen 3 cores; matmul's, attention's and a
- * core's bandwidth, with AVX-512 on Ice Lake. The whole bandwidth is that of a server's socket:
- * eight channels of DDR4-3200. */
-const costs tk_default_costs = {
-    .launch = 2500,
-    .barrier = 1200,
-    .claim = 400,
-    .bandwidth = 204.8,
-    .core_bandwidth = 13,
-    .row_quant = {.vector = 0.9, .gated_vector = 3.2, .normalised_vector = 2.5, .row = 25},
-    .scaled_rows = {.vector = 0.7,
-                    .float8 = 1,
-                    .division = 0.4,
-                    .row = 1,
-                    .gathered_element = 1,
-                    .gathered_row = 10,
-                    .restart = 10},
-    .scatter = {.seek = 20, .prefetch = 15},
-    .addr = {.vector = 0.7,
-             .flat_vector = 2.2,
-             .flat_setup = 100,
-             .row = 5,
-             .short_row = 15,
-             .reread = 0.2,
-             .restart = 40},
-    .matrix_diag = {.cleared_byte = 0.016,
-                    .copied_byte = 0.027,
-                    .element = 0.45,
-                    .shuffled_vector = 0.8,
-                    .call = 15},
-    .matmul = {.operation = 0.22, .prepared_vector = 2.5, .prepared_row = 100},
-    .attention = {.packed_vector = 1.2, .product = 0.3, .row = 60},
-    .turned_vector = 1.5,
-    .combined_vector = 1,
-    .routed_vector = 1,
-    .routed_choice = 20,
-    .repeater_byte = 0.7,
-    .unique_element = 2,
-};
+/* The socket's bandwidth is that of eight channels of DDR4-3200. */
+// clang-format off
+#define EACH_COST(X) \
+    X(bandwidth.l2, 60) \
+    X(bandwidth.l3, 30) \
+    X(bandwidth.memory, 13) \
+    X(bandwidth.socket, 204.8) \
+    X(written_byte, 1.3) \
+    X(unhidden, 0.3) \
+    X(call, 100) \
+    X(launch, 2500) \
+    X(barrier, 1200) \
+    X(claim, 400) \
+    X(crowding, 1.1) \
+    X(gathered_element, 1) \
+    X(transposed_element, 0.2) \
+    X(repeater_byte, 0.7) \
+    X(row_quant.vector, 0.9) \
+    X(row_quant.gated_vector, 3.2) \
+    X(row_quant.normalised_vector, 2.5) \
+    X(row_quant.float8, 1) \
+    X(row_quant.blocks, 0.5) \
+    X(row_quant.row, 25) \
+    X(row_quant.normalised_row, 25) \
+    X(row_quant.short_row, 1.5) \
+    X(scaled_rows.vector, 0.7) \
+    X(scaled_rows.float8, 1) \
+    X(scaled_rows.division, 0.4) \
+    X(scaled_rows.halves, 0.3) \
+    X(scaled_rows.row, 1) \
+    X(scaled_rows.scaled_row, 3) \
+    X(scaled_rows.gathered_row, 10) \
+    X(scaled_rows.restart, 10) \
+    X(scatter.seek, 20) \
+    X(scatter.prefetch, 15) \
+    X(addr.vector, 0.7) \
+    X(addr.half_vector, 2) \
+    X(addr.flat_vector, 1.5) \
+    X(addr.flat_setup, 100) \
+    X(addr.row, 5) \
+    X(addr.short_row, 15) \
+    X(addr.reread, 0.2) \
+    X(addr.restart, 40) \
+    X(matrix_diag.cleared_byte, 0.016) \
+    X(matrix_diag.copied_byte, 0.027) \
+    X(matrix_diag.element, 0.45) \
+    X(matrix_diag.row, 0.45) \
+    X(matrix_diag.shuffled_vector, 0.8) \
+    X(matrix_diag.call, 15) \
+    X(matmul.operation, 0.22) \
+    X(matmul.integer_operation, 0.22) \
+    X(matmul.float_operation, 0.22) \
+    X(matmul.decoded_vector, 0.8) \
+    X(matmul.unpacked_vector, 1.5) \
+    X(matmul.prepared_vector, 2.5) \
+    X(matmul.prepared_row, 100) \
+    X(matmul.written_vector, 1.5) \
+    X(attention.packed_vector, 1.2) \
+    X(attention.float8_vector, 2) \
+    X(attention.direct_vector, 0.6) \
+    X(attention.product, 0.25) \
+    X(attention.score, 6) \
+    X(attention.chunk, 200) \
+    X(attention.row_vector, 5) \
+    X(rope.vector, 1.2) \
+    X(rope.head, 3) \
+    X(combine.vector, 1) \
+    X(combine.row, 10) \
+    X(route.vector, 1) \
+    X(route.choice, 20) \
+    X(packing.quantised_vector, 5) \
+    X(packing.moved_vector, 1) \
+    X(packing.unpacked_vector, 3) \
+    X(unique_element, 2)
+// clang-format on
+
+#define VALUE(name, value) .name = (value),
+const costs tk_default_costs = {EACH_COST(VALUE)};
+
+#define NAME(name, value) [offsetof(costs, name) / sizeof(double)] = #name,
+const char *const tk_cost_names[COST_COUNT] = {EACH_COST(NAME)};

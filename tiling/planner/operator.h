@@ -10,9 +10,11 @@ typedef struct estimate {
     const char *reason; /* ends "... because": what suits it, counts against it or rules it out */
     bool refused;
     int phases;
-    int64_t units;            /* that it can assign to blocks */
-    double nanoseconds;       /* for all of them on one core */
-    double piece_nanoseconds; /* what a block does again for each of its pieces */
+    int64_t units;             /* that it can assign to blocks */
+    double nanoseconds;        /* for all of them on one core, with the data in its cache */
+    double shared_nanoseconds; /* what each thread after the first adds to that */
+    double piece_nanoseconds;  /* what a block does again for each of its pieces */
+    double extra_bytes;        /* that it moves beyond the call's own */
 } estimate;
 
 /* One strategy for cutting a call into blocks and tiles. */

@@ -19,6 +19,7 @@ typedef struct budget {
     tk_streaming streaming;
     tk_schedule schedule;
     int64_t tile_bytes, l1_bytes, l2_bytes, l3_bytes;
+    double bandwidth; /* of memory, for all the cores, in bytes a nanosecond */
 } budget;
 
 enum { MAX_BLOCKS = 1 << 16 };
@@ -61,6 +62,7 @@ typedef struct plan {
 
     int split;
     bool forced, tuned;
+    bool cold; /* its large operand is seldom in a cache, as weights are not */
     int phases, blocks, workers;
     int pieces; /* that tk_run cuts each block into */
     int64_t units;

@@ -4,53 +4,29 @@
 #include <string.h>
 
 #include "tiling/planner/arguments.h"
+#include "tiling/planner/model.h"
 #include "tiling/planner/tuning_table.h"
 
-static double team_nanoseconds(const estimate *e, const costs *c)
+/* Each block gets at least as much work as the team costs, and a team that would be slower than one
+ * thread is not woken. */
+static inline verdict weigh(const plan *p, estimate e)
 {
-    return c->launch + c->barrier * (e->phases - 1);
-}
-
-/* Each block gets at least as much work as the team costs. A second block then starts to pay just
- * where it is first taken, so a slower split cannot win by being the first to get one. */
-static inline int choose_blocks(const estimate *e, const budget *b)
-{
-    if (b->blocks > 0)
-        return (int)max64(1, min64(b->blocks, e->units));
-    if (b->threads == 1 || e->nanoseconds < 2 * b->costs->launch)
-        return 1;
-    const double worthwhile = e->nanoseconds / team_nanoseconds(e, b->costs);
-    const int blocks = worthwhile < b->threads ? (int)worthwhile : b->threads;
-    return (int)max64(1, min64(blocks, e->units));
-}
-
-static inline double time_on(const estimate *e, int blocks, const budget *b)
-{
-    const int workers = (int)min64(blocks, b->threads);
-    if (workers == 1)
-        return e->nanoseconds;
-    const double largest_share = (double)ceil_div(e->units, workers) / (double)e->units;
-    return e->nanoseconds * largest_share + team_nanoseconds(e, b->costs);
-}
-
-/* A call that the caches cannot hold takes at least as long as memory needs for its bytes. Every
- * split of a call moves the same bytes, so this bound does not enter their ranking. */
-static double memory_nanoseconds(const plan *p)
-{
-    const int64_t bytes = p->footprint.bytes_read + p->footprint.bytes_written;
-    return bytes > p->budget.l3_bytes ? (double)bytes / p->budget.costs->bandwidth : 0;
+    const budget *b = &p->budget;
+    verdict v = {e, b->blocks > 0 ? (int)max64(1, min64(b->blocks, e.units)) : 1};
+    v.nanoseconds = modelled_nanoseconds(p, &e, v.blocks, p->cold);
+    if (b->blocks > 0 || b->threads == 1 || v.nanoseconds < 2 * b->costs->launch)
+        return v;
+    const double worthwhile = v.nanoseconds / team_nanoseconds(&e, b->costs);
+    const int blocks =
+        (int)max64(1, min64(worthwhile < b->threads ? (int)worthwhile : b->threads, e.units));
+    const double shared = modelled_nanoseconds(p, &e, blocks, p->cold);
+    return shared < v.nanoseconds ? (verdict){e, blocks, shared} : v;
 }
 
 verdict tk_weigh_split(const plan *p, int index)
 {
-    verdict v = {.estimate = p->op->splits[index].estimate(p)};
-    if (!v.estimate.refused) {
-        v.blocks = choose_blocks(&v.estimate, &p->budget);
-        const double computing = time_on(&v.estimate, v.blocks, &p->budget),
-                     moving = memory_nanoseconds(p);
-        v.nanoseconds = computing > moving ? computing : moving;
-    }
-    return v;
+    const estimate e = p->op->splits[index].estimate(p);
+    return e.refused ? (verdict){e} : weigh(p, e);
 }
 
 /* The earlier split wins a tie. Every operator has one that always applies. If the caller asks for
@@ -62,11 +38,10 @@ static verdict choose_split(plan *p)
         const estimate e = p->op->splits[i].estimate(p);
         if (e.refused)
             continue;
-        const int blocks = choose_blocks(&e, &p->budget);
-        const double nanoseconds = time_on(&e, blocks, &p->budget);
-        if (p->budget.blocks && blocks != best.blocks ? blocks > best.blocks
-                                                      : nanoseconds < best.nanoseconds) {
-            best = (verdict){.estimate = e, .blocks = blocks, .nanoseconds = nanoseconds};
+        const verdict v = weigh(p, e);
+        if (p->budget.blocks && v.blocks != best.blocks ? v.blocks > best.blocks
+                                                        : v.nanoseconds < best.nanoseconds) {
+            best = v;
             p->split = i;
         }
     }
@@ -118,7 +93,7 @@ static int choose_pieces(const plan *p, const estimate *e)
     if (p->workers == 1 || p->budget.schedule == TK_SCHEDULE_FIXED ||
         p->op->splits[p->split].runs_in != PIECES)
         return 1;
-    const double affordable = 1 + allowance * e->nanoseconds / p->blocks /
+    const double affordable = 1 + allowance * p->nanoseconds / p->blocks /
                                       (p->budget.costs->claim + e->piece_nanoseconds);
     return (int)max64(1, min64((int64_t)fmin(affordable, MAX_PIECES), p->units / p->blocks));
 }
@@ -134,6 +109,7 @@ tk_status tk_describe_call(plan *p, const operator_def *op, const void *args, co
     p->budget = *b;
     p->workspace_bytes = 0;
     p->multiply_adds = 0;
+    p->cold = false;
 
     TRY(op->describe(p, a.tensors, a.args, error));
 
@@ -155,8 +131,9 @@ tk_status tk_split_call(plan *p, const char *split_name, tk_error *error)
     p->units = v.estimate.units;
     p->blocks = v.blocks;
     p->workers = (int)min64(v.blocks, p->budget.threads);
+    p->nanoseconds =
+        p->workers == 1 ? v.nanoseconds : modelled_nanoseconds(p, &v.estimate, 1, p->cold);
     p->pieces = choose_pieces(p, &v.estimate);
-    p->nanoseconds = v.estimate.nanoseconds;
     if (p->op->splits[p->split].fill)
         p->op->splits[p->split].fill(p);
 

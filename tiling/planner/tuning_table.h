@@ -35,6 +35,8 @@ typedef struct tuning_entry {
 
 typedef struct tuning {
     const struct tuning *replaced;
+    bool calibrated; /* it has costs; any that its file lacks are the defaults */
+    costs costs;
     int count;
     tuning_entry entries[];
 } tuning;

@@ -198,8 +198,13 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
 static double work_nanoseconds(const plan *p)
 {
     const row_quant_tiling *t = (const row_quant_tiling *)p->tiling;
-    const double vectors = 4.0 * (double)t->columns / p->budget.vector_bytes;
-    return (double)t->rows.count * (vectors * t->vector_ns + p->budget.costs->row_quant.row);
+    const costs *c = p->budget.costs;
+    const bool float8 = t->out_dtype == TK_E4M3FN || t->out_dtype == TK_E5M2;
+    const double vector = t->vector_ns + (float8 ? c->row_quant.float8 : 0) +
+                          (t->block_size ? c->row_quant.blocks : 0);
+    const double element = vector * 4 / p->budget.vector_bytes +
+                           (t->operands[0].stride == t->operands[0].size ? 0 : c->gathered_element);
+    return (double)t->rows.count * ((double)t->columns * element + t->row_ns);
 }
 
 static estimate estimate_rows(const plan *p)
@@ -232,8 +237,8 @@ static estimate estimate_columns(const plan *p)
                               : "threads share each row, so that a few rows keep them all busy",
         .phases = scales_rows(t) ? 2 : 1,
         .units = ceil_div(t->columns, t->strip_columns),
-        .nanoseconds = work_nanoseconds(p) * (reads_twice ? 1.8 : 1.0) +
-                       (double)p->rows * p->budget.costs->row_quant.row * p->budget.threads,
+        .nanoseconds = work_nanoseconds(p) * (reads_twice ? 1.8 : 1.0),
+        .shared_nanoseconds = 2 * (double)p->rows * t->row_ns,
     };
 }
 

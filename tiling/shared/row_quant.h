@@ -77,7 +77,7 @@ typedef struct row_quant_tiling {
 
     operand_layout operands[2];
     float alpha, limit;
-    double vector_ns; /* from x to y */
+    double vector_ns, row_ns; /* from x to y */
 
     factor_form factors;
     factor_layout smooth, offsets;
@@ -125,7 +125,7 @@ typedef struct row_quant_call {
 tk_status tk_infer_row_quant(const view *tensors, const row_quant_call *call, demand *outputs,
                              tk_error *error);
 
-/* The tiling struct has its operands and vector_ns already. */
+/* The tiling struct has its operands and its two costs already. */
 void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *call);
 
 #define ROW_QUANT_DTYPES \

@@ -85,6 +85,7 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
     a->vector_ns =
         b->costs->scaled_rows.vector +
         ((float8 >> src->dtype | float8 >> dst->dtype) & 1 ? b->costs->scaled_rows.float8 : 0) +
+        (a->dst_bytes == 2 ? b->costs->scaled_rows.halves : 0) +
         (divides || form == MEASURED ? b->costs->scaled_rows.division : 0);
 
     const int64_t step = p->budget.vector_bytes; /* as many elements as a vector has bytes */
@@ -102,11 +103,12 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
 double tk_scaled_rows_nanoseconds(const scaled_rows_tiling *a, const budget *b, int64_t rows)
 {
     const double channels = (double)a->channels;
-    return (double)rows * (a->gathered || a->strided
-                               ? channels * b->costs->scaled_rows.gathered_element +
-                                     b->costs->scaled_rows.gathered_row
-                               : channels * 4 / b->vector_bytes * a->vector_ns +
-                                     b->costs->scaled_rows.row / (double)a->joined);
+    return (double)rows *
+           (a->gathered || a->strided
+                ? channels * b->costs->gathered_element + b->costs->scaled_rows.gathered_row
+                : channels * 4 / b->vector_bytes * a->vector_ns +
+                      b->costs->scaled_rows.row / (double)a->joined +
+                      (a->form == PER_CHANNEL ? 0 : b->costs->scaled_rows.scaled_row));
 }
 
 /* Factors that are contiguous f32 already are only read. */

@@ -16,6 +16,7 @@ const suite addr_suite = {
     .dtype = TK_F32,
     .expand = expand,
     .main_tensor = "out",
+    .axes = {"rows", "columns"},
     .workloads =
         (const workload[]){
             {"square", "shape=256x256"},
@@ -27,4 +28,8 @@ const suite addr_suite = {
     .variants =
         (const char *const[]){IN_EACH_DTYPE(" in-place"), IN_EACH_DTYPE(""),
                               IN_EACH_DTYPE(" beta=0"), IN_EACH_DTYPE(" alpha=0 beta=3"), NULL},
+    .probes = (const char *const[]){"shape=24x64", "shape=150x400", "shape=300x200 dtype=bf16",
+                                    "shape=1200x700", "shape=3000x20", "shape=20000x3",
+                                    "shape=3x90000", "shape=400x900 dtype=int8", "shape=4000x100",
+                                    "shape=3000x3000", NULL},
 };

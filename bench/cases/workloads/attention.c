@@ -61,6 +61,7 @@ const suite attention_suite = {
     .dtype = TK_INT8,
     .expand = expand,
     .main_tensor = "q",
+    .axes = {"queries", "heads", "kv heads", "channels", "length", "sequences"},
     .shape_of = shape_of,
     .operands_of = operands_of,
     .workloads =
@@ -74,4 +75,10 @@ const suite attention_suite = {
         },
     .variants = (const char *const[]){"dtype=int8", "dtype=int8 transposed=keys", "dtype=e4m3fn",
                                       "dtype=bf16", "dtype=bf16 transposed=keys", NULL},
+    .probes =
+        (const char *const[]){"shape=1x8x2x64x100", "shape=1x12x4x64x1500", "shape=1x16x4x128x1000",
+                              "shape=1x8x8x96x600x2", "shape=1x16x1x128x3000",
+                              "shape=1x8x2x128x900 dtype=bf16", "shape=1x8x2x128x900 dtype=e4m3fn",
+                              "shape=100x8x4x64x100", "shape=60x8x2x128x900",
+                              "shape=90x6x2x64x700 dtype=bf16", "shape=1x32x8x128x32768", NULL},
 };

@@ -16,6 +16,7 @@ const suite combine_suite = {
     .dtype = TK_F32,
     .expand = expand,
     .main_tensor = "out",
+    .axes = {"tokens", "columns"},
     .workloads =
         (const workload[]){
             {"wide-1", "shape=1x4096", .slow = true},
@@ -27,4 +28,6 @@ const suite combine_suite = {
             {0},
         },
     .variants = (const char *const[]){"dtype=f32", "dtype=bf16", NULL},
+    .probes = (const char *const[]){"shape=2x2048", "shape=16x1024x4 dtype=f32", "shape=300x128x2",
+                                    "shape=200x2048", NULL},
 };

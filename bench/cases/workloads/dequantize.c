@@ -16,6 +16,8 @@ const suite dequantize_suite = {
     .dtype = TK_INT8,
     .expand = expand,
     .main_tensor = "q",
+    .axes = {"rows", "channels"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"one-layer", "shape=8x1024x128 out-dtype=bf16"},
@@ -24,4 +26,7 @@ const suite dequantize_suite = {
         },
     .variants =
         (const char *const[]){"dtype=int8", "dtype=e4m3fn", "dtype=e5m2", "dtype=hifloat8", NULL},
+    .probes = (const char *const[]){"shape=8x512", "shape=60x1024 out-dtype=bf16", "shape=3000x128",
+                                    "shape=50x1024 dtype=e4m3fn", "shape=2x40000", "shape=20000x6",
+                                    "shape=2048x8192", NULL},
 };

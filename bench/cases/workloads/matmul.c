@@ -53,6 +53,7 @@ const suite matmul_suite = {
     .dtype = TK_F32,
     .expand = expand,
     .main_tensor = "y",
+    .axes = {"rows", "outputs", "inputs", "experts"},
     .shape_of = shape_of,
     .operands_of = operands_of,
     .workloads =
@@ -69,4 +70,15 @@ const suite matmul_suite = {
             {0},
         },
     .variants = (const char *const[]){LAYOUT_VARIANTS(K_QUANT_VARIANTS), NULL},
+    .probes =
+        (const char *const[]){"shape=1x256x256 layout=q4_0", "shape=1x1024x1024 layout=q4_0",
+                              "shape=1x1024x768 layout=q8_0", "shape=1x1536x1024 layout=q4_K",
+                              "shape=4x768x1024 layout=q4_0", "shape=7x512x1024 layout=q8_0",
+                              "shape=18x1024x1024 layout=q4_0", "shape=150x512x1024 layout=q4_K",
+                              "shape=100x1024x768 layout=q8_0", "shape=300x2048x64 layout=q4_0",
+                              "shape=200x32x2048 layout=q4_0", "shape=1x1024x768 layout=int8",
+                              "shape=120x1024x1024 layout=int8", "shape=1x512x512 layout=bf16",
+                              "shape=60x512x512 layout=f32", "shape=40x512x768 layout=bf16",
+                              "shape=16x256x512x8x2 layout=q4_0", "shape=1x16384x8192 layout=q4_0",
+                              NULL},
 };

@@ -12,6 +12,8 @@ const suite matrix_diag_suite = {
     .dtype = TK_F32,
     .expand = expand,
     .main_tensor = "x",
+    .axes = {"matrices", "N"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"scalars", "shape=1048576x1"},
@@ -23,4 +25,7 @@ const suite matrix_diag_suite = {
         },
     .variants = (const char *const[]){"dtype=f32", "dtype=int8", "dtype=bf16", "dtype=f64",
                                       "dtype=complex128", NULL},
+    .probes = (const char *const[]){"shape=4x6", "shape=50000x1", "shape=6000x3", "shape=1500x12",
+                                    "shape=60x40", "shape=20x100 dtype=bf16", "shape=2x600",
+                                    "shape=900x48", NULL},
 };

@@ -70,6 +70,8 @@ const suite quant_update_scatter_suite = {
     .dtype = TK_BF16,
     .expand = expand,
     .main_tensor = "updates",
+    .axes = {"batches", "channels"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"decode", "shape=32x8x1x128"},
@@ -100,4 +102,8 @@ const suite quant_update_scatter_suite = {
             "dtype=var=hifloat8",
             NULL,
         },
+    .probes = (const char *const[]){"shape=16x8x1x128", "shape=2x4x200x128 reciprocal-scale",
+                                    "shape=2x4x200x128 dtype=var=e4m3fn", "shape=4x40x2048",
+                                    "shape=8x500x4", "shape=48x4x64 paged", "shape=900x8x128 paged",
+                                    "shape=900x8x128 paged scale-cache=beside", NULL},
 };

@@ -12,6 +12,8 @@ const suite quantize_suite = {
     .dtype = TK_BF16,
     .expand = expand,
     .main_tensor = "x",
+    .axes = {"rows", "columns"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"batch-decode", "shape=32x4096"},
@@ -19,4 +21,10 @@ const suite quantize_suite = {
             {0},
         },
     .variants = (const char *const[]){"y-dtype=int8", OUTPUT_VARIANTS, NULL},
+    .probes =
+        (const char *const[]){
+            "shape=1x128", "shape=2x4096", "shape=24x3000 dtype=f32", "shape=900x192 dtype=f32",
+            "shape=400x2048", "shape=40x2048 block-size=32 dtype=f32", "shape=40x2048 y-dtype=q8_0",
+            "shape=30x4096 y-dtype=e4m3fn", "shape=5000x8 dtype=f32", "shape=2000x32",
+            "shape=256x256 dtype=f32 transposed=x", "shape=4096x4096 dtype=f32", NULL},
 };

@@ -15,6 +15,8 @@ const suite rms_norm_quant_suite = {
     .dtype = TK_BF16,
     .expand = expand,
     .main_tensor = "x",
+    .axes = {"rows", "columns"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"wide-1", "shape=1x4096", .slow = true},
@@ -27,4 +29,7 @@ const suite rms_norm_quant_suite = {
         },
     .variants = (const char *const[]){"dtype=bf16", "dtype=f32", "dtype=f32 block-size=32",
                                       "dtype=f32 y-dtype=f32", NULL},
+    .probes = (const char *const[]){"shape=2x2048", "shape=16x3072 dtype=f32", "shape=300x256",
+                                    "shape=160x2048 dtype=f32 y-dtype=f32",
+                                    "shape=40x1024 block-size=32", NULL},
 };

@@ -16,6 +16,7 @@ const suite rope_suite = {
     .dtype = TK_F32,
     .expand = expand,
     .main_tensor = "x",
+    .axes = {"tokens", "heads", "channels"},
     .workloads =
         (const workload[]){
             {"wide-1", "shape=1x32x128", .slow = true},
@@ -27,4 +28,6 @@ const suite rope_suite = {
             {0},
         },
     .variants = (const char *const[]){"dtype=f32", "dtype=bf16", "dtype=f32 interleaved", NULL},
+    .probes = (const char *const[]){"shape=2x16x128", "shape=40x12x64 dtype=f32",
+                                    "shape=300x16x128", NULL},
 };

@@ -16,6 +16,7 @@ const suite route_suite = {
     .dtype = TK_F32,
     .expand = expand,
     .main_tensor = "logits",
+    .axes = {"tokens", "experts"},
     .workloads =
         (const workload[]){
             {"tokens-1", "shape=1x128", .slow = true},
@@ -24,4 +25,5 @@ const suite route_suite = {
             {0},
         },
     .variants = (const char *const[]){"dtype=f32", "dtype=bf16 softmax-over-all", NULL},
+    .probes = (const char *const[]){"shape=30x256", "shape=500x32 top-k=2", "shape=300x128", NULL},
 };

@@ -44,6 +44,8 @@ const suite swiglu_quant_suite = {
     .dtype = TK_BF16,
     .expand = expand,
     .main_tensor = "y",
+    .axes = {"rows", "columns"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"decode", "shape=1x14336"},
@@ -69,4 +71,8 @@ const suite swiglu_quant_suite = {
 
             NULL,
         },
+    .probes = (const char *const[]){"shape=3x2048", "shape=48x3000 dtype=f32", "shape=600x192",
+                                    "shape=20x1024 block-size=32", "shape=24x4096 y-dtype=e4m3fn",
+                                    "shape=200x4096 dtype=f32", "shape=1x9000 dtype=f32",
+                                    "shape=1024x8192", NULL},
 };

@@ -18,6 +18,8 @@ const suite unique_suite = {
     .dtype = TK_INT32,
     .expand = expand,
     .main_tensor = "input",
+    .axes = {"rows", "elements"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"expert-ids", "input=int32:4096:below=256"},
@@ -35,4 +37,6 @@ const suite unique_suite = {
             {0},
         },
     .variants = (const char *const[]){"inverse counts", "", NULL},
+    .probes =
+        (const char *const[]){"input=int32:3000:below=200", "input=int32:200000:below=5000", NULL},
 };

@@ -19,6 +19,8 @@ const suite unpack_weights_suite = {
     .dtype = TK_F32,
     .expand = expand,
     .main_tensor = "out",
+    .axes = {"rows", "inputs"},
+    .any_rank = true,
     .workloads =
         (const workload[]){
             {"embedding", "shape=49152x768x512"},
@@ -26,4 +28,5 @@ const suite unpack_weights_suite = {
             {0},
         },
     .variants = (const char *const[]){LAYOUT_VARIANTS(K_QUANT_VARIANTS), NULL},
+    .probes = (const char *const[]){"shape=256x512", "shape=512x1024 layout=q8_0", NULL},
 };
