@@ -35,10 +35,18 @@ def test_commands_run(command, line):
     assert command(*shlex.split(line))
 
 
+def sections(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+            file, _, section = link.partition("#")
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {link}"
+            assert not section or section in sections(target), f"{page.name}: {link}"
 
 
 def test_each_header_names_the_places_of_its_tensors(root, command):

@@ -18,21 +18,39 @@ class Candidate:
     high: float
     default: bool
     tied: bool
+    unsure: bool = False
+    modelled_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    caches: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Case:
+    machine: Machine
     group: str  # the cases of one group differ only in shape
     name: str
     shape: tuple[int, ...]
+    axes: tuple[str, ...]  # what the operator calls each length
     bytes_moved: int
-    limit_seconds: float
+    memory_seconds: float
+    multiply_adds: float
+    arithmetic_seconds: float
     candidates: list[Candidate]  # the fastest first
     timeline: list[tuple[int, int, float, float]]  # thread, phase, start, end
+    modelled_scaling: dict[int, float]  # seconds, by the number of cores
+    warnings: list[str]
 
     @property
     def label(self) -> str:
         return "x".join(map(str, self.shape)) + ("" if self.name == "yours" else f" ({self.name})")
+
+    @property
+    def best(self) -> Candidate:
+        return self.candidates[0]
 
     @property
     def default(self) -> Candidate:
@@ -41,9 +59,17 @@ class Case:
 
 @dataclass(frozen=True)
 class Results:
-    machine: str
-    caches: list[int]
+    path: Path
+    about: str
+    interrupted: bool
     cases: list[Case]
+
+
+def verdict(old: Case, new: Case) -> str:
+    """Whether the default got "faster" or "slower", or the intervals overlap in a "tie"."""
+    if new.default.high < old.default.low:
+        return "faster"
+    return "slower" if new.default.low > old.default.high else "tie"
 
 
 def _time(value: Any) -> float:
@@ -52,11 +78,16 @@ def _time(value: Any) -> float:
     return float(value)
 
 
+def _modelled(record: Any) -> float | None:
+    return _time(record["modelled_seconds"]) if "modelled_seconds" in record else None
+
+
 def _candidates(case: Any) -> list[Candidate]:
     if "candidates" not in case:  # from bench, which gives quartiles
-        seconds, spread = _time(case["seconds"]), float(case["spread"])
-        bounds = seconds * (1 - spread), seconds * (1 + spread)
-        return [Candidate(str(case["split"]), int(case["workers"]), seconds, *bounds, True, True)]
+        seconds, spread = _time(case["seconds"]), abs(float(case["spread"]))
+        times = seconds, seconds * (1 - spread), seconds * (1 + spread)
+        split, threads = str(case["split"]), int(case["workers"])
+        return [Candidate(split, threads, *times, True, True, False, _modelled(case))]
     found = [
         Candidate(
             str(c["split"]),
@@ -66,6 +97,8 @@ def _candidates(case: Any) -> list[Candidate]:
             _time(c["high"]),
             default=bool(c["default"]),
             tied=bool(c["tied_with_best"]),
+            unsure=bool(c.get("unsure")),
+            modelled_seconds=_modelled(c),
         )
         for c in case["candidates"]
     ]
@@ -74,21 +107,34 @@ def _candidates(case: Any) -> list[Candidate]:
     return sorted(found, key=lambda c: c.seconds)
 
 
-def _case(case: Any) -> Case:
+def _case(case: Any, machine: Machine) -> Case:
+    """Members that version 1 has not always had are optional."""
     dtypes = " ".join(dict.fromkeys(str(t["dtype"]) for t in case["tensors"].values()))
     fields = int(case["key"], 16) & ~(15 << 16) & (1 << 56) - 1
-    settings = " ".join(word for word in str(case["settings"]).split() if word == "in-place")
+    notes = [word for word in str(case["settings"]).split() if word == "in-place"]
+    notes += ["cold"] if case["cold"] else []
+    shape = tuple(map(int, case["shape"]))
+    axes = tuple(map(str, case.get("axes", (f"length {d + 1}" for d in range(len(shape))))))
+    if len(axes) != len(shape):
+        raise ValueError("a case does not name each length of its shape")
+    multiply_adds = float(case.get("multiply_adds", 0))
     return Case(
-        f"{case['operator']}, {dtypes}, key {fields:#x} {settings}".strip(),
-        str(case["case"]) + (", cold" if case["cold"] else ""),
-        tuple(map(int, case["shape"])),
+        machine,
+        ", ".join([str(case["operator"]), dtypes, f"key {fields:#x}", *notes]),
+        str(case["case"]),
+        shape,
+        axes,
         int(case["bytes_read"]) + int(case["bytes_written"]),
-        _time(case["limit_seconds"]),
+        _time(case.get("memory_seconds", case["limit_seconds"])),
+        multiply_adds,
+        _time(case["arithmetic_seconds"]) if multiply_adds else 0,
         _candidates(case),
         [
             (int(s["thread"]), int(s["phase"]), float(s["start"]), float(s["end"]))
             for s in case.get("timeline", [])
         ],
+        {int(s["cores"]): _time(s["seconds"]) for s in case.get("modelled_scaling", [])},
+        list(map(str, case.get("warnings", []))),
     )
 
 
@@ -100,11 +146,13 @@ def read(path: Path) -> Results:
             raise ValueError("it is not the JSON of tilekey sweep or bench")
         if data["format_version"] != FORMAT_VERSION:
             raise ValueError(f"it has format version {data['format_version']}; upgrade tilekey")
-        machine = data["machine"]
+        caches = tuple(int(data["machine"][f"l{level}_bytes"]) for level in (1, 2, 3))
+        machine = Machine(str(data["machine"]["cpu"]), caches)
         return Results(
-            f"tilekey {data['tilekey']} on {machine['cpu']}",
-            [int(machine[f"l{level}_bytes"]) for level in (1, 2, 3)],
-            [_case(case) for case in data["results"]],
+            path,
+            f"tilekey {data['tilekey']} on {machine.name}, {data.get('date', 'undated')}",
+            bool(data.get("interrupted")),
+            [_case(case, machine) for case in data["results"]],
         )
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         advice = "give it what tilekey sweep --json or tilekey bench --json prints"

@@ -1,0 +1,74 @@
+"""python -m tilekey.report"""
+
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+
+QUICK = ("--milliseconds", 1, "--threads", 2)
+HOSTILE = r"=<script>$\oops$</script>"
+
+
+@pytest.fixture
+def report(tmp_path):
+    """The page for files that are given as their contents, or else the error."""
+
+    def run(*files, options=()):
+        names = [f"{i}.json" for i in range(len(files))]
+        for name, file in zip(names, files, strict=True):
+            (tmp_path / name).write_text(file if isinstance(file, str) else json.dumps(file))
+        program = [sys.executable, "-m", "tilekey.report", *names, "--out", "page.html", *options]
+        done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return done.stderr if done.returncode else (tmp_path / "page.html").read_text()
+
+    return run
+
+
+@pytest.fixture
+def sweep(command):
+    return command.json("sweep", "swiglu_quant", *QUICK, "--rows", "2..4", "--columns", "128..256")
+
+
+def test_text_stays_text_in_every_output(report, sweep, tmp_path):
+    sweep["machine"]["cpu"] = sweep["results"][0]["case"] = HOSTILE
+    for case in sweep["results"]:
+        case.update(axes=[HOSTILE] * 2, warnings=[HOSTILE])
+    page = report(sweep, options=["--csv", "t.csv", "--png", "pictures", "--svg", "pictures"])
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    with (tmp_path / "t.csv").open(encoding="utf-8-sig") as table:
+        assert {row["cpu"] for row in csv.DictReader(table)} == {"'" + HOSTILE}
+    for suffix in ("png", "svg"):
+        assert len(list(tmp_path.glob(f"pictures/*.{suffix}"))) == page.count("<img") == 5
+
+
+def test_any_number_of_files_are_compared(report, sweep):
+    first = json.dumps(sweep)
+    for candidate in sweep["results"][1]["candidates"]:
+        candidate.update(seconds=10, low=9, high=11)
+    page = report(first, first, sweep)
+    assert (page.count("<td>slower"), page.count("<th>2.json")) == (1, 1)
+
+
+def test_products_get_a_roofline_and_what_is_left_out_is_said(report, command):
+    page = report(command.json("bench", "matmul", "--shape", "1x64x64", "--rows", "1..4", *QUICK))
+    assert 'alt="Roofline"' in page
+    many = "--shape", "1x1", "--rows", "1..256", "--columns", "1..256", "--blocks", 1
+    assert "leaves out 1 of the 9 families" in report(command.json("bench", "addr", *many, *QUICK))
+
+
+def test_files_of_the_first_release_are_read(report, sweep):
+    later = {"axes", "load", "memory_seconds", "warnings", "modelled_scaling"}
+    later |= {"date", "modelled_seconds", "unsure", "ratio", "raw_seconds"}
+    first = json.loads(
+        json.dumps(sweep), object_hook=lambda o: {k: v for k, v in o.items() if k not in later}
+    )
+    assert report(first).count("<img") == 5
+
+
+def test_a_bad_file_gets_its_cause(report, sweep):
+    assert "cannot read 0.json: it is not JSON" in report(json.dumps(sweep)[:200])
+    assert "format version 2" in report(sweep | {"format_version": 2})
+    assert "it has no 'operator'" in report(json.dumps(sweep).replace('"operator"', '"x"'))
