@@ -9,19 +9,28 @@ driver_sources = files(
   'shared/groups.c',
   'shared/index.c',
   'shared/row_quant/driver.c',
+  'shared/row_quant/joined_rows.c',
   'shared/scaled_rows/feeder.c',
   'shared/short_rows/repeater.c',
   'shared/strided_copy.c',
   'unique/distribute.c',
+  'unique/first_seen.c',
   'unique/hash.c',
   'unique/job.c',
   'unique/merge.c',
+  'unique/ordered.c',
+  'unique/pages.c',
   'unique/radix.c',
   'unique/sort.c',
   'unique/sort_bucket.c',
   'unique/table.c',
 )
-shared_stage_sources = files('shared/float_rows/stages.c', 'shared/row_quant/stages.c', 'shared/scaled_rows/stages.c')
+shared_stage_sources = files(
+  'shared/float_rows/stages.c',
+  'shared/row_quant/stages.c',
+  'shared/scaled_rows/stages.c',
+  'shared/transpose/stages.c',
+)
 stage_sources = {}
 foreach op : operators
   if import('fs').exists(op / 'driver.c') # the others run on a shared one

@@ -68,8 +68,9 @@ typedef enum tk_dtype {
     TK_UINT64 = 17,
     TK_COMPLEX64 = 18,
     TK_COMPLEX128 = 19,
-    TK_Q8_0 = 20, /* ggml's: an f16 scale and 32 int8 */
-    TK_Q8_K = 21, /* ggml's: an f32 scale, 256 int8, and the int16 sum of each 16 */
+    TK_Q8_0 = 20,      /* ggml's: an f16 scale and 32 int8 */
+    TK_Q8_K = 21,      /* ggml's: an f32 scale, 256 int8, and the int16 sum of each 16 */
+    TK_COMPLEX32 = 22, /* two f16 */
 } tk_dtype;
 
 /* A dtype is stored in packs: one element for most, and more for int4, q8_0 and q8_K. */

@@ -11,7 +11,7 @@ typedef enum tk_order { TK_ASCENDING = 0, TK_DESCENDING = 1, TK_FIRST_SEEN = 2 }
 
 typedef struct tk_unique_args {
     size_t size;            /* sizeof(tk_unique_args) */
-    const tk_tensor *input; /* f32, f16, bf16, f64, int8, uint8, int16, int32, int64, bool */
+    const tk_tensor *input; /* f32, f16, bf16, f64, bool, or an integer of 8 to 64 bits */
 
     /* Out, input's dtype: rank 1, with room for every element. Only the first `count` are written.
      */
@@ -24,10 +24,19 @@ typedef struct tk_unique_args {
 
     int32_t order;         /* a tk_order */
     int32_t distinct_nans; /* each NaN is a value of its own, in input order; not all of them one */
+
+    const tk_tensor *first_indices; /* optional, as counts: where each value first occurs, flat */
 } tk_unique_args;
 
 /* The tensors' places in tk_bind's buffers. */
-enum { TK_UNIQUE_INPUT, TK_UNIQUE_OUTPUT, TK_UNIQUE_COUNT, TK_UNIQUE_INVERSE, TK_UNIQUE_COUNTS };
+enum {
+    TK_UNIQUE_INPUT,
+    TK_UNIQUE_OUTPUT,
+    TK_UNIQUE_COUNT,
+    TK_UNIQUE_INVERSE,
+    TK_UNIQUE_COUNTS,
+    TK_UNIQUE_FIRST_INDICES
+};
 
 TK_API tk_status tk_unique_plan(tk_plan *plan, const tk_unique_args *args,
                                 const tk_options *options, tk_error *error);

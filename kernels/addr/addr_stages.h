@@ -4,6 +4,7 @@
 
 #include "kernels/kernel.h"
 #include "kernels/shared/short_rows/repeater.h"
+#include "kernels/shared/strided_copy.h"
 #include "tiling/ops/addr.h"
 
 /* Which of the two vectors run along a row. The other has one element for the whole row. */
@@ -25,6 +26,8 @@ typedef struct addr_stages {
 
     /* Repeats each element in `bytes` bytes. It writes up to a whole vector's worth of repeats. */
     void (*repeat)(void *to, const void *from, int64_t bytes, const repeater *r);
+
+    transposer *transpose;
 } addr_stages;
 
 extern const driver tk_addr_driver;

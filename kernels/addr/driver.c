@@ -1,7 +1,6 @@
 /* addr's driver. */
 #include "kernels/addr/addr_stages.h"
 
-#include "kernels/shared/strided_copy.h"
 #include "kernels/simd/fence.h"
 
 static char *operand_at(const call *c, int which, int64_t row, int64_t column)
@@ -48,6 +47,42 @@ static void update_strided(const call *c, addr_run run)
     }
 }
 
+/* Where input is in one order and out in the other, and nothing else is strided. */
+static bool is_crosswise(const call *c, const addr_run *run)
+{
+    const addr_tiling *t = tiling_of(c);
+    return is_strided(c, run, ADDR_INPUT) && run->row_strides[ADDR_INPUT] == t->element_bytes &&
+           !is_strided(c, run, ADDR_VEC1) && !is_strided(c, run, ADDR_VEC2) &&
+           !is_strided(c, run, ADDR_OUT);
+}
+
+/* The input is transposed through a tile, two lines of each column at a time. */
+static void update_crosswise(const call *c, addr_run run)
+{
+    enum { COLUMNS = 128, BAND_BYTES = 2 * CACHE_LINE };
+    const addr_tiling *t = tiling_of(c);
+    const addr_stages *stages = stages_of(c);
+    const addr_run whole = run;
+    const int64_t size = t->element_bytes;
+    _Alignas(CACHE_LINE) char tile[COLUMNS * BAND_BYTES];
+    for (int64_t column = 0; column < whole.count; column += COLUMNS) {
+        for (int64_t row = 0; row < whole.rows; row += run.rows) {
+            run.rows = min64(BAND_BYTES / size, whole.rows - row);
+            run.count = min64(COLUMNS, whole.count - column);
+            for (int i = ADDR_INPUT; i <= ADDR_OUT; i++)
+                run.operands[i] = whole.operands[i] + row * whole.row_strides[i] +
+                                  column * t->operands[i].column_stride;
+            tk_copy_grid(
+                stages->transpose, (grid){tile, COLUMNS * size, size},
+                (grid){run.operands[ADDR_INPUT], size, t->operands[ADDR_INPUT].column_stride}, size,
+                run.rows, run.count);
+            run.operands[ADDR_INPUT] = tile;
+            run.row_strides[ADDR_INPUT] = COLUMNS * size;
+            stages->update(&run);
+        }
+    }
+}
+
 static void update_strips(const call *c, addr_run *run, range rows, range columns)
 {
     const addr_tiling *t = tiling_of(c);
@@ -61,10 +96,12 @@ static void update_strips(const call *c, addr_run *run, range rows, range column
             run->operands[i] = operand_at(c, i, rows.first, column);
             run->row_strides[i] = t->operands[i].row_stride;
         }
-        if (t->strided)
-            update_strided(c, *run);
-        else
+        if (!t->strided)
             stages->update(run);
+        else if (is_crosswise(c, run))
+            update_crosswise(c, *run);
+        else
+            update_strided(c, *run);
     }
 }
 
@@ -103,9 +140,8 @@ static char *flatten(const call *c, flattener *f, int which, range rows, bool fi
         ((const addr_stages *)stages_of(c))
             ->repeat(tile, s.row_stride == size ? start : gathered, count * size, &f->repeats);
     } else {
-        for (int64_t column = 0; column < t->columns; column++)
-            tk_copy_strided(tile + column * size, row_bytes, start + column * s.column_stride,
-                            s.row_stride, size, count);
+        tk_copy_grid(((const addr_stages *)stages_of(c))->transpose, (grid){tile, row_bytes, size},
+                     (grid){start, s.row_stride, s.column_stride}, size, count, t->columns);
     }
     return tile;
 }
@@ -127,10 +163,11 @@ static void update_flat(const call *c, addr_run *run, range rows)
             run->operands[i] = flatten(c, &f, i, tile, row == rows.first);
         run->count = range_length(tile) * t->columns;
         ((const addr_stages *)stages_of(c))->update(run);
-        for (int64_t column = 0; !is_dense(t, ADDR_OUT) && column < t->columns; column++)
-            tk_copy_strided(operand_at(c, ADDR_OUT, row, column), out.row_stride,
-                            f.tiles[ADDR_OUT] + column * size, t->columns * size, size,
-                            range_length(tile));
+        if (!is_dense(t, ADDR_OUT))
+            tk_copy_grid(((const addr_stages *)stages_of(c))->transpose,
+                         (grid){operand_at(c, ADDR_OUT, row, 0), out.row_stride, out.column_stride},
+                         (grid){f.tiles[ADDR_OUT], t->columns * size, size}, size,
+                         range_length(tile), t->columns);
     }
 }
 

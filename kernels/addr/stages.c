@@ -265,7 +265,7 @@ EACH_STAGE(STAGE)
 
 #define ROW(dtype, as, with_beta, with_alpha)                            \
     {ADDR_KEY(TK_##dtype, !(with_beta), !(with_alpha)), &tk_addr_driver, \
-     &(const addr_stages){update_##as##_##with_beta##with_alpha, repeat}},
+     &(const addr_stages){update_##as##_##with_beta##with_alpha, repeat, FOR_TARGET(transpose)}},
 static const kernel kernels[] = {EACH_KERNEL(ROW)};
 
 const kernel_table FOR_TARGET(addr) = {ADDR_KEY(63, 1, 1), kernels, COUNT_OF(kernels)};

@@ -29,8 +29,9 @@ static inline pointers pointers_at(const job *j, int64_t update, destination p)
 static inline void write_update(job *j, const pointers *first, cursor *at, int64_t rows)
 {
     const loops *n = &j->part->rows;
-    if (n->depth == 1 && rows == n->count)
-        tk_feed(&j->feeder, first, n->loop, j->channels);
+    static const loop one_row = {1};
+    if (n->depth <= 1 && rows == n->count)
+        tk_feed(&j->feeder, first, n->depth ? n->loop : &one_row, j->channels);
     else
         feed_loops(&j->feeder, *first, n, at, rows, j->channels);
 }
@@ -143,8 +144,28 @@ static void write_run(job *j, pointers first, int64_t count, cursor *at)
     }
 }
 
+/* Pages are nearly always a power of two long, and a division can take as long as a narrow row. */
+static inline destination destination_at(int64_t slot, int64_t page)
+{
+    return page & (page - 1)
+               ? (destination){slot / page, slot % page}
+               : (destination){slot >> __builtin_ctzll((uint64_t)page), slot & (page - 1)};
+}
+
+static inline void prefetch_token(const job *j, int64_t token)
+{
+    const int64_t slot = slot_of(j->call, token);
+    if (slot < 0)
+        return;
+    const pointers first = pointers_at(j, token, destination_at(slot, j->tiling->axis_length));
+    prefetch_run(&j->part->scaled, first.at[AT_DST], 1);
+    if (j->part->scaled.form == MEASURED)
+        __builtin_prefetch(first.at[AT_SCALES], 1);
+}
+
 static void write_tokens(job *j, range tokens)
 {
+    enum { TOKENS_AHEAD = 8 };
     const int64_t page = j->tiling->axis_length;
     cursor at; /* each token leaves it at the start again */
     cursor_seek(&at, &j->part->rows, 0);
@@ -153,15 +174,18 @@ static void write_tokens(job *j, range tokens)
         count = 1;
         if (slot < 0)
             continue;
-        const destination p = {slot / page, slot % page};
+        const destination p = destination_at(slot, page);
         const int64_t most = min64(tokens.end - token, page - p.offset);
         while (count < most && slot_of(j->call, token + count) == slot + count)
             count++;
         const pointers first = pointers_at(j, token, p);
-        if (count == 1)
-            write_update(j, &first, &at, j->part->rows.count);
-        else
+        if (count > 1) {
             write_run(j, first, count, &at);
+            continue;
+        }
+        if (token + TOKENS_AHEAD < tokens.end)
+            prefetch_token(j, token + TOKENS_AHEAD);
+        write_update(j, &first, &at, j->part->rows.count);
     }
 }
 

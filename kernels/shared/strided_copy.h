@@ -2,7 +2,7 @@
 #ifndef KERNELS_SHARED_STRIDED_COPY_H
 #define KERNELS_SHARED_STRIDED_COPY_H
 
-#include "tiling/base/partition.h"
+#include "kernels/kernel.h"
 #include "tiling/shared/copy_tile.h"
 
 typedef struct copy_tile {
@@ -12,6 +12,25 @@ typedef struct copy_tile {
 /* Copies `count` elements of `size` bytes, a power of two up to 16. The strides are in bytes. */
 void tk_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                      int64_t size, int64_t count);
+
+/* A matrix of elements, with its strides in bytes. */
+typedef struct grid {
+    char *start;
+    int64_t row_stride, stride;
+} grid;
+
+/* A stage that copies `rows` runs of `columns` elements to `columns` runs of `rows`, or returns
+ * false if there are too few of either. */
+typedef bool transposer(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                        int64_t size, int64_t rows, int64_t columns);
+
+#ifdef TARGET
+transposer FOR_TARGET(transpose);
+#endif
+
+/* Copies a matrix in the quickest way that its strides allow. */
+void tk_copy_grid(transposer *transpose, grid to, grid from, int64_t size, int64_t rows,
+                  int64_t columns);
 
 /* Where a stage can read a run. */
 static inline const void *copy_in(copy_tile *tile, const char *run, int64_t stride, int64_t size,

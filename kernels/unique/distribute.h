@@ -4,6 +4,16 @@
 
 #include "kernels/unique/job.h"
 
+HOT void *bucket_keys(const job *j)
+{
+    return buffer(j, 0);
+}
+
+HOT uint32_t *bucket_ranks(const job *j)
+{
+    return buffer(j, 1);
+}
+
 /* Returns false, from the second of its phases on, if the keys do not spread over the buckets. */
 bool tk_unique_by_buckets(const job *j, int phase);
 

@@ -1,4 +1,4 @@
-/* unique's driver: makes the keys, and then lets the data choose among three ways.
+/* unique's driver: makes the keys, and then lets the data choose among these ways.
  *
  *     phase  table             hash               sort, by buckets      sort, by merging
  *       0    make the keys, and find the least and the most
@@ -9,10 +9,11 @@
  *       5    invert                               write the values      tally, for first_seen
  *       6                                         invert                write everything
  *
+ * Keys that are in order already are written in phase 1, and count as sorted.
  * A dictionary that gives up leaves the call to a sort, and buckets that do to merging.
  * Every block works the choice out for itself, from the summaries, so all of them agree. */
 #include "kernels/shared/strided_copy.h"
-#include "kernels/unique/job.h"
+#include "kernels/unique/ordered.h"
 
 static job job_of(const call *c, int block, bool has_keys)
 {
@@ -29,7 +30,9 @@ static job job_of(const call *c, int block, bool has_keys)
         .code = key_code_of(t->dtype),
         .output = c->buffers[UNIQUE_OUTPUT],
         .counts = t->with_counts ? c->buffers[UNIQUE_COUNTS] : NULL,
-        .inverse = t->with_inverse ? c->buffers[UNIQUE_INVERSE] : NULL,
+        .inverse = t->inverse_offset ? c->workspace + t->inverse_offset
+                   : t->with_inverse ? c->buffers[UNIQUE_INVERSE]
+                                     : NULL,
         .output_bytes = dtype_bytes(t->dtype),
         .output_stride = t->output_stride,
         .counts_stride = t->counts_stride,
@@ -48,25 +51,60 @@ static job job_of(const call *c, int block, bool has_keys)
     return j;
 }
 
-static key_range make_keys(const job *j)
+/* Copies elements from as many short or strided runs as that takes. */
+static void gather(const job *j, char *to, cursor *at, int64_t left)
+{
+    const loops *input = &j->tiling->input;
+    const int64_t size = j->output_bytes, stride = loops_inner(input).stride[0];
+    for (int64_t count; left > 0; left -= count, to += count * size) {
+        count = min64(left, cursor_run(at, input));
+        tk_copy_strided(to, size, j->call->buffers[UNIQUE_INPUT] + at->offset[0], stride, size,
+                        count);
+        cursor_advance(at, input, count);
+    }
+}
+
+static key_range make_keys(const job *j, range elements)
 {
     const unique_tiling *t = j->tiling;
-    const int64_t size = j->output_bytes,
-                  stride = t->input.depth ? loops_inner(&t->input).stride[0] : size;
+    const loop inner = loops_inner(&t->input);
+    const bool direct =
+        inner.stride[0] == j->output_bytes && (inner.count >= 64 || t->input.depth == 1);
     key_range seen = {UINT64_MAX, 0};
     copy_tile tile;
     cursor at;
-    cursor_seek(&at, &t->input, j->elements.first);
-    for (int64_t i = j->elements.first, count; i < j->elements.end; i += count) {
-        count = min64(j->elements.end - i, cursor_run(&at, &t->input));
-        if (stride != size)
-            count = min64(count, COPY_TILE_BYTES / size);
-        const void *values =
-            copy_in(&tile, j->call->buffers[UNIQUE_INPUT] + at.offset[0], stride, size, count);
+    cursor_seek(&at, &t->input, elements.first);
+    for (int64_t i = elements.first, count; i < elements.end; i += count) {
+        const char *values = direct ? j->call->buffers[UNIQUE_INPUT] + at.offset[0] : tile.bytes;
+        count = min64(elements.end - i,
+                      direct ? cursor_run(&at, &t->input) : COPY_TILE_BYTES / j->output_bytes);
+        if (direct)
+            cursor_advance(&at, &t->input, count);
+        else
+            gather(j, tile.bytes, &at, count);
         j->stages->make_keys(j->keys + i * t->key_bytes, values, count, t->descending, &seen);
-        cursor_advance(&at, &t->input, count);
     }
     return seen;
+}
+
+static trend trend_of(const job *j, range elements)
+{
+    return j->stages->find_trend(j->keys + elements.first * j->tiling->key_bytes,
+                                 range_length(elements));
+}
+
+static bool is_mixed(trend t)
+{
+    return t.rises > 0 && t.falls > 0;
+}
+
+/* Whether the block's first keys all go one way, and not all of them nowhere. */
+static bool starts_in_order(const job *j)
+{
+    const range first = {j->elements.first, min64(j->elements.first + 256, j->elements.end)};
+    make_keys(j, first);
+    const trend t = trend_of(j, first);
+    return (t.rises > 0) != (t.falls > 0);
 }
 
 static bool fits_table(const job *j, key_range seen)
@@ -80,15 +118,23 @@ static void start(const job *j)
     enum { PIECE = 8192 };
     summary *own = summary_of(j, j->block);
     own->seen = j->seen;
-    own->has_keys = !j->tiling->counts_in_place;
+    own->has_keys = !j->tiling->counts_in_place || starts_in_order(j);
     for (int64_t i = j->elements.first; i < j->elements.end && !own->has_keys; i += PIECE) {
         j->stages->make_keys(NULL, j->call->buffers[UNIQUE_INPUT] + i * j->output_bytes,
                              min64(PIECE, j->elements.end - i), false, &own->seen);
         own->has_keys = !fits_table(j, own->seen);
     }
-    if (own->has_keys)
-        own->seen = make_keys(j);
+    own->trend = (trend){1, 1};
+    own->first_key = own->last_key = 0;
+    if (!own->has_keys || range_length(j->elements) == 0)
+        return;
+    own->seen = make_keys(j, j->elements);
+    own->trend = trend_of(j, j->elements);
+    own->first_key = key_at(j->keys, j->wide, j->elements.first);
+    own->last_key = key_at(j->keys, j->wide, j->elements.end - 1);
 }
+
+enum { IN_ORDER = -1 };
 
 /* The way that a phase goes. Only sorting keeps equal keys apart, as distinct NaNs need. */
 static int way_of(const job *j, int phase)
@@ -96,6 +142,10 @@ static int way_of(const job *j, int phase)
     const unique_tiling *t = j->tiling;
     if (t->total_length == 0 || has_distinct_nans(j))
         return UNIQUE_SORT;
+    const int asked = j->call->plan->split;
+    if ((asked == UNIQUE_AUTO || asked == UNIQUE_SORT) && j->seen.least != j->seen.most &&
+        !is_mixed(tk_trend_before(j, j->blocks)))
+        return IN_ORDER;
     if (fits_table(j, j->seen))
         return UNIQUE_TABLE;
     for (int other = 0; t->hash_entries > 0 && phase > 1 && other < j->blocks; other++)
@@ -112,18 +162,24 @@ static void run(const call *c, const task *k)
         start(&j);
         return;
     }
+    if (phase == UNIQUE_PHASES + !j.tiling->sorted) {
+        tk_unique_find_firsts(&j);
+        return;
+    }
     const int way = way_of(&j, phase);
     if (phase == 1 && way != UNIQUE_TABLE && !summary_of(&j, block)->has_keys)
-        make_keys(&j);
-    (way == UNIQUE_TABLE  ? tk_unique_by_table
-     : way == UNIQUE_HASH ? tk_unique_by_hash
-                          : tk_unique_by_sort)(&j, phase);
+        make_keys(&j, j.elements);
+    (way == IN_ORDER       ? tk_unique_in_order
+     : way == UNIQUE_TABLE ? tk_unique_by_table
+     : way == UNIQUE_HASH  ? tk_unique_by_hash
+                           : tk_unique_by_sort)(&j, phase);
 }
 
 static int split_taken(const call *c)
 {
     const job j = job_of(c, 0, true);
-    return way_of(&j, UNIQUE_PHASES - 1);
+    const int way = way_of(&j, UNIQUE_PHASES - 1);
+    return way == IN_ORDER ? UNIQUE_SORT : way;
 }
 
 const driver tk_unique_driver = {.run = run, .split_taken = split_taken};

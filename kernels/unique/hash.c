@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "kernels/hwy/sort.h"
-#include "kernels/shared/hash.h"
-#include "kernels/unique/job.h"
+#include "kernels/unique/pages.h"
 
 typedef struct entry {
     uint64_t key;
@@ -121,10 +120,15 @@ static void merge(job j)
 
 void tk_unique_by_hash(const job *j, int phase)
 {
+    summary *own = summary_of(j, j->block);
     if (phase == 1)
-        summary_of(j, j->block)->entries = looks_all_distinct(j) ? -1
-                                           : j->wide             ? fill_dictionary(*j, true)
-                                                                 : fill_dictionary(*j, false);
+        own->paged = tk_keys_share_pages(j);
+    if (own->paged)
+        tk_unique_by_pages(j, phase);
+    else if (phase == 1)
+        own->entries = looks_all_distinct(j) ? -1
+                       : j->wide             ? fill_dictionary(*j, true)
+                                             : fill_dictionary(*j, false);
     else if (phase == 2 && j->block == 0)
         merge(*j);
     else if (phase == 3 && j->inverse)

@@ -52,3 +52,33 @@ int64_t tk_unique_first_rank(const job *j)
         *(int64_t *)j->call->buffers[UNIQUE_COUNT] = first + own;
     return first;
 }
+
+/* It goes backwards, so that a value's first element is written last. */
+HOT void find_firsts(job j, range ranks, bool wide_inverse, bool wide)
+{
+    char *firsts = j.call->buffers[UNIQUE_FIRSTS];
+    const int64_t stride = j.tiling->firsts_stride;
+    int64_t nowhere;
+#pragma GCC unroll 4
+    for (int64_t i = j.tiling->total_length - 1; i >= 0; i--) {
+        const int64_t rank = (int64_t)key_at(inverse_at(&j, i), wide_inverse, 0);
+        const uintptr_t own =
+            -(uintptr_t)((uint64_t)(rank - ranks.first) < (uint64_t)range_length(ranks));
+        put_index(
+            (char *)(((uintptr_t)(firsts + rank * stride) & own) | ((uintptr_t)&nowhere & ~own)),
+            wide, i);
+    }
+}
+
+/* A block that takes part reads the whole inverse for its share of the values, so only a few do. */
+void tk_unique_find_firsts(const job *j)
+{
+    const int parts = (int)min64(j->blocks, 4);
+    if (j->block >= parts)
+        return;
+    const range ranks = partition(*(int64_t *)j->call->buffers[UNIQUE_COUNT], parts, j->block);
+    if (j->tiling->firsts_dtype == TK_INT64)
+        find_firsts(*j, ranks, j->wide_inverse, true);
+    else
+        find_firsts(*j, ranks, j->wide_inverse, false);
+}

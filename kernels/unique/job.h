@@ -1,18 +1,23 @@
-/* What unique's three ways share: a block's view of the call, and the writing of results. */
+/* What unique's ways share: a block's view of the call, and the writing of results. */
 #ifndef KERNELS_UNIQUE_JOB_H
 #define KERNELS_UNIQUE_JOB_H
 
+#include "kernels/shared/hash.h"
 #include "kernels/unique/unique_stages.h"
 
 /* What a block tells the others. A field is written in one phase, and read only in later ones. */
 typedef struct summary {
     key_range seen;
-    bool has_keys;   /* it is false only while a table looks likely */
-    int64_t entries; /* in its dictionary; -1 if that gave up */
-    bool crowded;    /* some bucket is too full, so the sort goes by merging */
-    range merged;    /* its share of the sorted words, or of the distributed keys */
-    int64_t values;  /* distinct ones in its share of the keys' range */
-    int64_t firsts;  /* distinct ones that first occur among its elements */
+    bool has_keys; /* it is false only while a table looks likely */
+    trend trend;   /* of its keys; it has both rises and falls if it was not looked at */
+    uint64_t first_key, last_key; /* if it has only one of them */
+    int64_t entries;              /* in its dictionary; -1 if that gave up */
+    bool paged;                   /* those are pages */
+    bool searched;                /* for its buckets, among splitters */
+    bool crowded;                 /* some bucket is too full, so the sort goes by merging */
+    range merged;                 /* its share of the sorted words, or of the distributed keys */
+    int64_t values;               /* distinct ones in its share of the keys' range */
+    int64_t firsts;               /* distinct ones that first occur among its elements */
 } summary;
 
 _Static_assert(sizeof(summary) <= UNIQUE_SUMMARY_BYTES, "a summary must fit its place");
@@ -39,6 +44,7 @@ typedef struct job {
 } job;
 
 /* The phases of each way after the first, which makes the keys. */
+void tk_unique_in_order(const job *j, int phase);
 void tk_unique_by_table(const job *j, int phase);
 void tk_unique_by_hash(const job *j, int phase);
 void tk_unique_by_sort(const job *j, int phase);
@@ -77,6 +83,12 @@ HOT void put_key(void *keys, bool wide, int64_t i, uint64_t key)
         ((uint64_t *)keys)[i] = key;
     else
         ((uint32_t *)keys)[i] = (uint32_t)key;
+}
+
+/* Element i of a sample that every block draws alike: one from each `stride`. */
+HOT int64_t sampled_element(int64_t i, int64_t stride)
+{
+    return i * stride + (int64_t)hash_to_slot((uint64_t)i, (uint64_t)stride);
 }
 
 HOT bool has_distinct_nans(const job *j)
@@ -132,17 +144,24 @@ HOT void put_value(const job *j, int64_t rank, uint64_t key, int64_t count)
 
 int64_t tk_unique_inverse_offset(const unique_tiling *t, int64_t element);
 
+HOT char *inverse_at(const job *j, int64_t element)
+{
+    return j->inverse + (__builtin_expect(j->tangled_inverse, 0)
+                             ? tk_unique_inverse_offset(j->tiling, element)
+                             : element * j->inverse_stride);
+}
+
 HOT void put_inverse(const job *j, int64_t element, int64_t rank)
 {
-    const int64_t offset = __builtin_expect(j->tangled_inverse, 0)
-                               ? tk_unique_inverse_offset(j->tiling, element)
-                               : element * j->inverse_stride;
-    put_index(j->inverse + offset, j->wide_inverse, rank);
+    put_index(inverse_at(j, element), j->wide_inverse, rank);
 }
 
 /* Writes ranks[id - origin], in 32 bits, as the inverse of each of the block's elements. */
 void tk_unique_invert(const job *j, const void *ids, bool wide, uint32_t origin,
                       const uint32_t *ranks);
+
+/* The last phase, if first_indices are wanted. It goes by the inverse. */
+void tk_unique_find_firsts(const job *j);
 
 /* The rank at which the block's values start: the sum of the earlier blocks' `values`, or of their
  * `firsts` in first_seen order. The last block also writes the call's count. */

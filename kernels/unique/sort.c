@@ -5,6 +5,7 @@
 #include "kernels/hwy/sort.h"
 #include "kernels/unique/distribute.h"
 #include "kernels/unique/merge.h"
+#include "kernels/unique/ordered.h"
 #include "kernels/unique/radix.h"
 
 _Static_assert(UNIQUE_PADDING * sizeof(uint64_t) >= SORT_PADDING, "slices must be padded apart");
@@ -34,26 +35,6 @@ static uint8_t *marks_of(const job *j)
     return (uint8_t *)j->call->workspace + j->tiling->marks_offset;
 }
 
-/* 1 if no key is less than the one before it, -1 if each is, and otherwise 0, which is soon seen.
- */
-static int direction_of(const void *keys, bool wide, int64_t count)
-{
-    const bool falls = count > 1 && key_at(keys, wide, 1) < key_at(keys, wide, 0);
-    for (int64_t i = 2; i < count; i++)
-        if ((key_at(keys, wide, i) < key_at(keys, wide, i - 1)) != falls)
-            return 0;
-    return falls ? -1 : 1;
-}
-
-static void reverse(uint64_t *words, int64_t count)
-{
-    for (int64_t low = 0, high = count - 1; low < high; low++, high--) {
-        const uint64_t word = words[low];
-        words[low] = words[high];
-        words[high] = word;
-    }
-}
-
 static bool radix_pays(const job *j, packing how, int64_t count)
 {
     return j->call->plan->budget.vector_bytes < 64 && count >= RADIX_LEAST_WORDS &&
@@ -66,12 +47,7 @@ static void sort_slice(const job *j, packing how)
     const int64_t first = j->elements.first, count = range_length(j->elements);
     uint64_t *words = slice(j, 0, j->block, first), *spare = slice(j, 1, j->block, first);
     const void *keys = j->keys + first * j->tiling->key_bytes;
-    const int direction = direction_of(keys, j->wide, count);
-    /* Reversing would put the indices out of order where words agree but for dropped bits. */
-    if (direction > 0 || (direction < 0 && !how.dropped_bits)) {
-        j->stages->pack(words, keys, count, first, how);
-        reverse(words, direction < 0 ? count : 0);
-    } else if (!j->wide && how.index_bits == 0) { /* at half the width, twice as fast */
+    if (!j->wide && how.index_bits == 0) { /* at half the width, twice as fast */
         tk_sort_32(memcpy(spare, keys, (size_t)count * sizeof(uint32_t)), count);
         j->stages->pack(words, spare, count, first, how);
     } else if (how.index_bits > 0 && radix_pays(j, how, count)) {
@@ -255,15 +231,27 @@ static void write_groups(const job *j, packing how)
     }
 }
 
-/* The sorted orders have no marks to tally, which leaves them a phase for trying buckets first. */
+/* One block that has only the keys to sort needs neither words nor buckets. */
+static void sort_keys(const job *j)
+{
+    tk_sort_32((uint32_t *)j->keys, j->tiling->total_length);
+    *(int64_t *)j->call->buffers[UNIQUE_COUNT] = tk_write_ordered_keys(j, j->keys, j->elements, 0);
+}
+
+/* Trying buckets first takes a phase. The sorted orders make up for it, with no marks to tally. */
 void tk_unique_by_sort(const job *j, int phase)
 {
     enum { SORT = 2, START_MERGING, FINISH_MERGING, TALLY, WRITE };
+    if (j->blocks == 1 && !j->wide && !j->inverse && j->tiling->sorted && !has_distinct_nans(j)) {
+        if (phase == SORT)
+            sort_keys(j);
+        return;
+    }
     const bool tries_buckets = j->tiling->buckets > 0 && !has_distinct_nans(j);
     if (phase < SORT || (tries_buckets && tk_unique_by_buckets(j, phase)))
         return;
     const packing how = packing_of(j);
-    const int duty = tries_buckets && phase < WRITE ? phase - 1 : phase;
+    const int duty = tries_buckets && (phase < WRITE || !j->tiling->sorted) ? phase - 1 : phase;
     if (duty == SORT) {
         sort_slice(j, how);
     } else if (duty == START_MERGING) {

@@ -123,6 +123,11 @@ static __attribute__((noinline)) progress gather_ordered(const bucket *b, bool w
 int64_t tk_sort_bucket(const job *j, void *keys, int64_t count, uint32_t *ranks, int64_t first_rank,
                        char *scratch)
 {
+    if (!ranks && !j->wide) { /* narrow keys with nothing to carry along suit vectors better */
+        tk_sort_32(memcpy(scratch, keys, (size_t)count * sizeof(uint32_t)), count);
+        memcpy(keys, scratch, (size_t)count * sizeof(uint32_t));
+        return first_rank + j->stages->find_trend(keys, count).rises + 1;
+    }
     const int64_t padded = round_up(count + 1, CACHE_LINE / 4), key_bytes = j->tiling->key_bytes;
     uint32_t *words = (uint32_t *)scratch, *spare = words + padded;
     bucket b = {keys, words, (uint64_t *)(spare + 2 * padded), count,
@@ -144,6 +149,7 @@ int64_t tk_sort_bucket(const job *j, void *keys, int64_t count, uint32_t *ranks,
     while ((p = gather_ordered(&b, j->wide, spare, ranks, p)).at < count)
         for (const int64_t first = settle(&b, j->wide, p.at); p.at > first; p.at--)
             p.rank -= key_at(spare, j->wide, p.at) != key_at(spare, j->wide, p.at - 1);
-    memcpy(keys, (const char *)spare + key_bytes, (size_t)(count * key_bytes));
+    if (j->tiling->sorted)
+        memcpy(keys, (const char *)spare + key_bytes, (size_t)(count * key_bytes));
     return p.rank + 1;
 }

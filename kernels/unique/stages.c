@@ -64,6 +64,35 @@ INLINE vu64 load_64(tk_dtype dtype, const void *from)
 DEFINE_KEYS(keys_of_32, vu32, vi32, uint32_t, int32_t, load_32)
 DEFINE_KEYS(keys_of_64, vu64, vi64, uint64_t, int64_t, load_64)
 
+INLINE trend find_trend(int64_t key_bytes, const char *keys, int64_t count)
+{
+    const int64_t length = VECTOR_BYTES / key_bytes;
+    trend bytes = {0};
+    spare room[2];
+    EACH_STEP_ONCE(s, count - 1, length, {
+        const vu8 a = vu8_load(step_source(&room[0], keys, key_bytes, s), 0),
+                  b = vu8_load(step_source(&room[1], keys + key_bytes, key_bytes, s), 0);
+        const bool wide = key_bytes == 8;
+        bytes.rises += __builtin_popcountll(
+            vu8_signs(wide ? (vu8)((vu64)b > (vu64)a) : (vu8)((vu32)b > (vu32)a)));
+        bytes.falls += __builtin_popcountll(
+            vu8_signs(wide ? (vu8)((vu64)b < (vu64)a) : (vu8)((vu32)b < (vu32)a)));
+        if (bytes.rises && bytes.falls)
+            return bytes;
+    });
+    return (trend){bytes.rises / key_bytes, bytes.falls / key_bytes};
+}
+
+static trend find_trend_32(const void *keys, int64_t count)
+{
+    return find_trend(4, keys, count);
+}
+
+static trend find_trend_64(const void *keys, int64_t count)
+{
+    return find_trend(8, keys, count);
+}
+
 /* ---- Sortable words ---- */
 
 enum { WORDS = VECTOR_BYTES / 8 };
@@ -145,31 +174,50 @@ static uint64_t abridge_64(uint32_t *words, const void *keys, int64_t count, int
 
 /* ---- Values from keys ---- */
 
-/* A NaN's key is the last or a repeat, and so never comes here. */
-INLINE int64_t write_singles(tk_dtype dtype, char *output, char *counts, const char *keys,
-                             int64_t count, bool descending)
+/* A NaN's key never comes here: its group is the first or the last. Within a vector that has
+ * repeats, each writes over its group's entry, which spares a branch. */
+INLINE written_groups write_groups(tk_dtype dtype, char *output, int64_t *counts, const char *keys,
+                                   int64_t count, bool descending)
 {
     const int64_t size = dtype_bytes(dtype), length = VECTOR_BYTES / size;
     const key_code code = key_code_of(dtype);
-    const vu8 sign = splat_bits(size, code.sign);
-    const vu8 flip = vu8_splat(descending ? 0xFF : 0);
-    int64_t at = 0;
-    for (; size >= 4 && at + length < count; at += length) {
+    const vu8 sign = splat_bits(size, code.sign), flip = vu8_splat(descending ? 0xFF : 0);
+    int64_t rank = 0, head = 0;
+    for (int64_t at = 0; size >= 4 && at + length < count; at += length) {
         const vu8 key = vu8_load(keys + at * size, 0), next = vu8_load(keys + (at + 1) * size, 0);
-        if (vu8_any(size == 8 ? (vu8)((vu64)key == (vu64)next) : (vu8)((vu32)key == (vu32)next)))
-            break;
-        prefetch(output + at * size, PREFETCH_BYTES, 1);
+        const uint64_t ends =
+            vu8_signs(size == 8 ? (vu8)((vu64)key != (vu64)next) : (vu8)((vu32)key != (vu32)next));
+        prefetch(keys + at * size, PREFETCH_BYTES, 1);
+        prefetch(output + rank * size, PREFETCH_BYTES, 1);
         if (counts)
-            prefetch(counts + at * 8, PREFETCH_BYTES, 8 * length);
-        const vu8 value = key ^ flip ^ sign;
-        const vu8 negative = size == 8 ? (vu8)((vi64)value < 0) : (vu8)((vi32)value < 0);
-        vu8_store(output + at * size, 0, code.nan ? value ^ (negative & ~sign) : value);
-        UNROLLED
-        for (int k = 0; k < 8 / size; k++)
+            prefetch(counts + rank, PREFETCH_BYTES, 8 * length);
+        vu8 value = key ^ flip ^ sign;
+        if (code.nan)
+            value ^= (size == 8 ? (vu8)((vi64)value < 0) : (vu8)((vi32)value < 0)) & ~sign;
+
+        if (ends == UINT64_MAX >> (64 - VECTOR_BYTES)) {
+            vu8_store(output + rank * size, 0, value);
+            for (int k = 0; counts && k < 8 / size; k++)
+                vu8_store(counts + rank, k, splat_bits(8, 1));
             if (counts)
-                vu8_store(counts + at * 8, k, splat_bits(8, 1));
+                counts[rank] = at + 1 - head;
+            rank += length;
+            head = at + length;
+        } else if (ends) {
+            UNROLLED
+            for (int64_t i = 0; i < length; i++) {
+                const int64_t is_end = (int64_t)(ends >> i * size & 1);
+                memcpy(output + rank * size, (const char *)&value + i * size, (size_t)size);
+                if (counts) {
+                    counts[rank] = at + i + 1 - head;
+                    head += (at + i + 1 - head) & -is_end;
+                }
+                rank += is_end;
+            }
+            head = at + bits_in(ends) / size;
+        }
     }
-    return at;
+    return (written_groups){rank, head};
 }
 
 /* ---- Heads ---- */
@@ -218,28 +266,30 @@ static int64_t find_heads(int64_t *heads, const uint64_t *words, int64_t count, 
 
 /* ---- One list makes both the functions and the table's rows ---- */
 
-#define STAGE(dtype, name, base)                                                                   \
-    static void keys_of_##dtype(void *keys, const void *values, int64_t count, bool descending,    \
-                                key_range *seen)                                                   \
-    {                                                                                              \
-        if (dtype_bytes(TK_##dtype) == 8)                                                          \
-            keys_of_64(TK_##dtype, keys, values, count, descending, seen);                         \
-        else                                                                                       \
-            keys_of_32(TK_##dtype, keys, values, count, descending, seen);                         \
-    }                                                                                              \
-    static int64_t singles_of_##dtype(void *output, void *counts, const void *keys, int64_t count, \
-                                      bool descending)                                             \
-    {                                                                                              \
-        return write_singles(TK_##dtype, output, counts, keys, count, descending);                 \
+#define STAGE(dtype, name, base)                                                                \
+    static void keys_of_##dtype(void *keys, const void *values, int64_t count, bool descending, \
+                                key_range *seen)                                                \
+    {                                                                                           \
+        if (dtype_bytes(TK_##dtype) == 8)                                                       \
+            keys_of_64(TK_##dtype, keys, values, count, descending, seen);                      \
+        else                                                                                    \
+            keys_of_32(TK_##dtype, keys, values, count, descending, seen);                      \
+    }                                                                                           \
+    static written_groups groups_of_##dtype(void *output, int64_t *counts, const void *keys,    \
+                                            int64_t count, bool descending)                     \
+    {                                                                                           \
+        return counts ? write_groups(TK_##dtype, output, counts, keys, count, descending)       \
+                      : write_groups(TK_##dtype, output, NULL, keys, count, descending);        \
     }
 UNIQUE_DTYPES(STAGE)
 
-#define BY_WIDTH(dtype, stage) \
-    (TK_##dtype == TK_INT64 || TK_##dtype == TK_F64 ? stage##_64 : stage##_32)
-#define ROW(dtype, name, base)                                                  \
-    {base, &tk_unique_driver,                                                   \
-     &(const unique_stages){keys_of_##dtype, BY_WIDTH(dtype, pack), find_heads, \
-                            BY_WIDTH(dtype, abridge), singles_of_##dtype}},
+#define BY_WIDTH(dtype, stage)                                                              \
+    (TK_##dtype == TK_INT64 || TK_##dtype == TK_UINT64 || TK_##dtype == TK_F64 ? stage##_64 \
+                                                                               : stage##_32)
+#define ROW(dtype, name, base)                                                                   \
+    {base, &tk_unique_driver,                                                                    \
+     &(const unique_stages){keys_of_##dtype, BY_WIDTH(dtype, find_trend), BY_WIDTH(dtype, pack), \
+                            find_heads, BY_WIDTH(dtype, abridge), groups_of_##dtype}},
 static const kernel kernels[] = {UNIQUE_DTYPES(ROW)};
 
 const kernel_table FOR_TARGET(unique) = {0xFFFF, kernels, COUNT_OF(kernels)};

@@ -30,8 +30,8 @@ static inline key_code key_code_of(tk_dtype dtype)
                               : dtype == TK_BF16 ? 7
                                                  : 0;
     const uint64_t infinity = fraction_bits ? ones >> 1 >> fraction_bits << fraction_bits : 0;
-    const bool has_sign =
-        !((DTYPE(BOOL) | DTYPE(UINT8) | DTYPE(UINT32) | DTYPE(UINT64)) >> dtype & 1);
+    const bool has_sign = !(
+        (DTYPE(BOOL) | DTYPE(UINT8) | DTYPE(UINT16) | DTYPE(UINT32) | DTYPE(UINT64)) >> dtype & 1);
     return (key_code){ones, !has_sign ? 0 : ones ^ ones >> 1, infinity,
                       (infinity | infinity >> 1) & ~(ones ^ ones >> 1)};
 }
@@ -43,10 +43,22 @@ typedef struct packing {
     int index_bits;   /* 0 if no output needs the index */
 } packing;
 
+/* How many keys are more than the one before them, and how many less. */
+typedef struct trend {
+    int64_t rises, falls;
+} trend;
+
+typedef struct written_groups {
+    int64_t groups, keys;
+} written_groups;
+
 typedef struct unique_stages {
     /* Also widens *seen to include them. With `keys` NULL it does only that. */
     void (*make_keys)(void *keys, const void *values, int64_t count, bool descending,
                       key_range *seen);
+
+    /* It stops soon after it has met both. */
+    trend (*find_trend)(const void *keys, int64_t count);
 
     void (*pack)(uint64_t *words, const void *keys, int64_t count, int64_t first_index,
                  packing how);
@@ -60,11 +72,11 @@ typedef struct unique_stages {
     uint64_t (*abridge)(uint32_t *words, const void *keys, int64_t count, int index_bits,
                         int digit_bits);
 
-    /* For dtypes as wide as their keys. Writes the values of sorted keys, and unless `counts` is
-     * NULL an int64 1 for each, stopping short of the last key and of any repeat. Returns how many.
+    /* For dtypes as wide as their keys. Writes the value of each group of equal keys, and unless
+     * `counts` is NULL its length as an int64. It stops short of the last group, or the last few.
      */
-    int64_t (*write_singles)(void *output, void *counts, const void *keys, int64_t count,
-                             bool descending);
+    written_groups (*write_groups)(void *output, int64_t *counts, const void *keys, int64_t count,
+                                   bool descending);
 } unique_stages;
 
 extern const driver tk_unique_driver;

@@ -34,6 +34,15 @@ INLINE vi32 absmax_lanes(tk_dtype dtype, const char *span, int64_t count)
     return size == 4 ? absmax : vi32_max(absmax, (vi32)((vu32)absmax << 16));
 }
 
+/* Lane j gets the largest lane of tree[j]. The rest of the tree is room for the work. */
+INLINE vi32 max_of_each(vi32 tree[2 * LANES])
+{
+    UNROLLED
+    for (int j = 0; j < LANES - 1; j++)
+        tree[LANES + j] = vi32_max_of_pairs(tree[2 * j], tree[2 * j + 1]);
+    return tree[2 * LANES - 2];
+}
+
 /* The largest magnitudes of up to LANES spans of `count` elements, `stride` bytes apart, as the
  * bits of f32. Spare lanes are 0. */
 INLINE vi32 absmax_of(tk_dtype dtype, const char *first, int64_t stride, int64_t spans,
@@ -42,10 +51,7 @@ INLINE vi32 absmax_of(tk_dtype dtype, const char *first, int64_t stride, int64_t
     vi32 tree[2 * LANES];
     for (int j = 0; j < LANES; j++)
         tree[j] = j < spans ? absmax_lanes(dtype, first + j * stride, count) : (vi32){0};
-    UNROLLED
-    for (int j = 0; j < LANES - 1; j++)
-        tree[LANES + j] = vi32_max_of_pairs(tree[2 * j], tree[2 * j + 1]);
-    const vi32 absmax = tree[2 * LANES - 2];
+    const vi32 absmax = max_of_each(tree);
     if (dtype != TK_F16)
         return dtype == TK_BF16 ? absmax & ~0xFFFF : absmax;
     const vi16 halves = vi16_in_order(vi16_pack(absmax >> 16, absmax >> 16));

@@ -19,6 +19,7 @@ typedef enum pattern {
     EQUAL,
     RISING,
     FALLING,
+    STAIRS,
     CLUSTERED,
     PATTERNS
 } pattern;
@@ -30,6 +31,7 @@ static void fill(const tk_tensor *t, pattern how)
         one_in(2) ? random_bits() : (uint64_t)ONE_OF(0, -5, (int64_t)(top - 5), 1 << 24);
     const uint64_t pool[] = {0,    top,     top - 1, UINT64_MAX, random_bits(), random_bits(),
                              base, base + 1};
+    const int64_t tread = ONE_OF(2, 19, 700), direction = ONE_OF(-1, 1);
     if (how == NORMAL && t->dtype < TK_INT8)
         fill_normal(t, 1, 10);
     for (int64_t i = 0; how > NORMAL && i < element_count(t); i++)
@@ -39,6 +41,7 @@ static void fill(const tk_tensor *t, pattern how)
                  : how == EQUAL   ? base
                  : how == RISING  ? base + 1000 * (uint64_t)i
                  : how == FALLING ? base - (uint64_t)i
+                 : how == STAIRS  ? base + (uint64_t)(i / tread * direction)
                                   : pool[random_between(0, 7)] ^ (uint64_t)random_between(0, 300));
 }
 
@@ -59,10 +62,10 @@ static bool make_example(example *made, uint64_t key)
          (pattern)random_between(0, PATTERNS - 1));
     example_add_output(made, "output", TK_NO_DTYPE);
     example_add_output(made, "count", TK_NO_DTYPE);
-    if (key_field("unique", "inverse", key))
-        example_add_output(made, "inverse", (tk_dtype)key_field("unique", "inverse", key));
-    if (key_field("unique", "counts", key))
-        example_add_output(made, "counts", (tk_dtype)key_field("unique", "counts", key));
+    static const char *const optional[] = {"inverse", "counts", "first_indices"};
+    for (int i = 0; i < COUNT_OF(optional); i++)
+        if (key_field("unique", optional[i], key))
+            example_add_output(made, optional[i], (tk_dtype)key_field("unique", optional[i], key));
     return true;
 }
 
@@ -137,6 +140,40 @@ TEST(keys_that_crowd_together_are_still_sorted)
             set_bits(input, k + 250, (uint64_t)random_between(0, crowd / 2));
         check_on_cores(&e, "sort", 1);
         check_on_cores(&e, "sort", 3);
+    }
+}
+
+/* Each kind of crowd has its own way: pages, splitters, or a bucket of one value. */
+TEST(outliers_clusters_and_a_common_value_change_no_result)
+{
+    enum {
+        N = 100000,
+        OUTLIERS = 0,
+        CLUSTERS,
+        COMMON_VALUE,
+        COMMON_LARGEST,
+        TOO_MANY_PAGES,
+        KINDS
+    };
+    for (int i = 0; i < 2 * KINDS; i++) {
+        const int kind = i / 2;
+        random_start((uint64_t)i);
+        tk_unique_args *args = start(i % 2 ? TK_UINT64 : TK_INT32, N);
+        args->order = i % (kind == OUTLIERS ? 2 : 3);
+        args->inverse = one_in(3) ? NULL : args->inverse;
+        for (int64_t k = 0; k < N; k++) {
+            if (kind == CLUSTERS)
+                set_bits(input, k, (uint64_t)(k % 20 << 27) + random_bits() % 200000);
+            else if (kind == COMMON_VALUE || kind == COMMON_LARGEST ? one_in(2)
+                                                                    : !one_in(kind ? 50 : N / 9))
+                set_bits(input, k,
+                         kind == COMMON_VALUE     ? 7
+                         : kind == COMMON_LARGEST ? UINT64_MAX
+                                                  : random_bits() % 30000);
+        }
+        check_on_cores(&e, "auto", 1);
+        check_on_cores(&e, "auto", 3);
+        assert_string_equal(split_that_runs(NULL), kind == OUTLIERS ? "hash" : "sort");
     }
 }
 
@@ -266,6 +303,7 @@ int main(void)
         cmocka_unit_test(nans_come_last_as_one_value_or_as_many),
         cmocka_unit_test(zeros_and_nans_of_any_bits_are_equal),
         cmocka_unit_test(keys_that_crowd_together_are_still_sorted),
+        cmocka_unit_test(outliers_clusters_and_a_common_value_change_no_result),
         cmocka_unit_test(first_seen_is_the_input_s_order),
         cmocka_unit_test(integers_compare_over_their_whole_range),
         cmocka_unit_test(no_threshold_makes_duplicates),

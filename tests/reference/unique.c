@@ -31,8 +31,9 @@ void reference_unique(const void *arguments)
     const int64_t n = element_count(input);
     item *items = calloc((size_t)n + 1, sizeof *items);
     for (int64_t i = 0; i < n; i++) {
-        const long double value =
-            integers ? (long double)get_integer(input, i) : get_number(input, i);
+        const long double value = input->dtype == TK_UINT64 ? (long double)get_bits(input, i)
+                                  : integers                ? (long double)get_integer(input, i)
+                                                            : get_number(input, i);
         items[i] = (item){args->order == TK_DESCENDING ? -value : value, i, i};
     }
     qsort(items, (size_t)n, sizeof *items, by_value);
@@ -47,6 +48,8 @@ void reference_unique(const void *arguments)
     for (int64_t i = 0, start = 0; i < n; i++) {
         if (i == 0 || items[i].first != items[i - 1].first) {
             start = i;
+            if (args->first_indices)
+                set_bits(args->first_indices, count, (uint64_t)items[i].first);
             if (integers)
                 set_bits(args->output, count++, (uint64_t)get_integer(input, items[i].index));
             else

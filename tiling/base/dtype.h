@@ -26,6 +26,7 @@ static const tk_dtype_info dtype_table[] = {
     [TK_COMPLEX128] = {"complex128", "complex128", 16, 1, 8},
     [TK_Q8_0] = {"q8_0", "q8_0", 34, 32, 2},
     [TK_Q8_K] = {"q8_K", "q8_k", 292, 256, 4},
+    [TK_COMPLEX32] = {"complex32", "complex32", 4, 1, 2},
 };
 
 enum { DTYPE_END = sizeof dtype_table / sizeof *dtype_table };

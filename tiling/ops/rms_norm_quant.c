@@ -40,6 +40,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->quant.operands[0] = (operand_layout){QUANT_X, 0, 4, 4};
     t->quant.operands[1] = (operand_layout){TK_RMS_NORM_QUANT_RESIDUAL};
     t->quant.alpha = t->quant.limit = 0;
+    t->quant.makes_rows = true;
     t->quant.vector_ns = p->budget.costs->row_quant.normalised_vector;
     t->quant.row_ns = p->budget.costs->row_quant.row + p->budget.costs->row_quant.normalised_row;
     p->footprint.bytes_read += residual->bytes;

@@ -7,6 +7,7 @@ enum {
     NANS_SHIFT = ORDER_SHIFT + 2,
     INVERSE_SHIFT = NANS_SHIFT + 1,
     COUNTS_SHIFT = INVERSE_SHIFT + 6,
+    FIRSTS_SHIFT = COUNTS_SHIFT + 6,
 };
 
 static tk_status infer(const view *tensors, const void *args, demand *outputs, tk_error *error)
@@ -20,6 +21,7 @@ static tk_status infer(const view *tensors, const void *args, demand *outputs, t
     outputs[UNIQUE_OUTPUT].only_dtype = true;
     outputs[UNIQUE_OUTPUT].may_be_longer = outputs[UNIQUE_COUNTS].may_be_longer = true;
     outputs[UNIQUE_INVERSE].presence = outputs[UNIQUE_COUNTS].presence = DEMAND_OPTIONAL;
+    outputs[UNIQUE_FIRSTS] = outputs[UNIQUE_COUNTS];
     return TK_OK;
 }
 
@@ -42,16 +44,17 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     static const uint8_t bases[DTYPE_END] = {UNIQUE_DTYPES(BASE_KEY)};
     const tk_unique_args *args = raw;
     const view *input = &tensors[UNIQUE_INPUT], *inverse = &tensors[UNIQUE_INVERSE],
-               *counts = &tensors[UNIQUE_COUNTS];
+               *counts = &tensors[UNIQUE_COUNTS], *firsts = &tensors[UNIQUE_FIRSTS];
     TRY(check_width(inverse, "inverse", input->elements, error));
     TRY(check_width(counts, "counts", input->elements, error));
+    TRY(check_width(firsts, "first_indices", input->elements, error));
 
     unique_tiling *t = (unique_tiling *)p->tiling;
     t->total_length = input->elements;
     t->tile_length = round_up(max64(MIN_TILE_LENGTH, ceil_div(input->elements, MAX_TILES)), 64);
     t->tail_length = input->elements % t->tile_length;
     t->sorted = args->order != TK_FIRST_SEEN;
-    t->with_inverse = present(inverse);
+    t->with_inverse = present(inverse) || present(firsts);
     t->with_counts = present(counts);
     t->dtype = input->dtype;
     t->inverse_dtype = inverse->dtype;
@@ -61,8 +64,17 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->key_bytes = max64(4, dtype_bytes(input->dtype));
     flatten_view(&t->input, input);
     flatten_view(&t->inverse, inverse);
-    t->counts_in_place = INDEX_DTYPES >> input->dtype & 1 && !t->descending &&
-                         t->input.depth == 1 && t->input.loop[0].stride[0] == t->key_bytes;
+    t->firsts_dtype = firsts->dtype;
+    t->firsts_stride = firsts->stride[0];
+    t->inverse_offset = !present(inverse) && present(firsts); /* until its place is known */
+    if (t->inverse_offset) {
+        t->inverse_dtype = input->elements > INT32_MAX ? TK_INT64 : TK_INT32;
+        loops_clear(&t->inverse);
+        loops_add(&t->inverse, (loop){input->elements, {dtype_bytes(t->inverse_dtype)}});
+    }
+    t->counts_in_place = (INDEX_DTYPES | DTYPE(UINT32) | DTYPE(UINT64)) >> input->dtype & 1 &&
+                         !t->descending && t->input.depth == 1 &&
+                         t->input.loop[0].stride[0] == t->key_bytes;
     t->output_stride = tensors[UNIQUE_OUTPUT].stride[0];
     t->counts_stride = counts->stride[0];
 
@@ -70,7 +82,8 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     set_tuning_shape(p, tensors[UNIQUE_INPUT].rank, tensors[UNIQUE_INPUT].shape);
     p->key = bases[input->dtype] | KEY_FIELD(ORDER_SHIFT, args->order) |
              KEY_FIELD(NANS_SHIFT, args->distinct_nans != 0) |
-             KEY_FIELD(INVERSE_SHIFT, inverse->dtype) | KEY_FIELD(COUNTS_SHIFT, counts->dtype);
+             KEY_FIELD(INVERSE_SHIFT, inverse->dtype) | KEY_FIELD(COUNTS_SHIFT, counts->dtype) |
+             KEY_FIELD(FIRSTS_SHIFT, firsts->dtype);
     return TK_OK;
 }
 
@@ -83,7 +96,8 @@ static estimate unranked(const plan *p, const char *reason)
 {
     const double element_ns = p->budget.costs->unique_element;
     const unique_tiling *t = (const unique_tiling *)p->tiling;
-    return (estimate){reason, .phases = UNIQUE_PHASES,
+    return (estimate){reason,
+                      .phases = UNIQUE_PHASES + !t->sorted + (t->firsts_dtype != TK_NO_DTYPE),
                       .units = ceil_div(t->total_length, t->tile_length),
                       .nanoseconds = element_ns * (double)t->total_length};
 }
@@ -122,7 +136,7 @@ static int64_t plan_buckets(unique_tiling *t, const budget *b)
     enum { LEAST_KEYS = 128, MOST_BUCKETS = 2048, MOST_BIN_BITS = 16 };
     const int64_t n = t->total_length;
     t->buckets = t->bin_bits = t->bucket_capacity = 0;
-    if (!t->sorted || n < LEAST_KEYS || n > MOST_BUCKETS * BUCKET_CAPACITY / 2)
+    if (n < LEAST_KEYS || n > MOST_BUCKETS * BUCKET_CAPACITY / 2)
         return 0;
     t->buckets =
         min64(MOST_BUCKETS,
@@ -132,8 +146,8 @@ static int64_t plan_buckets(unique_tiling *t, const budget *b)
                       ? 1
                       : min64(MOST_BIN_BITS, bits_in((uint64_t)t->buckets - 1) + 3 + crowding);
     t->bucket_capacity = min64(min64(n, BUCKET_CAPACITY), 12 * (n / t->buckets));
-    return (2 << t->bin_bits) + 8 * (t->buckets + 2) + BUCKET_SCRATCH_BYTES * t->bucket_capacity +
-           16 * CACHE_LINE;
+    return (2 << t->bin_bits) + 24 * (t->buckets + 2) + 16 * CACHE_LINE +
+           max64(BUCKET_SCRATCH_BYTES * t->bucket_capacity, 8 * SAMPLES_PER_BUCKET * t->buckets);
 }
 
 static void fill(plan *p)
@@ -151,8 +165,12 @@ static void fill(plan *p)
         p->split == UNIQUE_HASH ? share / 2 : max64(share / 16, min64(share / 4, 256));
     t->hash_entries =
         p->split == UNIQUE_AUTO || p->split == UNIQUE_HASH ? min64(MAX_HASH_ENTRIES, stake) : 0;
+    /* A block's pages go in its share of a buffer. */
+    const bool pages_pay = p->split == UNIQUE_AUTO && t->sorted && share >= 1 << 15 &&
+                           n <= UINT32_MAX && t->dtype != TK_F32 && t->dtype != TK_F64;
+    t->hash_pages = pages_pay ? min64(MOST_PAGES, 2 * share >> PAGE_BITS) : 0;
     t->area_bytes = max64(max64(t->hash_entries * UNIQUE_ENTRY_BYTES, 8 * (blocks + 1)),
-                          plan_buckets(t, &p->budget));
+                          plan_buckets(t, &p->budget) + 4 * blocks + CACHE_LINE);
 
     /* Tables are cleared and scanned whole, and eight slots take about as long as sorting one
      * element. Their counts have 32 bits. There is one for each block, and one for the ranks. */
@@ -169,6 +187,8 @@ static void fill(plan *p)
     const int64_t padded = n + blocks * UNIQUE_PADDING;
     reserve(p, blocks, UNIQUE_SUMMARY_BYTES);
     t->keys_offset = reserve(p, 1, t->key_bytes * n);
+    if (t->inverse_offset)
+        t->inverse_offset = reserve(p, 1, dtype_bytes(t->inverse_dtype) * n);
     t->marks_offset = reserve(p, !t->sorted, round_up(n, 64));
     t->cells_offset = reserve(p, !t->sorted, 16 * ceil_div(n, 64));
     t->buffer_offsets[0] = reserve(p, 1, 8 * padded);
@@ -214,6 +234,8 @@ static const tk_tensor_info tensors[] = {
     {ARG(inverse, "each element's place in output"), INDEX_DTYPES, TK_OUTPUT, .optional = true},
     {ARG(counts, "how often each value occurs"), INDEX_DTYPES, TK_OUTPUT, .optional = true,
      .trimmed_by = "count"},
+    {ARG(first_indices, "where each value first occurs"), INDEX_DTYPES, TK_OUTPUT, .optional = true,
+     .trimmed_by = "count"},
 };
 
 static const tk_choice orders[] = {
@@ -236,6 +258,7 @@ static const tk_key_field key_fields[] = {
     {"nans", NANS_SHIFT, 1, nan_rules},
     {"inverse", INVERSE_SHIFT, 6, index_types},
     {"counts", COUNTS_SHIFT, 6, index_types},
+    {"first_indices", FIRSTS_SHIFT, 6, index_types},
 };
 
 static const tiling_field tiling_fields[] = {
@@ -245,6 +268,7 @@ static const tiling_field tiling_fields[] = {
     TILING_FIELD(unique_tiling, sorted),       TILING_FIELD(unique_tiling, with_inverse),
     TILING_FIELD(unique_tiling, with_counts),  TILING_FIELD(unique_tiling, table_slots),
     TILING_FIELD(unique_tiling, hash_entries), TILING_FIELD(unique_tiling, buckets),
+    TILING_FIELD(unique_tiling, hash_pages),
 };
 
 ASSERT_TENSORS_FIT(tensors);

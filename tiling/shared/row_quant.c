@@ -155,6 +155,36 @@ static void describe_factors(row_quant_tiling *t, const view *tensors, const row
                                list->stride[0]};
 }
 
+static int64_t rows_to_join(const row_quant_tiling *t)
+{
+    const bool joins = t->columns > 0 && t->columns <= MOST_JOINED_COLUMNS &&
+                       loops_inner(&t->rows).count >= 4 && !t->makes_rows &&
+                       (t->block_size == 0 || t->columns % t->block_size == 0);
+    return joins ? min64(MOST_JOINED_ROWS, T_TILE_COLUMNS / t->columns) : 0;
+}
+
+/* A band takes one to four lines from each column, as L2 has room for. Its rows are an odd number
+ * of lines apart, so that they fall in different sets of the cache. */
+static void describe_bands(row_quant_tiling *t, const budget *b)
+{
+    const loop rows = loops_inner(&t->rows);
+    int64_t *strides[] = {&t->operands[0].stride, &t->operands[1].stride, &t->y_stride};
+    const int64_t sizes[] = {t->operands[0].size, t->operands[1].size, t->y_size};
+    t->band_rows = 0;
+    for (int i = 0; i < COUNT_OF(t->bands); i++) {
+        t->bands[i].row_bytes = 0;
+        if (*strides[i] == sizes[i] || rows.stride[i] != sizes[i] || t->joined_rows ||
+            rows.count * sizes[i] < 16)
+            continue;
+        const int64_t lines =
+            max64(1, min64(4, b->l2_bytes / 4 / CACHE_LINE / max64(1, t->columns)));
+        t->band_rows = max64(t->band_rows, min64(rows.count, lines * CACHE_LINE / sizes[i]));
+        t->bands[i] = (band_layout){
+            *strides[i], .row_bytes = round_up(t->columns * sizes[i], CACHE_LINE) | CACHE_LINE};
+        *strides[i] = sizes[i];
+    }
+}
+
 void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *call)
 {
     row_quant_tiling *t = (row_quant_tiling *)p->tiling;
@@ -177,6 +207,8 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
                                    {a->stride[d], b->stride[d], y->stride[d], scale->stride[d]}});
     flatten_view(&t->zero_points, &tensors[QUANT_ZERO_POINT]);
     p->rows = t->rows.count;
+    t->joined_rows = rows_to_join(t);
+    describe_bands(t, &p->budget);
 
     const bool contiguous = t->operands[0].stride == t->operands[0].size &&
                             t->operands[1].stride == t->operands[1].size &&
@@ -186,7 +218,7 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
                       : scales_rows(t) ? t->columns
                                        : T_TILE_COLUMNS;
     t->strip_columns = max64(CACHE_LINE, t->block_size);
-    t->streaming = contiguous && streaming_pays(p);
+    t->streaming = contiguous && !t->bands[QUANT_AT_Y].row_bytes && streaming_pays(p);
     t->t_row_bytes = scales_rows(t) ? round_up(4 * t->columns, CACHE_LINE) : 0;
     t->keeps_t = 0;
     set_tuning_shape(p, tensors[QUANT_Y].rank, tensors[QUANT_Y].shape);
@@ -195,16 +227,19 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
 
 /* ---- Splits ---- */
 
-static double work_nanoseconds(const plan *p)
+static double work_nanoseconds(const plan *p, bool joined)
 {
     const row_quant_tiling *t = (const row_quant_tiling *)p->tiling;
     const costs *c = p->budget.costs;
     const bool float8 = t->out_dtype == TK_E4M3FN || t->out_dtype == TK_E5M2;
     const double vector = t->vector_ns + (float8 ? c->row_quant.float8 : 0) +
                           (t->block_size ? c->row_quant.blocks : 0);
-    const double element = vector * 4 / p->budget.vector_bytes +
-                           (t->operands[0].stride == t->operands[0].size ? 0 : c->gathered_element);
-    return (double)t->rows.count * ((double)t->columns * element + t->row_ns);
+    const double element =
+        vector * 4 / p->budget.vector_bytes +
+        (t->operands[0].stride == t->operands[0].size ? 0 : c->gathered_element) +
+        (t->band_rows ? c->transposed_element : 0);
+    return (double)t->rows.count *
+           ((double)t->columns * element + (joined ? c->row_quant.short_row : t->row_ns));
 }
 
 static estimate estimate_rows(const plan *p)
@@ -215,14 +250,16 @@ static estimate estimate_rows(const plan *p)
                       : "each row is read once, though there are fewer rows than threads",
         .phases = 1,
         .units = p->rows,
-        .nanoseconds = work_nanoseconds(p),
+        .nanoseconds = work_nanoseconds(p, ((const row_quant_tiling *)p->tiling)->joined_rows),
     };
 }
 
 static void fill_rows(plan *p)
 {
-    const row_quant_tiling *t = (const row_quant_tiling *)p->tiling;
+    row_quant_tiling *t = (row_quant_tiling *)p->tiling;
     reserve(p, p->rows > 0 ? p->workers : 0, t->t_row_bytes);
+    for (int i = 0; t->band_rows && i < COUNT_OF(t->bands); i++)
+        t->bands[i].offset = reserve(p, p->workers * t->band_rows, t->bands[i].row_bytes);
 }
 
 /* Under a scale for the whole row, no block can quantise until all have seen it. The workspace
@@ -237,7 +274,7 @@ static estimate estimate_columns(const plan *p)
                               : "threads share each row, so that a few rows keep them all busy",
         .phases = scales_rows(t) ? 2 : 1,
         .units = ceil_div(t->columns, t->strip_columns),
-        .nanoseconds = work_nanoseconds(p) * (reads_twice ? 1.8 : 1.0),
+        .nanoseconds = work_nanoseconds(p, false) * (reads_twice ? 1.8 : 1.0),
         .shared_nanoseconds = 2 * (double)p->rows * t->row_ns,
     };
 }
@@ -245,9 +282,9 @@ static estimate estimate_columns(const plan *p)
 static void fill_columns(plan *p)
 {
     row_quant_tiling *t = (row_quant_tiling *)p->tiling;
+    fill_rows(p);
     if (!scales_rows(t))
         return;
-    fill_rows(p);
     t->keeps_t = p->rows <= p->workers;
     t->seen_row_bytes = t->mode == TK_ASYMMETRIC ? 12 : 4;
     t->seen_block_bytes = round_up(t->seen_row_bytes * p->rows, CACHE_LINE);
@@ -308,4 +345,6 @@ const tiling_field tk_row_quant_tiling_fields[] = {
     TILING_FIELD(row_quant_tiling, streaming),
     TILING_FIELD(row_quant_tiling, strip_columns),
     TILING_FIELD(row_quant_tiling, block_size),
+    TILING_FIELD(row_quant_tiling, joined_rows),
+    TILING_FIELD(row_quant_tiling, band_rows),
 };

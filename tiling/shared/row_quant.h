@@ -53,6 +53,9 @@ enum {
  * whole row. */
 enum { T_TILE_COLUMNS = 1024 };
 
+/* Rows of up to this many columns are joined, as many as fill a tile. */
+enum { MOST_JOINED_COLUMNS = 128, MOST_JOINED_ROWS = 256 };
+
 /* Where a or b has its values, in bytes from the start of a row. */
 typedef struct operand_layout {
     int tensor;
@@ -69,11 +72,23 @@ typedef struct factor_layout {
 /* The tensors that the loops over rows walk. */
 enum { QUANT_AT_A, QUANT_AT_B, QUANT_AT_Y, QUANT_AT_SCALE };
 
+/* A tensor whose rows are neighbours in memory, and its columns not, is transposed a band of rows
+ * at a time. The stages then find contiguous rows, in the workspace. */
+typedef struct band_layout {
+    int64_t stride;    /* along a row of the tensor */
+    int64_t offset;    /* of the workers' bands */
+    int64_t row_bytes; /* in a band; 0 if there is none */
+} band_layout;
+
 typedef struct row_quant_tiling {
     loops rows, zero_points;
     int64_t columns;
     int64_t tile_columns;
     int64_t strip_columns; /* blocks share a row in strips of this many */
+
+    int64_t joined_rows; /* 0 unless they are short */
+    int64_t band_rows;   /* 0 unless a tensor is transposed */
+    band_layout bands[QUANT_AT_SCALE];
 
     operand_layout operands[2];
     float alpha, limit;
@@ -89,8 +104,8 @@ typedef struct row_quant_tiling {
     int64_t block_size;             /* 0 unless scales are for parts of a row */
     int64_t y_size;                 /* of a float, or else 1 */
     int64_t y_stride, scale_stride; /* along a row */
-    int64_t made_offset,
-        made_row_bytes; /* in the workspace, for an operator that makes each row as f32 */
+    bool makes_rows;                /* the operator makes each row as f32, in the workspace */
+    int64_t made_offset, made_row_bytes;
     int64_t streaming;
 
     /* The workspace, if a scale is for a whole row: rows of t; then, if blocks share rows, the
@@ -125,13 +140,13 @@ typedef struct row_quant_call {
 tk_status tk_infer_row_quant(const view *tensors, const row_quant_call *call, demand *outputs,
                              tk_error *error);
 
-/* The tiling struct has its operands and its two costs already. */
+/* The tiling struct has its operands, `makes_rows` and its two costs already. */
 void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *call);
 
 #define ROW_QUANT_DTYPES \
     (DTYPE(INT8) | DTYPE(UINT8) | DTYPE(INT4) | DTYPE(E4M3FN) | DTYPE(E5M2) | GGML_DTYPES)
 
-enum { QUANT_TILING_FIELDS = 9 };
+enum { QUANT_TILING_FIELDS = 11 };
 extern const split tk_row_quant_splits[QUANT_SPLITS];
 extern const tiling_field tk_row_quant_tiling_fields[QUANT_TILING_FIELDS];
 extern const tk_choice tk_quant_modes[], tk_group_list_types[], tk_row_quant_bases[],

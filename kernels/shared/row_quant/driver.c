@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "kernels/shared/factors.h"
-#include "kernels/shared/groups.h"
+#include "kernels/shared/row_quant/joined_rows.h"
 #include "kernels/shared/row_quant/row_scale.h"
+#include "kernels/shared/row_quant/row_tensors.h"
 #include "kernels/shared/strided_copy.h"
 #include "kernels/simd/fence.h"
 
@@ -20,7 +21,8 @@ typedef struct walk {
     int64_t row;
     cursor at;
     group_cursor group;
-    float *made; /* the row, if the operator makes it; or NULL */
+    char *starts[QUANT_AT_SCALE]; /* of the row, in a, b and y as the stages find them */
+    float *made;                  /* the row, if the operator makes it; or NULL */
 
     _Alignas(CACHE_LINE) float one_smooth[WIDEST_STEP], one_offset[WIDEST_STEP];
     _Alignas(CACHE_LINE) float t[T_TILE_COLUMNS], scales[T_TILE_COLUMNS / 32 + WIDEST_STEP];
@@ -35,21 +37,14 @@ static void repeat_value(float values[WIDEST_STEP], float value)
         values[i] = value;
 }
 
-/* NULL if the row has none. */
-static const char *group_factors(const walk *w, int which, const factor_layout *layout)
-{
-    if (!layout->given || w->group.group == w->tiling->groups.count)
-        return NULL;
-    return w->call->buffers[which] + w->group.group * layout->group_stride;
-}
-
 /* Multiplying by 1 and adding -0 change nothing, not even the sign of a zero. */
 static void hold_group(walk *w)
 {
     const row_quant_tiling *t = w->tiling;
     const bool per_tensor = t->factors == FACTORS_TENSOR;
-    const float *smooth = (const float *)group_factors(w, QUANT_SMOOTH, &t->smooth);
-    const float *offset = (const float *)group_factors(w, QUANT_OFFSETS, &t->offsets);
+    const float *smooth = (const float *)group_factors(w->call, w->group, QUANT_SMOOTH, &t->smooth);
+    const float *offset =
+        (const float *)group_factors(w->call, w->group, QUANT_OFFSETS, &t->offsets);
     repeat_value(w->one_smooth, per_tensor && smooth ? *smooth : 1);
     repeat_value(w->one_offset, per_tensor && offset ? *offset : -0.0f);
 }
@@ -58,7 +53,7 @@ static inline factors factors_at(walk *w, int which, range tile)
 {
     const bool smooth = which == QUANT_SMOOTH;
     const factor_layout *layout = smooth ? &w->tiling->smooth : &w->tiling->offsets;
-    const char *values = group_factors(w, which, layout);
+    const char *values = group_factors(w->call, w->group, which, layout);
     if (!values || w->tiling->factors == FACTORS_TENSOR)
         return (factors){smooth ? w->one_smooth : w->one_offset, 0};
     return (factors){copy_in(smooth ? &w->smooth : &w->offsets,
@@ -81,11 +76,8 @@ static inline range tile_from(const walk *w, int64_t column)
 static inline const void *operand_at(walk *w, int which, range tile)
 {
     const operand_layout *o = &w->tiling->operands[which];
-    const char *row = which == 0 && w->made ? (const char *)w->made
-                                            : w->call->buffers[o->tensor] +
-                                                  w->at.offset[QUANT_AT_A + which] + o->offset;
-    return copy_in(&w->operands[which], row + tile.first * o->stride, o->stride, o->size,
-                   range_length(tile));
+    return copy_in(&w->operands[which], w->starts[which] + tile.first * o->stride, o->stride,
+                   o->size, range_length(tile));
 }
 
 static inline reading reading_of(walk *w, range tile)
@@ -98,13 +90,14 @@ static inline reading reading_of(walk *w, range tile)
 static inline int32_t read_tile(walk *w, float *t, range tile)
 {
     const reading r = reading_of(w, tile);
-    return w->stages->read[group_factors(w, QUANT_SMOOTH, &w->tiling->smooth) != NULL](t, &r);
+    return w->stages
+        ->read[group_factors(w->call, w->group, QUANT_SMOOTH, &w->tiling->smooth) != NULL](t, &r);
 }
 
 static inline char *y_at(const walk *w, range tile)
 {
     const row_quant_tiling *t = w->tiling;
-    return w->call->buffers[QUANT_Y] + w->at.offset[QUANT_AT_Y] +
+    return w->starts[QUANT_AT_Y] +
            (tile.first ? bytes_of(t->out_dtype, tile.first) * t->y_stride : 0);
 }
 
@@ -114,7 +107,7 @@ static inline const void *operands_after(const walk *w, range tile)
 {
     const row_quant_tiling *t = w->tiling;
     const operand_layout *a = &t->operands[0];
-    if (t->operands[1].size != 0)
+    if (t->operands[1].size != 0 || t->band_rows)
         return w->t;
     const int64_t on = scales_rows(t)
                            ? loops_inner(&t->rows).stride[QUANT_AT_A] + tile.first * a->stride
@@ -165,10 +158,9 @@ static void static_row(walk *w)
 static void float_row(walk *w)
 {
     const row_quant_tiling *t = w->tiling;
-    char *row = w->call->buffers[QUANT_Y] + w->at.offset[QUANT_AT_Y];
     const bool ready = w->made && !t->smooth.given;
     EACH_TILE (tile, w) {
-        char *y = row + tile.first * t->y_stride;
+        char *y = w->starts[QUANT_AT_Y] + tile.first * t->y_stride;
         if (!ready)
             read_tile(w, w->t, tile);
         w->writer->scaled(&(const writing){copy_dst(&w->y, y, t->y_stride, t->y_size),
@@ -211,27 +203,11 @@ static row_extremes read_row(walk *w, float *t)
     return seen;
 }
 
-/* A range that is narrow for its distance from zero is widened, so that the zero point stays exact
- * in an f32. An empty row's extremes have crossed. */
-static row_scale asymmetric_scale(const scale_rule *rule, row_extremes seen, float absmax)
-{
-    const float width = larger(larger(seen.largest - seen.least, absmax * 0x1p-15f), rule->floor);
-    const float scale = width / 255, least = seen.least <= seen.largest ? seen.least : 0;
-    return isfinite(width) ? (row_scale){1 / scale, scale, rintf(-128 - least / scale)}
-                           : NON_FINITE_ROW;
-}
-
 static void write_scale(const walk *w, row_scale s)
 {
-    const row_quant_tiling *t = w->tiling;
-    *(float *)scale_of_row(w) =
-        t->rule.stores_multiplier && s.multiplier != 0 ? s.multiplier : s.scale;
-    if (t->mode != TK_ASYMMETRIC)
-        return;
-    cursor at;
-    cursor_seek(&at, &t->zero_points, w->row);
-    *(int32_t *)(w->call->buffers[QUANT_ZERO_POINT] + at.offset[0]) =
-        (int32_t)s.zero_point + (t->out_dtype == TK_UINT8 ? 128 : 0);
+    *(float *)scale_of_row(w) = stored_scale(&w->tiling->rule, s);
+    if (w->tiling->mode == TK_ASYMMETRIC)
+        write_zero_point(w->call, w->row, s.zero_point);
 }
 
 static void write_row(walk *w, float *t, row_extremes seen)
@@ -239,8 +215,8 @@ static void write_row(walk *w, float *t, row_extremes seen)
     const scale_rule *rule = &w->tiling->rule;
     const bool asymmetric = w->tiling->mode == TK_ASYMMETRIC;
     const float absmax = float_of(seen.absmax);
-    const row_scale s = asymmetric && isfinite(absmax) ? asymmetric_scale(rule, seen, absmax)
-                                                       : symmetric_scale(rule, seen.absmax);
+    const row_scale s = asymmetric ? asymmetric_scale(rule, seen.absmax, seen.least, seen.largest)
+                                   : symmetric_scale(rule, seen.absmax);
     if (s.multiplier == 0)
         memset(t + w->columns.first, 0, (size_t)range_length(w->columns) * sizeof *t);
     if (w->columns.first == 0)
@@ -284,9 +260,65 @@ static void shared_row(walk *w, float *t, int phase, int block)
     write_row(w, t, all);
 }
 
+/* ---- Bands ---- */
+
+static inline char *row_in_tensor(const walk *w, int which)
+{
+    const operand_layout *operands = w->tiling->operands;
+    return w->at.offset[which] + (which == QUANT_AT_Y ? w->call->buffers[QUANT_Y]
+                                                      : w->call->buffers[operands[which].tensor] +
+                                                            operands[which].offset);
+}
+
+static char *row_in_band(const walk *w, int which, int worker, int64_t row)
+{
+    const band_layout *band = &w->tiling->bands[which];
+    return w->call->workspace + band->offset +
+           (worker * w->tiling->band_rows + row) * band->row_bytes;
+}
+
+/* Fills a band of a or b, or empties that of y. `first` is its first row in the tensor. */
+static void copy_band(const walk *w, int which, int worker, char *first, int64_t rows)
+{
+    const row_quant_tiling *t = w->tiling;
+    const band_layout *layout = &t->bands[which];
+    if (layout->row_bytes == 0)
+        return;
+    const bool out = which == QUANT_AT_Y;
+    const int64_t size = out ? t->y_size : t->operands[which].size, column = w->columns.first;
+    const grid tensor = {first + column * layout->stride, size, layout->stride};
+    const grid band = {row_in_band(w, which, worker, 0) + column * size, layout->row_bytes, size};
+    tk_copy_grid(w->stages->writers->transpose, out ? tensor : band, out ? band : tensor, size,
+                 rows, range_length(w->columns));
+}
+
 /* ---- Blocks ---- */
 
 /* A negative block has its rows to itself. */
+static inline void run_row(walk *w, int phase, int block, int worker)
+{
+    const call *c = w->call;
+    const row_quant_tiling *t = w->tiling;
+    if (find_group(&w->group, &t->groups, c->buffers[QUANT_GROUPS], w->row))
+        hold_group(w);
+    float *row_of_t =
+        (float *)(c->workspace + (block >= 0 && t->keeps_t ? w->row : worker) * t->t_row_bytes);
+    if (w->made) {
+        w->stages->make_row(c, w->made, w->at.offset);
+        w->starts[QUANT_AT_A] = (char *)w->made;
+    }
+    if (t->mode == TK_STATIC)
+        static_row(w);
+    else if (t->y_size > 1)
+        float_row(w);
+    else if (t->block_size)
+        row_of_blocks(w);
+    else if (block >= 0)
+        shared_row(w, row_of_t, phase, block);
+    else
+        write_row(w, row_of_t, read_row(w, row_of_t));
+}
+
 static void run_part(const call *c, range rows, range columns, int phase, int block, int worker)
 {
     const row_quant_tiling *t = tiling_of(c);
@@ -304,23 +336,23 @@ static void run_part(const call *c, range rows, range columns, int phase, int bl
                  : NULL;
     w.group = BEFORE_ALL_GROUPS;
     cursor_seek(&w.at, &t->rows, rows.first);
-    for (w.row = rows.first; w.row < rows.end; w.row++, cursor_advance(&w.at, &t->rows, 1)) {
-        if (find_group(&w.group, &t->groups, c->buffers[QUANT_GROUPS], w.row))
-            hold_group(&w);
-        float *row_of_t =
-            (float *)(c->workspace + (block >= 0 && t->keeps_t ? w.row : worker) * t->t_row_bytes);
-        if (w.made)
-            w.stages->make_row(c, w.made, w.at.offset);
-        if (t->mode == TK_STATIC)
-            static_row(&w);
-        else if (t->y_size > 1)
-            float_row(&w);
-        else if (t->block_size)
-            row_of_blocks(&w);
-        else if (block >= 0)
-            shared_row(&w, row_of_t, phase, block);
-        else
-            write_row(&w, row_of_t, read_row(&w, row_of_t));
+    for (w.row = rows.first; w.row < rows.end;) {
+        int64_t count = rows.end - w.row;
+        char *y = row_in_tensor(&w, QUANT_AT_Y);
+        if (t->band_rows) {
+            count = min64(min64(count, t->band_rows), cursor_run(&w.at, &t->rows));
+            for (int i = QUANT_AT_A; i <= QUANT_AT_B; i++)
+                copy_band(&w, i, worker, row_in_tensor(&w, i), count);
+        }
+        for (int64_t row = 0; row < count; row++, w.row++, cursor_advance(&w.at, &t->rows, 1)) {
+#pragma GCC unroll 3
+            for (int i = 0; i < COUNT_OF(w.starts); i++)
+                w.starts[i] =
+                    t->bands[i].row_bytes ? row_in_band(&w, i, worker, row) : row_in_tensor(&w, i);
+            run_row(&w, phase, block, worker);
+        }
+        if (block < 0 || phase == c->plan->phases - 1)
+            copy_band(&w, QUANT_AT_Y, worker, y, count);
     }
     if (t->streaming)
         stream_fence();
@@ -329,7 +361,10 @@ static void run_part(const call *c, range rows, range columns, int phase, int bl
 static void run_rows(const call *c, range rows, int worker)
 {
     const row_quant_tiling *t = tiling_of(c);
-    run_part(c, rows, (range){0, t->columns}, 0, -1, worker);
+    if (t->joined_rows)
+        tk_quantise_joined(c, rows);
+    else
+        run_part(c, rows, (range){0, t->columns}, 0, -1, worker);
 }
 
 static void run(const call *c, const task *k)

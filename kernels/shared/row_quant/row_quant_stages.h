@@ -5,6 +5,7 @@
 
 #include "kernels/kernel.h"
 #include "kernels/shared/factors.h"
+#include "kernels/shared/strided_copy.h"
 #include "tiling/shared/row_quant.h"
 
 /* How far ahead the operands are asked for, over all of them. */
@@ -47,9 +48,24 @@ typedef struct row_extremes {
     float least, largest; /* in asymmetric mode */
 } row_extremes;
 
+/* Short rows of t, end to end. Each array has room for a whole vector more. */
+typedef struct short_rows {
+    const float *t;
+    int64_t rows, columns;
+    int32_t absmax[MOST_JOINED_ROWS + WIDEST_STEP];
+    float least[MOST_JOINED_ROWS + WIDEST_STEP], largest[MOST_JOINED_ROWS + WIDEST_STEP];
+    float multipliers[MOST_JOINED_ROWS + WIDEST_STEP], scales[MOST_JOINED_ROWS + WIDEST_STEP];
+} short_rows;
+
 typedef struct writers {
     writer of[DTYPE_END];
     void (*widen_range)(row_extremes *seen, const float *t, int64_t count);
+    transposer *transpose;
+
+    /* Finds each row's absmax, multiplier and scale; or with no rule, its three extremes. */
+    void (*measure_joined)(short_rows *j, const scale_rule *rule);
+    /* Writes t times its row's multiplier; zeros where that is 0. */
+    void (*scale_joined)(float *to, const short_rows *j);
 } writers;
 
 typedef struct row_quant_stages {

@@ -34,4 +34,22 @@ static inline row_scale symmetric_scale(const scale_rule *rule, int32_t absmax_b
                             : NON_FINITE_ROW;
 }
 
+/* A range that is narrow for its distance from zero is widened, so that the zero point stays exact
+ * in an f32. An empty row's extremes have crossed. */
+static inline row_scale asymmetric_scale(const scale_rule *rule, int32_t absmax_bits, float least,
+                                         float largest)
+{
+    const float absmax = float_of(absmax_bits);
+    const float width = larger(larger(largest - least, absmax * 0x1p-15f), rule->floor);
+    const float scale = width / 255, low = least <= largest ? least : 0;
+    return isfinite(absmax) && isfinite(width)
+               ? (row_scale){1 / scale, scale, rintf(-128 - low / scale)}
+               : NON_FINITE_ROW;
+}
+
+static inline float stored_scale(const scale_rule *rule, row_scale s)
+{
+    return rule->stores_multiplier && s.multiplier != 0 ? s.multiplier : s.scale;
+}
+
 #endif

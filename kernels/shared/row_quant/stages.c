@@ -142,6 +142,67 @@ INLINE void write_blocks(tk_dtype out_dtype, const writing *given)
     });
 }
 
+/* ---- Joined rows: a lane for each ---- */
+
+enum { MAGNITUDES, VALUES, NEGATED_VALUES };
+
+/* Integers that are in the order of what is compared. */
+INLINE vi32 compared_bits(int compared, const float *t)
+{
+    const vi32 bits = (vi32)vu8_load(t, 0);
+    return compared == MAGNITUDES ? bits & INT32_MAX
+                                  : ordered_bits(compared == VALUES ? bits : bits ^ INT32_MIN);
+}
+
+/* The most in each row from `first` on. Spare lanes repeat the last row. */
+INLINE vi32 most_in_rows(int compared, const short_rows *j, int64_t first)
+{
+    const int64_t columns = j->columns, last = max64(0, columns - LANES);
+    const vi32 within = lane_numbers() < (int32_t)columns;
+    const vi32 lowest = (vi32)vu32_splat(compared == MAGNITUDES ? 0 : (uint32_t)INT32_MIN);
+    vi32 tree[2 * LANES];
+    UNROLLED
+    for (int i = 0; i < LANES; i++) {
+        const float *t = j->t + min64(first + i, j->rows - 1) * columns;
+        tree[i] = SELECT(vi32, within, compared_bits(compared, t + last), lowest);
+        for (int64_t at = 0; at < last; at += LANES)
+            tree[i] = vi32_max(tree[i], compared_bits(compared, t + at));
+    }
+    return max_of_each(tree);
+}
+
+static void measure_joined(short_rows *j, const scale_rule *rule)
+{
+    for (int64_t first = 0; first < j->rows; first += LANES) {
+        const vi32 absmax = most_in_rows(MAGNITUDES, j, first);
+        if (rule) {
+            const lane_scales s = scaling_of(rule, absmax);
+            vu8_store(j->multipliers + first, 0, (vu8)s.multiplier);
+            vu8_store(j->scales + first, 0, (vu8)s.stored);
+            continue;
+        }
+        vu8_store(j->absmax + first, 0, (vu8)absmax);
+        vu8_store(j->largest + first, 0, (vu8)ordered_bits(most_in_rows(VALUES, j, first)));
+        vu8_store(j->least + first, 0,
+                  (vu8)(ordered_bits(most_in_rows(NEGATED_VALUES, j, first)) ^ INT32_MIN));
+    }
+}
+
+/* What runs over the end of a row is put right by the next. */
+static void scale_joined(float *to, const short_rows *j)
+{
+    const int64_t rows = j->rows, columns = j->columns;
+    const float *t = j->t;
+    for (int64_t row = 0; row < rows; row++, t += columns, to += columns) {
+        const vf32 multiplier = vf32_splat(j->multipliers[row]);
+        const vi32 finite = multiplier != 0;
+        int64_t at = 0;
+        do
+            vu8_store(to + at, 0, (vu8)((vi32)(widen(TK_F32, t + at, 0) * multiplier) & finite));
+        while ((at += LANES) < columns);
+    }
+}
+
 /* ---- ggml's blocks ---- */
 
 typedef struct q8_0 {
@@ -274,4 +335,7 @@ const writers FOR_TARGET(writers) = {
      [TK_Q8_K] = {.blocks = write_q8_K},
      EACH_OUTPUT(ROW)},
     widen_range,
+    FOR_TARGET(transpose),
+    measure_joined,
+    scale_joined,
 };

@@ -85,17 +85,19 @@ static inline void hold_channels(feeder *f, const pointers *p, range channels, i
     f->run.zero_points = hold_values(f, f->held_zero_points, f->held.zero_points, t->zero_points);
 }
 
-static void hold_rows(feeder *f, const pointers *p, const loop *rows, int64_t count)
+static void hold_rows(feeder *f, const pointers *p, const loop *rows, int64_t count, int64_t copies)
 {
     const scaled_rows_tiling *t = f->tiling;
     const held_factors *h = &f->held;
-    if (!must_hold(f, (held_factors){p->at[AT_SCALES], p->at[AT_ZERO_POINTS],
-                                     rows->stride[AT_SCALES], rows->stride[AT_ZERO_POINTS], count}))
+    if (!must_hold(f,
+                   (held_factors){p->at[AT_SCALES], p->at[AT_ZERO_POINTS], rows->stride[AT_SCALES],
+                                  rows->stride[AT_ZERO_POINTS], count, copies}))
         return;
-    f->stages->tools->spread(f->held_scales, h->scales, h->scale_stride, t->scales.dtype, count);
+    f->stages->tools->spread(f->held_scales, h->scales, h->scale_stride, t->scales.dtype, count,
+                             copies);
     if (t->zero_points.dtype)
         f->stages->tools->spread(f->held_zero_points, h->zero_points, h->zero_point_stride,
-                                 t->zero_points.dtype, count);
+                                 t->zero_points.dtype, count, copies);
 }
 
 /* The `measure` stage, for strided rows. */
@@ -129,23 +131,6 @@ static uint32_t measure_rows(feeder *f, const pointers *p, const loop *rows, flo
 
 /* ---- Strided rows ---- */
 
-/* Where a row's neighbours are the next bytes, as in a cache of transposed keys, many rows are
- * turned at once. */
-static void copy_grid(const feeder *f, grid to, grid from, int64_t size, int64_t rows,
-                      int64_t count)
-{
-    const scaled_rows_tools *tools = f->stages->tools;
-    if (size == 1 &&
-        (to.row_stride == 1 && from.stride == 1
-             ? tools->transpose(to.start, to.stride, from.start, from.row_stride, rows, count)
-             : from.row_stride == 1 && to.stride == 1 &&
-                   tools->transpose(to.start, to.row_stride, from.start, from.stride, count, rows)))
-        return;
-    for (int64_t row = 0; row < rows; row++)
-        tk_copy_strided(to.start + row * to.row_stride, to.stride,
-                        from.start + row * from.row_stride, from.stride, size, count);
-}
-
 static void convert_piece(feeder *f, grid dst, grid src, int64_t rows, int64_t count)
 {
     const scaled_rows_tiling *t = f->tiling;
@@ -154,10 +139,10 @@ static void convert_piece(feeder *f, grid dst, grid src, int64_t rows, int64_t c
     const grid to =
         dst.stride == t->dst_bytes ? dst : (grid){f->dst, count * t->dst_bytes, t->dst_bytes};
     if (from.start != src.start)
-        copy_grid(f, from, src, t->src_bytes, rows, count);
+        tk_copy_grid(f->stages->tools->transpose, from, src, t->src_bytes, rows, count);
     convert(f, to.start, to.row_stride, from.start, from.row_stride, rows, count);
     if (to.start != dst.start)
-        copy_grid(f, dst, to, t->dst_bytes, rows, count);
+        tk_copy_grid(f->stages->tools->transpose, dst, to, t->dst_bytes, rows, count);
 }
 
 /* The factors at hand start at the first of these rows and channels. */
@@ -270,7 +255,7 @@ static void feed_batches(feeder *f, const pointers *p, const loop *rows, range c
         const pointers first = moved(*p, rows->stride, row);
         batch.count = min64(most, rows->count - row);
         if (t->form == PER_ROW) {
-            hold_rows(f, &first, rows, alike ? 1 : batch.count);
+            hold_rows(f, &first, rows, alike ? 1 : batch.count, WIDEST_STEP);
             convert_rows(f, &first, &batch, channels);
         } else {
             convert_measured(f, &first, &batch);
@@ -278,11 +263,33 @@ static void feed_batches(feeder *f, const pointers *p, const loop *rows, range c
     }
 }
 
+/* Narrow rows that follow each other in memory go as one, with a factor for each element. */
+static bool join_batches(feeder *f, const pointers *p, const loop *rows, range channels)
+{
+    const scaled_rows_tiling *t = f->tiling;
+    const int64_t count = range_length(channels);
+    if (count >= WIDEST_STEP || t->strided || rows->stride[AT_SRC] != count * t->src_bytes ||
+        rows->stride[AT_DST] != count * t->dst_bytes)
+        return false;
+    const int64_t most = HELD_CHANNELS / 2 / count;
+    f->run.wrap = -1;
+    for (int64_t row = 0; row < rows->count; row += most) {
+        const pointers first = moved(*p, rows->stride, row);
+        const int64_t joined = min64(most, rows->count - row);
+        hold_rows(f, &first, rows, joined, count);
+        convert_rows(f, &first, &(const loop){1},
+                     (range){channels.first, channels.first + joined * count});
+    }
+    f->run.wrap = 0;
+    return true;
+}
+
 void tk_feed(feeder *f, const pointers *first, const loop *rows, range channels)
 {
     const scaled_rows_tiling *t = f->tiling;
     if (t->form != PER_CHANNEL) {
-        if (t->form == MEASURED || range_length(channels) > 0)
+        if (t->form == MEASURED ||
+            (range_length(channels) > 0 && !join_batches(f, first, rows, channels)))
             feed_batches(f, first, rows, channels);
     } else if (t->gathered) {
         gather(f, first, rows, channels);

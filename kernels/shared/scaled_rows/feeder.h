@@ -26,18 +26,13 @@ typedef struct scaled_run {
 /* The most rows in a batch, where each row has its own scale: that is repeated for a whole step. */
 enum { HELD_ROWS = HELD_CHANNELS / WIDEST_STEP };
 
-/* A matrix of elements, with its strides in bytes. */
-typedef struct grid {
-    char *start;
-    int64_t row_stride, stride;
-} grid;
-
 /* The stages that do not depend on the key. */
 typedef struct scaled_rows_tools {
     void (*widen)(float *to, const void *from, tk_dtype dtype, int64_t count); /* not f32 */
 
-    /* Holds one value for each row. */
-    void (*spread)(float *held, const char *from, int64_t stride, tk_dtype dtype, int64_t rows);
+    /* Holds each row's value `times` over, up to a step. It may write a vector too many. */
+    void (*spread)(float *held, const char *from, int64_t stride, tk_dtype dtype, int64_t rows,
+                   int64_t times);
 
     /* Holds the rows' multipliers, and gives their scales in whole vectors. Returns a bit for each
      * non-finite row. */
@@ -47,9 +42,7 @@ typedef struct scaled_rows_tools {
     /* Writes int8, in whole vectors. */
     void (*spread_int4)(char *to, const char *from, int64_t count);
 
-    /* Copies bytes from rows to columns, or returns false if there are too few of either. */
-    bool (*transpose)(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                      int64_t rows, int64_t columns);
+    transposer *transpose;
 } scaled_rows_tools;
 
 typedef struct scaled_rows_stages {

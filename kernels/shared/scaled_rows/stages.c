@@ -35,17 +35,31 @@ INLINE vf32 splat_f16(uint16_t bits)
     return widen(TK_F16, &all, 0);
 }
 
-static void spread(float *held, const char *from, int64_t stride, tk_dtype dtype, int64_t rows)
+INLINE void spread_as(tk_dtype dtype, float *held, const char *from, int64_t stride, int64_t rows,
+                      int64_t times)
 {
-    for (int64_t row = 0; row < rows; row++) {
-        const void *value = from + row * stride;
-        hold_for_row(held, row,
-                     dtype == TK_F32     ? vf32_splat(*(const float *)value)
-                     : dtype == TK_INT32 ? vf32_splat((float)*(const int32_t *)value)
-                     : dtype == TK_F16
-                         ? splat_f16(*(const uint16_t *)value)
-                         : (vf32)vu32_splat((uint32_t) * (const uint16_t *)value << 16));
+    for (int64_t row = 0; row < rows; row++, held += times) {
+        const void *at = from + row * stride;
+        const vf32 value = dtype == TK_F32     ? vf32_splat(*(const float *)at)
+                           : dtype == TK_INT32 ? vf32_splat((float)*(const int32_t *)at)
+                           : dtype == TK_F16
+                               ? splat_f16(*(const uint16_t *)at)
+                               : (vf32)vu32_splat((uint32_t) * (const uint16_t *)at << 16);
+        vu8_store(held, 0, (vu8)value);
+        for (int64_t i = LANES; i < times; i += LANES)
+            vu8_store(held + i, 0, (vu8)value);
     }
+}
+
+static void spread(float *held, const char *from, int64_t stride, tk_dtype dtype, int64_t rows,
+                   int64_t times)
+{
+    if (dtype == TK_F32 && times == WIDEST_STEP)
+        spread_as(TK_F32, held, from, stride, rows, WIDEST_STEP);
+    else if (dtype == TK_F32)
+        spread_as(TK_F32, held, from, stride, rows, times);
+    else
+        spread_as(dtype, held, from, stride, rows, times);
 }
 
 static uint32_t scale(float *held, float *scales, const int32_t *absmax, int64_t rows,
@@ -81,77 +95,5 @@ static void spread_int4(char *to, const char *from, int64_t count)
     });
 }
 
-/* ---- Transposing bytes ---- */
-
-enum { GROUP = 16, GROUPS = VECTOR_BYTES / GROUP };
-
-/* Four perfect shuffles turn the square that each group of 16 vectors holds. */
-INLINE void turn_squares(vu8 v[GROUP])
-{
-    UNROLLED
-    for (int round = 0; round < 4; round++) {
-        vu8 next[GROUP];
-        UNROLLED
-        for (int i = 0; i < GROUP / 2; i++) {
-            next[2 * i] = vu8_zip_low(v[i], v[i + GROUP / 2]);
-            next[2 * i + 1] = vu8_zip_high(v[i], v[i + GROUP / 2]);
-        }
-        UNROLLED
-        for (int i = 0; i < GROUP; i++)
-            v[i] = next[i];
-    }
-}
-
-/* 16 rows of a vector's columns. */
-INLINE void turn_wide(char *to, int64_t to_stride, const char *from, int64_t from_stride)
-{
-    vu8 v[GROUP];
-    UNROLLED
-    for (int i = 0; i < GROUP; i++)
-        v[i] = vu8_load(from + i * from_stride, 0);
-    turn_squares(v);
-    UNROLLED
-    for (int i = 0; i < GROUP; i++) {
-        UNROLLED
-        for (int g = 0; g < GROUPS; g++)
-            vu8_store_group(to + (g * GROUP + i) * to_stride, v[i], g);
-    }
-}
-
-/* A vector's rows of 16 columns. */
-INLINE void turn_tall(char *to, int64_t to_stride, const char *from, int64_t from_stride)
-{
-    vu8 v[GROUP];
-    UNROLLED
-    for (int i = 0; i < GROUP; i++)
-        v[i] = vu8_load_each_group(from + i * from_stride, GROUP * from_stride);
-    turn_squares(v);
-    UNROLLED
-    for (int i = 0; i < GROUP; i++)
-        vu8_store(to + i * to_stride, 0, v[i]);
-}
-
-/* As with steps, the last piece in each direction moves back over the one before it. */
-static bool transpose(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                      int64_t rows, int64_t columns)
-{
-    const bool tall = rows >= VECTOR_BYTES;
-    const int64_t height = tall ? VECTOR_BYTES : GROUP, width = tall ? GROUP : VECTOR_BYTES;
-    if (rows < height || columns < width)
-        return false;
-    for (int64_t c = 0; c < columns; c += width) {
-        for (int64_t r = 0; r < rows; r += height) {
-            const int64_t row = min64(r, rows - height), column = min64(c, columns - width);
-            if (tall)
-                turn_tall(to + column * to_stride + row, to_stride,
-                          from + row * from_stride + column, from_stride);
-            else
-                turn_wide(to + column * to_stride + row, to_stride,
-                          from + row * from_stride + column, from_stride);
-        }
-    }
-    return true;
-}
-
 const scaled_rows_tools FOR_TARGET(scaled_rows_tools) = {widen_factors, spread, scale, spread_int4,
-                                                         transpose};
+                                                         FOR_TARGET(transpose)};
