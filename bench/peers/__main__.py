@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import tilekey as tk
-from peers import attention, layer, modes, movers, native, products, quantisers
+from peers import attention, cliffs, layer, modes, movers, native, products, quantisers
 from peers.contest import Case, measure
 from tilekey import _core
 
@@ -30,15 +30,20 @@ def table_row(case: Case, seconds: float) -> str:
     for name, call in contest.peers.items():
         if not contest.agree(ours, contest.result_of(call)):
             sys.exit(f"{case.operator} {case.name}: the result of {name} differs from ours")
-    times = measure({"tilekey": contest.ours, **contest.peers}, seconds, contest.two_pools)
-    time, spread = times.pop("tilekey")
-    speeds = {name: peer * contest.work / time for name, (peer, _) in times.items()}
+    calls = {"tilekey": contest.ours, **contest.peers}
+    times = measure(
+        calls | ({"usual": contest.usual} if contest.usual else {}), seconds, contest.two_pools
+    )
+    (time, spread), usual = times.pop("tilekey"), times.pop("usual", None)
+    speeds = {name: peer / time for name, (peer, _) in times.items()}
     forms = [name for name in speeds if contest.forms_of and name.startswith(contest.forms_of)]
     for name in sorted(forms, key=speeds.__getitem__)[1:]:
         del speeds[name]
     ratios = [
         f"{name} {x:.1f}x" if x >= 1 else f"**{name} {x:.2f}x**" for name, x in speeds.items()
     ]
+    if usual:
+        ratios.insert(0, f"takes {time / usual[0] / contest.work:.2f} of the usual call's time")
     return f"| {case.name} | {duration(time)} ±{spread:.0%} | {'; '.join(ratios)} |"
 
 
@@ -70,6 +75,7 @@ def main() -> None:
         *quantisers.cases(options.all),
         *movers.cases(options.all),
         *modes.cases(),
+        *cliffs.cases(),
     ]
     cases = [case for case in cases if re.search(options.only, f"{case.operator} {case.name}")]
     marker = "<!-- peers -->"
@@ -85,7 +91,7 @@ def main() -> None:
 
     show(heading())
     for operator, group in itertools.groupby(cases, lambda case: case.operator):
-        show(f"\n| {operator} | tilekey | a peer's time over ours |\n|---|---|---|")
+        show(f"\n| {operator} | tilekey | against others |\n|---|---|---|")
         for case in group:
             show(table_row(case, options.seconds))
     if options.write:

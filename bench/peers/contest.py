@@ -21,7 +21,8 @@ class Contest:
     ours: Call
     agree: Callable[[Any, Any], bool]
     peers: dict[str, Call] = field(default_factory=dict)
-    work: float = 1  # ours, over a peer's
+    usual: Call | None = None  # a plainer call of our own, to compare with for each byte moved
+    work: float = 1  # our bytes, over the usual call's
     two_pools: bool = False  # a peer has threads of its own, and not OpenMP's
     forms_of: str = ""  # of the peers whose names start so, only the fastest is shown
     restore: Call | None = None  # fills the buffers that all of them update in place

@@ -81,7 +81,7 @@ def cache_writer(form: str) -> Sized:
 
 def contest(new: Sized, plain: Sized) -> Contest:
     """The two compute different things, so the tests check them, and not this."""
-    return Contest(new[0], lambda *_: True, {"plain": plain[0]}, new[1] / plain[1])
+    return Contest(new[0], lambda *_: True, usual=plain[0], work=new[1] / plain[1])
 
 
 def against_plain_swiglu(options: dict[str, Any]) -> Contest:

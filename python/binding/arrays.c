@@ -101,10 +101,10 @@ bool is_numpy(PyObject *array)
 PyObject *new_numpy(tk_dtype dtype, int rank, const int64_t *shape)
 {
     static const int types[64] = {
-        [TK_F32] = NPY_FLOAT32,   [TK_F16] = NPY_FLOAT16, [TK_F64] = NPY_FLOAT64,
-        [TK_INT8] = NPY_INT8,     [TK_UINT8] = NPY_UINT8, [TK_INT16] = NPY_INT16,
-        [TK_UINT16] = NPY_UINT16, [TK_INT32] = NPY_INT32, [TK_INT64] = NPY_INT64,
-        [TK_BOOL] = NPY_BOOL,
+        [TK_F32] = NPY_FLOAT32,   [TK_F16] = NPY_FLOAT16,   [TK_F64] = NPY_FLOAT64,
+        [TK_INT8] = NPY_INT8,     [TK_UINT8] = NPY_UINT8,   [TK_INT16] = NPY_INT16,
+        [TK_UINT16] = NPY_UINT16, [TK_INT32] = NPY_INT32,   [TK_INT64] = NPY_INT64,
+        [TK_UINT32] = NPY_UINT32, [TK_UINT64] = NPY_UINT64, [TK_BOOL] = NPY_BOOL,
     };
     npy_intp lengths[TK_MAX_RANK];
     for (int d = 0; d < rank; d++)
@@ -134,23 +134,15 @@ static tk_dtype dlpack_dtype(const DLTensor *dl)
         uint8_t code, bits;
         tk_dtype dtype;
     } known[] = {
-        {kDLFloat, 32, TK_F32},
-        {kDLBfloat, 16, TK_BF16},
-        {kDLInt, 8, TK_INT8},
-        {kDLInt, 64, TK_INT64},
-        {kDLInt, 32, TK_INT32},
-        {kDLFloat, 16, TK_F16},
-        {kDLUInt, 8, TK_UINT8},
-        {kDLFloat8_e4m3fn, 8, TK_E4M3FN},
-        {kDLFloat8_e5m2, 8, TK_E5M2},
-        {kDLFloat, 64, TK_F64},
-        {kDLInt, 16, TK_INT16},
-        {kDLBool, 8, TK_BOOL},
-        {kDLUInt, 16, TK_UINT16},
-        {kDLUInt, 32, TK_UINT32},
-        {kDLUInt, 64, TK_UINT64},
-        {kDLComplex, 64, TK_COMPLEX64},
-        {kDLComplex, 128, TK_COMPLEX128},
+        {kDLFloat, 32, TK_F32},         {kDLBfloat, 16, TK_BF16},
+        {kDLInt, 8, TK_INT8},           {kDLInt, 64, TK_INT64},
+        {kDLInt, 32, TK_INT32},         {kDLFloat, 16, TK_F16},
+        {kDLUInt, 8, TK_UINT8},         {kDLFloat8_e4m3fn, 8, TK_E4M3FN},
+        {kDLFloat8_e5m2, 8, TK_E5M2},   {kDLFloat, 64, TK_F64},
+        {kDLInt, 16, TK_INT16},         {kDLBool, 8, TK_BOOL},
+        {kDLUInt, 16, TK_UINT16},       {kDLUInt, 32, TK_UINT32},
+        {kDLUInt, 64, TK_UINT64},       {kDLComplex, 32, TK_COMPLEX32},
+        {kDLComplex, 64, TK_COMPLEX64}, {kDLComplex, 128, TK_COMPLEX128},
     };
     for (size_t i = 0; dl->dtype.lanes == 1 && i < sizeof known / sizeof *known; i++)
         if (known[i].code == dl->dtype.code && known[i].bits == dl->dtype.bits)
@@ -219,7 +211,8 @@ static int64_t ask(PyObject *tensor, PyObject *method)
 /* What PyTorch keeps beside the memory, and DLPack leaves out. */
 static bool check_torch_state(const tk_tensor *t, PyObject *tensor, subject s)
 {
-    const bool is_complex = t->dtype == TK_COMPLEX64 || t->dtype == TK_COMPLEX128;
+    const bool is_complex =
+        t->dtype == TK_COMPLEX32 || t->dtype == TK_COMPLEX64 || t->dtype == TK_COMPLEX128;
     if (ask(tensor, is_neg) || (is_complex && ask(tensor, is_conj)))
         return !PyErr_Occurred() &&
                refuse(PyExc_ValueError, s, "is a lazy conjugate or negation; resolve it first");

@@ -151,9 +151,27 @@ static PyObject *new_array(const pending *p, const tk_tensor *wanted)
     return array;
 }
 
+static bool is_column_major(const tk_tensor *t)
+{
+    return t->rank == 2 && t->strided && t->shape[0] > 1 && t->shape[1] > 1 && t->strides[0] != 0 &&
+           llabs(t->strides[0]) < llabs(t->strides[1]);
+}
+
+static PyObject *new_column_major(const pending *p, const tk_tensor *wanted)
+{
+    PyObject *turned =
+        new_array(p, &(const tk_tensor){NULL, wanted->dtype, 2,
+                                        .shape = {wanted->shape[1], wanted->shape[0]}});
+    PyObject *array = turned ? PyObject_GetAttrString(turned, "T") : NULL;
+    Py_XDECREF(turned);
+    return array;
+}
+
 static bool make_output(pending *p, int i, const tk_tensor *wanted)
 {
-    PyObject *array = new_array(p, wanted);
+    PyObject *array = p->given->keep_order && is_column_major(&p->s.tensors[0])
+                          ? new_column_major(p, wanted)
+                          : new_array(p, wanted);
     const bool made = array && take_array(p, i, array, wanted->dtype);
     Py_XDECREF(array);
     if (made && wanted->rank > 0) /* planning refuses a length that is not whole packs */

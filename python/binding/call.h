@@ -12,6 +12,7 @@ typedef struct arguments {
     PyObject *arrays[TK_MAX_TENSORS];
     PyObject *allocate; /* NULL, or a function in place of _arrays.allocate */
     bool numpy_outputs; /* whatever kind of array the inputs are; bf16 is then held as its bits */
+    bool keep_order;    /* a new matrix is column-major if the first tensor is such a one */
 } arguments;
 
 /* Returns a tuple of the tensors that have a bit in `outputs`, with None for those that the call

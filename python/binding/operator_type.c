@@ -5,7 +5,7 @@
 enum { MAX_KEYWORDS = 32 };
 
 typedef struct keyword {
-    enum { ARRAY, ATTRIBUTE, DTYPE_OF_ARRAY, ALLOCATE, NUMPY_OUTPUTS } kind;
+    enum { ARRAY, ATTRIBUTE, DTYPE_OF_ARRAY, ALLOCATE, NUMPY_OUTPUTS, KEEP_ORDER } kind;
     int tensor;
     const tk_attribute_info *attribute;
 } keyword;
@@ -56,8 +56,10 @@ static bool find_keyword(keyword *k, const tk_operator *op, const char *name)
     for (int i = 0; (k->attribute = tk_operator_attribute(op, i)); i++)
         if (strcmp(name, k->attribute->name) == 0)
             return true;
-    k->kind = strcmp(name, "allocate") == 0 ? ALLOCATE : NUMPY_OUTPUTS;
-    return k->kind == ALLOCATE || strcmp(name, "numpy_outputs") == 0;
+    k->kind = strcmp(name, "allocate") == 0     ? ALLOCATE
+              : strcmp(name, "keep_order") == 0 ? KEEP_ORDER
+                                                : NUMPY_OUTPUTS;
+    return k->kind != NUMPY_OUTPUTS || strcmp(name, "numpy_outputs") == 0;
 }
 
 static bool learn_names(call_site *site, const tk_operator *op, PyObject *names)
@@ -91,6 +93,8 @@ static bool read_keywords(arguments *a, call_site *site, PyObject *const *values
             a->allocate = values[i];
         else if (k.kind == NUMPY_OUTPUTS)
             a->numpy_outputs = values[i] == Py_True;
+        else if (k.kind == KEEP_ORDER)
+            a->keep_order = values[i] == Py_True;
         else if (!(k.kind == ATTRIBUTE ? set_attribute(&a->settings, k.attribute, values[i])
                                        : set_dtype(&a->settings, k.tensor, values[i])))
             return false;
@@ -115,7 +119,7 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count, 
     arguments a;
     memset(a.arrays, 0, sizeof a.arrays);
     a.allocate = NULL;
-    a.numpy_outputs = false;
+    a.numpy_outputs = a.keep_order = false;
     a.settings.op = NULL;
     if (count == 0)
         settings_start(&a.settings, self->op);

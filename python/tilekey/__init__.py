@@ -6,17 +6,11 @@ from tilekey import _core
 from tilekey._attention import attention
 from tilekey._core import Recording
 from tilekey._layer import Routing, combine, rms_norm_quant, rope, route
-from tilekey._operators import (
-    addr,
-    dequantize,
-    matrix_diag,
-    quant_update_scatter,
-    quantize,
-    swiglu_quant,
-    unique,
-)
+from tilekey._matrices import addr, matrix_diag
 from tilekey._options import default_threads, isas, options, record, splits
+from tilekey._quantisers import dequantize, quant_update_scatter, quantize, swiglu_quant
 from tilekey._study import explain, sweep
+from tilekey._unique import unique
 from tilekey._weights import PackedWeights, matmul, pack_weights, unpack_weights
 
 __version__: str = _core.version

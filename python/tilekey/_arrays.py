@@ -2,6 +2,8 @@
 
 import math
 import sys
+from functools import partial
+from operator import index
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -57,7 +59,7 @@ def note_written(array: Any) -> None:
         sys.modules["torch"].autograd.graph.increment_version(array)
 
 
-def _numpy_dtype(name: str) -> Any:
+def numpy_dtype(name: str) -> Any:
     if name.startswith(("bfloat", "float8")):
         try:
             import ml_dtypes
@@ -74,7 +76,7 @@ def allocate(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
     dtype = _AS_BYTES.get(dtype, dtype)
     if is_tensor(like):
         return like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
-    return np.empty(shape, _numpy_dtype(dtype))
+    return np.empty(shape, numpy_dtype(dtype))
 
 
 def allocate_aligned(like: Array, shape: tuple[int, ...], dtype: str) -> Array:
@@ -108,3 +110,23 @@ def export(array: Any, operator: str, name: str) -> Any:
 def dtype_name(dtype: Any) -> str:
     """Return the name of a dtype of NumPy or PyTorch."""
     return getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+
+
+def viewable(array: Array) -> Any:
+    """The array, or NumPy's view of it, so that it can be sliced and permuted."""
+    plain = isinstance(array, np.ndarray) or is_tensor(array) or not hasattr(array, "__dlpack__")
+    return array if plain else np.from_dlpack(array)
+
+
+def dimension(operator: str, name: str, value: int, rank: int) -> int:
+    """Count a dimension from the front."""
+    if not -rank <= index(value) < rank:
+        raise IndexError(
+            f"{operator}: {name} is {value}, but it must be from {-rank} to {rank - 1}"
+        )
+    return index(value) % rank
+
+
+def moved(array: Any, source: Any, destination: Any) -> Any:
+    """A view with some dimensions in other places."""
+    return (array.movedim if is_tensor(array) else partial(np.moveaxis, array))(source, destination)

@@ -21,7 +21,8 @@ class Operator:
 
     A tensor's value is an array, or `_arrays.NEW` for an output that is to be made. `NAME_dtype`
     says what the array NAME holds, or is to be made as. Outputs are made by `allocate`, which is
-    `_arrays.allocate` by default; with `numpy_outputs=True` they are NumPy arrays.
+    `_arrays.allocate` by default; with `numpy_outputs=True` they are NumPy arrays. With
+    `keep_order=True`, a matrix is made column-major if the first tensor is such a one.
     """
 
     def __init__(self, name: str, /) -> None: ...

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tilekey._arrays import NEW, Array, DType, FloatDType
 from tilekey._core import Operator
-from tilekey._operators import Outputs, quantiser_outputs
+from tilekey._quantisers import Outputs, quantiser_outputs
 
 _rms_norm_quant = Operator("rms_norm_quant")
 _rope = Operator("rope")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilekey._arrays import Array, DType, allocate, dtype_name, is_tensor
 from tilekey._layer import rms_norm_quant
-from tilekey._operators import quant_update_scatter, quantize, swiglu_quant
+from tilekey._quantisers import quant_update_scatter, quantize, swiglu_quant
 from tilekey._weights import matmul, pack_weights
 
 _MODES = ("static", "dynamic")

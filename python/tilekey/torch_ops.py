@@ -2,7 +2,8 @@
 
 An operator's outputs cannot be absent, so one that a call does not have comes back empty: `scale`
 in static mode, and `inverse` or `counts` unless they are asked for. Asymmetric mode has
-a third, and so operators of its own. Packed weights are passed as `w.data, **w.packing`. None has a
+a third, and so operators of its own; so has `unique_with_index`.
+Packed weights are passed as `w.data, **w.packing`. None has a
 gradient.
 """
 
@@ -14,11 +15,14 @@ import torch
 from torch import Tensor
 
 from tilekey import _layer as layer
-from tilekey import _operators as eager
+from tilekey import _matrices as matrices
+from tilekey import _quantisers as quantisers
 from tilekey import _weights as weights
+from tilekey._arrays import dtype_name
 from tilekey._attention import attention
 from tilekey._core import Operator
 from tilekey._schema import arguments_of
+from tilekey._unique import unique
 
 _library = torch.library.Library("tilekey", "DEF")
 
@@ -100,7 +104,7 @@ def _register_quantiser(function: Callable[..., Any], fake: Callable[..., Any]) 
 
 
 def _quant_update_scatter(**arguments: Any) -> None:
-    eager.quant_update_scatter(**arguments)
+    quantisers.quant_update_scatter(**arguments)
 
 
 def _fake_dequantize(
@@ -110,22 +114,46 @@ def _fake_dequantize(
     return q.new_empty((*q.shape[:-1], q.shape[-1] // size * values), dtype=dtype or torch.float32)
 
 
-def _unique(x: Tensor, **options: bool) -> tuple[Tensor, ...]:
-    results = eager.unique(x, **options)
+def _unique(x: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    results = unique(x, **options)
     parts = list(results) if isinstance(results, tuple) else [results]
-    for place, name in enumerate(["return_inverse", "return_counts"], start=1):
+    for place, name in enumerate(["return_inverse", "return_counts"], 1 + options["return_index"]):
         if not options.get(name):
             parts.insert(place, x.new_empty(0, dtype=torch.int64))
     return tuple(parts)
 
 
 def _fake_unique(
-    x: Tensor, return_inverse: bool = False, return_counts: bool = False, **_: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    count = torch.library.get_ctx().new_dynamic_size()
-    inverse = x.new_empty(x.shape if return_inverse else 0, dtype=torch.int64)
-    counts = x.new_empty(count if return_counts else 0, dtype=torch.int64)
-    return x.new_empty(count), inverse, counts
+    x: Tensor,
+    return_index: bool,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+    axis: int | None = None,
+    **_: bool,
+) -> tuple[Tensor, ...]:
+    count, dim = torch.library.get_ctx().new_dynamic_size(), axis if dim is None else dim
+    shape = [count] if dim is None else list(x.shape)
+    shape[dim or 0] = count
+    elements = x.shape if dim is None else x.shape[dim]
+    lengths = [elements if return_inverse else 0, count if return_counts else 0]
+    indices = (x.new_empty(n, dtype=torch.int64) for n in [count] * return_index + lengths)
+    return x.new_empty(shape), *indices
+
+
+def _fake_addr(input: Tensor | None, vec1: Tensor, vec2: Tensor, **_: Any) -> Tensor:
+    common = matrices.promoted(dtype_name(t.dtype) for t in (input, vec1, vec2) if t is not None)
+    dtype = getattr(torch, common) if common else vec1.dtype
+    is_matrix = input is not None and input.ndim == 2 and min(input.shape) > 1
+    if input is not None and is_matrix and 0 < input.stride(0) < input.stride(1):
+        return vec1.new_empty(vec2.shape[0], vec1.shape[0], dtype=dtype).T
+    return vec1.new_empty(vec1.shape[0], vec2.shape[0], dtype=dtype)
+
+
+def _fake_matrix_diag(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    n = x.shape[-1] + abs(offset)
+    dims = matrices.diagonal_dimensions(x.ndim + 1, dim1, dim2)
+    return x.new_empty(*x.shape[:-1], n, n).movedim((-2, -1), dims)
 
 
 def _with_packing(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -176,13 +204,14 @@ def _fake_combine(y: Tensor, weights: Tensor, dtype: torch.dtype | None = None, 
     return y.new_empty(weights.shape[0], y.shape[1], dtype=dtype)
 
 
-_register_quantiser(eager.quantize, _fake_quantize)
-_register_quantiser(eager.swiglu_quant, _fake_swiglu_quant)
-_register(eager.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
-_register(eager.dequantize, 1, _fake_dequantize)
-_register(eager.unique, 3, _fake_unique, _unique)
-_register(eager.addr, 1, lambda vec1, vec2, **_: vec1.new_empty(vec1.shape[0], vec2.shape[0]))
-_register(eager.matrix_diag, 1, lambda x: x.new_empty(*x.shape, x.shape[-1]))
+_register_quantiser(quantisers.quantize, _fake_quantize)
+_register_quantiser(quantisers.swiglu_quant, _fake_swiglu_quant)
+_register(quantisers.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
+_register(quantisers.dequantize, 1, _fake_dequantize)
+_register(unique, 3, _fake_unique, _unique, return_index=False)
+_register(unique, 4, _fake_unique, _unique, "_with_index", return_index=True)
+_register(matrices.addr, 1, _fake_addr)
+_register(matrices.matrix_diag, 1, _fake_matrix_diag)
 _register(weights.pack_weights, 1, _fake_pack_weights, lambda **a: weights.pack_weights(**a).data)
 _register(weights.unpack_weights, 1, _fake_unpack_weights, _with_packing(weights.unpack_weights))
 _register(weights.matmul, 1, _fake_matmul, _with_packing(weights.matmul))

@@ -110,3 +110,63 @@ def test_inputs_that_broke_other_libraries(isa):
         with pytest.raises(IndexError, match=r"indices\[0\] is -1"):
             tk.quant_update_scatter(var, np.array([-1]), new, np.float32(1), dtype="hifloat8")
         assert var.tobytes().hex() == "7e7e7efe7f"
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4", "u8", "i1", "f4"])
+@pytest.mark.parametrize("shape", [(50, 3), (40, 2, 70), (9, 0), (0, 3), (7,)])
+def test_unique_slices_and_first_indices(rng, dtype, shape):
+    x = rng.integers(-2, 2, shape).astype(dtype)
+    x[1::2] = x[::2][: len(x) // 2]
+    everything = {"return_index": True, "return_inverse": True, "return_counts": True}
+    for axis in [None, *range(-1, x.ndim)] if x.size else [None, 0]:
+        ours = tk.unique(x, axis=axis, **everything)
+        for part, expected in zip(ours, np.unique(x, axis=axis, **everything), strict=True):
+            np.testing.assert_array_equal(part, expected, strict=True)
+        _, firsts = tk.unique(x, axis=axis, sorted=False, return_index=True)
+        np.testing.assert_array_equal(firsts, np.sort(ours[1]))
+        falling = tk.unique(x, axis=axis, descending=True)
+        np.testing.assert_array_equal(falling, np.flip(ours[0], axis))
+
+
+def test_slices_with_nans_are_equal_only_if_asked():
+    x = np.float32([[1, np.nan], [1, np.nan], [-0.0, 2], [0, 2]])
+    np.testing.assert_array_equal(tk.unique(x, dim=0), [[0, 2], [1, np.nan]])
+    assert len(tk.unique(x, dim=0, equal_nan=False)) == 3
+
+
+@pytest.mark.parametrize("offset", [-2, 0, 3])
+def test_matrix_diag_with_an_offset_fills_all_of_out(offset):
+    x, n = np.arange(1, 7).reshape(2, 3), 3 + abs(offset)
+    out = np.full((n, 2, n), -1)
+    assert tk.matrix_diag(x, offset=offset, dim1=2, dim2=0, out=out) is out
+    for i in range(2):
+        np.testing.assert_array_equal(out[:, i].T, np.diag(x[i], offset))
+
+
+def test_addr_follows_a_column_major_input(rng):
+    a, b, matrix = rng.random(150), rng.random(70), rng.random((70, 150)).T
+    result = tk.addr(matrix, a, b)
+    assert result.flags.f_contiguous
+    np.testing.assert_array_equal(result, matrix + np.outer(a, b))
+    np.testing.assert_array_equal(result, tk.addr(matrix, a, b, out=np.empty((150, 70))))
+
+
+@pytest.mark.parametrize("rows", [5, 70, 300])
+@pytest.mark.parametrize("columns", [4, 6, 34, 128, 200, 1100])
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_the_order_in_memory_changes_no_byte(rng, rows, columns, dtype):
+    x = rng.normal(size=(rows, 2 * columns)).astype(dtype)
+    x[1, 0], x[3] = np.nan, 0
+    modes = [{}, {"quant_mode": "asymmetric"}, {"quant_mode": "static"}, {"block_size": 32}]
+    for function in (tk.quantize, tk.swiglu_quant):
+        for mode in modes:
+            each_alone = [function(row, **mode) for row in x]
+            expected = [
+                None if p[0] is None else np.stack(p) for p in zip(*each_alone, strict=True)
+            ]
+            np.testing.assert_equal(list(function(x, **mode)), expected)
+            out = np.asfortranarray(np.zeros_like(expected[0]))
+            for split in ("rows", "columns"):
+                with tk.options(split=split, blocks=3):
+                    ours = function(np.asfortranarray(x), out=out, **mode)
+                np.testing.assert_equal(list(ours), expected)

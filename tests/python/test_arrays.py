@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 
 import tilekey as tk
-from tilekey import _operators, _options, _weights, ascend
+from tilekey import _matrices, _options, _quantisers, _study, _unique, _weights, ascend
 
 X = np.float32([[32, 32, 1, -2]])
 
 
-@pytest.mark.parametrize("module", [_operators, _options, _weights, ascend])
+@pytest.mark.parametrize(
+    "module", [_matrices, _options, _quantisers, _study, _unique, _weights, ascend]
+)
 def test_the_docstrings_are_true(module):
     result = doctest.testmod(module, extraglobs={"np": np, "unique": tk.unique})
     assert result.attempted > 0

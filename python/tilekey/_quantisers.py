@@ -1,28 +1,23 @@
-"""The operators. docs/operators.md has the formulas."""
+"""The operators that quantise and dequantise. docs/operators.md has the formulas."""
 
 from __future__ import annotations
 
 import math
 import operator
-import sys
 import warnings
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from tilekey._arrays import NEW, Array, DType, FloatDType, is_tensor
+from tilekey._arrays import NEW, Array, DType, FloatDType
 from tilekey._core import Operator
 
-Number: TypeAlias = int | float
 Outputs: TypeAlias = Array | tuple[Array | None, ...] | None
 
 _quantize = Operator("quantize")
 _swiglu_quant = Operator("swiglu_quant")
 _scatter = Operator("quant_update_scatter")
 _dequantize = Operator("dequantize")
-_unique = Operator("unique")
-_addr = Operator("addr")
-_matrix_diag = Operator("matrix_diag")
 
 
 def quantiser_outputs(out: Outputs, quant_mode: str) -> tuple[Any, Any, Any]:
@@ -254,71 +249,3 @@ def dequantize(
         per_row=per_row,
         block_size=block_size,
     )[0]
-
-
-def unique(
-    x: Array,
-    *,
-    sorted: bool = True,
-    descending: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    equal_nan: bool = True,
-) -> Any:
-    """Return the distinct values of `x`; in a tuple with the inverse and counts, if asked for.
-
-    Unsorted, they come in the order in which they first occur.
-
-    >>> [part.tolist() for part in unique(np.array([7, 3, 7]), return_counts=True)]
-    [[3, 7], [1, 2]]
-    """
-    if descending and not sorted:
-        raise ValueError("unique: descending is set, but it needs sorted=True")
-    order = "descending" if descending else "ascending" if sorted else "first_seen"
-    # NumPy cuts an array to length quicker than PyTorch does, and its large ones get huge pages.
-    as_tensors = is_tensor(x)
-    values, _, inverse, counts = _unique.run(
-        input=x,
-        output=NEW,
-        count=NEW,
-        inverse=NEW if return_inverse else None,
-        counts=NEW if return_counts else None,
-        order=order,
-        distinct_nans=not equal_nan,
-        numpy_outputs=as_tensors,
-    )
-    if as_tensors:
-        wrap = sys.modules["torch"].from_numpy
-        values = wrap(values).view(x.dtype) if values.dtype.char == "H" else wrap(values)
-        inverse = wrap(inverse) if return_inverse else None
-        counts = wrap(counts) if return_counts else None
-    if return_inverse:
-        return (values, inverse, counts) if return_counts else (values, inverse)
-    return (values, counts) if return_counts else values
-
-
-def addr(
-    input: Array | None,
-    vec1: Array,
-    vec2: Array,
-    *,
-    beta: Number = 1,
-    alpha: Number = 1,
-    out: Array | None = None,
-) -> Array:
-    """Return beta * input + alpha * outer(vec1, vec2). `out` may be `input` itself.
-
-    >>> addr(np.array(10), np.array([1, 2]), np.array([3, 4]), alpha=-1).tolist()
-    [[7, 6], [4, 2]]
-    """
-    out = NEW if out is None else out
-    return _addr.run(input=input, vec1=vec1, vec2=vec2, out=out, beta=beta, alpha=alpha)[0]
-
-
-def matrix_diag(x: Array, *, out: Array | None = None) -> Array:
-    """Return matrices [..., N, N] with `x` [..., N] on their diagonals.
-
-    >>> matrix_diag(np.array([7, 9])).tolist()
-    [[7, 0], [0, 9]]
-    """
-    return _matrix_diag.run(x=x, y=NEW if out is None else out)[0]
