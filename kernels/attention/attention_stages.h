@@ -61,8 +61,8 @@ typedef struct attention_stages {
 
     void (*multiply)(const product *p, lookahead *ahead);
 
-    /* For int8: packing and multiplying in one, where the product's width is the band's channels.
-     * Keys must not be transposed, and values add to the output. */
+    /* Packing and multiplying in one, where the product's width is the band's channels. Keys of
+     * int8 must not be transposed, and values add to the output. */
     void (*multiply_direct[2])(const product *p, const band *from, lookahead *ahead);
 
     /* Makes scores into weights, and starts each row's partial. */

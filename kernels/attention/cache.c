@@ -103,14 +103,18 @@ void tk_multiply_chunk(const product *whole, const chunk *k, int of, char *stage
 {
     const attention_stages *stages = stages_of(k->call);
     const range bands = bands_of(k->wanted);
+    const int64_t band_words = BAND / stages->per_word;
     product p = *whole;
     for (int64_t b = bands.first; b < bands.end; b++) {
         band from;
         find_band(&from, k, of, b, staged);
-        if (of == OF_KEYS)
+        if (of == OF_KEYS) {
             p.out = whole->out + b * BAND;
-        else
-            p.rows = whole->rows + b * BAND / 2;
+        } else {
+            p.rows = whole->rows + b * band_words;
+            p.depth = (range){max64(0, whole->depth.first - b * band_words),
+                              min64(band_words, whole->depth.end - b * band_words)};
+        }
         stages->multiply_direct[of](&p, &from, ahead);
     }
 }

@@ -6,6 +6,8 @@
 #include "kernels/vector/float8.h"
 #include "kernels/vector/transpose.h"
 
+enum { LOOKAHEAD_BYTES = 4 * CACHE_LINE }; /* what one look asks for */
+
 /* False once there is nothing left to ask for. */
 INLINE bool look_ahead(lookahead *a)
 {
@@ -105,29 +107,39 @@ INLINE void pack_int8_values(uint32_t *to, band from, int64_t channels, lookahea
 
 /* ---- Floats ---- */
 
-/* Turns LANES rows of 16 bytes into a vector for each of their channels. */
-INLINE void turn_floats(tk_dtype cache, uint32_t *to, const char *from, int64_t stride)
+/* Vector j has channel c + j of LANES positions, for 16 bytes of channels. */
+INLINE void load_float_keys(tk_dtype cache, vf32 keys[16], band from, int64_t c, int part)
 {
+    const int64_t size = dtype_bytes(cache);
+    if (from.transposed) {
+        const char *channel = from.start + c * from.stride;
+        UNROLLED
+        for (int j = 0; j < 16 / size; j++, channel += from.stride) {
+            PIN_OFFSET(channel);
+            keys[j] = load_cached(cache, channel, part);
+        }
+        return;
+    }
     vu32 words[4];
-    load_columns(words, from, stride);
+    load_columns(words, from.start + part * LANES * from.stride + c * size, from.stride);
     UNROLLED
     for (int j = 0; j < 4; j++) {
-        if (cache == TK_F16) {
-            const vu16 halves[2] = {(vu16)vi16_in_order((vi16)vu16_lows(words[j], words[j])),
-                                    (vu16)vi16_in_order((vi16)vu16_highs(words[j], words[j]))};
-            vu8_store(to + 2 * j * STRIP_WORDS, 0, (vu8)widen(TK_F16, &halves[0], 0));
-            vu8_store(to + (2 * j + 1) * STRIP_WORDS, 0, (vu8)widen(TK_F16, &halves[1], 0));
-        } else if (cache == TK_BF16) {
-            vu8_store(to + 2 * j * STRIP_WORDS, 0, (vu8)(words[j] << 16));
-            vu8_store(to + (2 * j + 1) * STRIP_WORDS, 0, (vu8)(words[j] & 0xFFFF0000));
-        } else {
+        if (cache == TK_BF16) {
+            keys[2 * j] = (vf32)(words[j] << 16);
+            keys[2 * j + 1] = (vf32)(words[j] & 0xFFFF0000);
+        } else if (cache == TK_HIFLOAT8) {
             UNROLLED
-            for (int k = 0; k < 4; k++) {
-                const vi32 bytes = (vi32)(words[j] << (24 - 8 * k)) >> 24;
-                vu8_store(to + (4 * j + k) * STRIP_WORDS, 0,
-                          (vu8)(cache == TK_HIFLOAT8 ? decode_hifloat8(bytes)
-                                                     : decode_fp8(cache, bytes)));
-            }
+            for (int k = 0; k < 4; k++)
+                keys[4 * j + k] = decode_hifloat8((vi32)(words[j] << (24 - 8 * k)) >> 24);
+        } else { /* the low halves of the words, and then the high ones */
+            const vu32 parted = (vu32)vu16_parted(words[j]);
+            const vu16 halves[] = {cache == TK_F16 ? (vu16)parted
+                                                   : fp8_as_f16(cache, (vi16)even_bytes(parted)),
+                                   fp8_as_f16(cache, (vi16)odd_bytes(parted))};
+            UNROLLED
+            for (int k = 0; k < 4 / size; k++)
+                keys[4 / size * j + k] = cache == TK_F16 ? widen(TK_F16, halves, k)
+                                                         : widen_fp8(cache, &halves[k % 2], k / 2);
         }
     }
 }
@@ -140,12 +152,11 @@ INLINE void pack_float_keys(tk_dtype cache, uint32_t *to, band from, int64_t cha
         if (c * size % 32 == 0)
             look_ahead(ahead);
         for (int part = 0; part < BAND / LANES; part++) {
-            if (!from.transposed)
-                turn_floats(cache, to + part * LANES,
-                            from.start + part * LANES * from.stride + c * size, from.stride);
-            for (int j = 0; from.transposed && j < together; j++)
-                vu8_store(to + j * STRIP_WORDS, part,
-                          (vu8)load_cached(cache, from.start + (c + j) * from.stride, part));
+            vf32 keys[16];
+            load_float_keys(cache, keys, from, c, part);
+            UNROLLED
+            for (int j = 0; j < together; j++)
+                vu8_store(to + j * STRIP_WORDS, part, (vu8)keys[j]);
         }
     }
 }

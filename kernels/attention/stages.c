@@ -1,6 +1,7 @@
 /* attention's product, its other stages, and the table from its keys to them. */
 #define COMPACT_IF_PORTABLE
-#include "kernels/attention/direct.h"
+#include "kernels/attention/direct_floats.h"
+#include "kernels/attention/direct_int8.h"
 #include "kernels/attention/softmax.h"
 
 /* ---- The product ---- */
@@ -153,46 +154,43 @@ static void invert(float *values, int64_t count)
 ARITHMETIC(integers, true)
 ARITHMETIC(floats, false)
 
-static void direct_keys(const product *p, const band *from, lookahead *ahead)
-{
-    multiply_direct(OF_KEYS, p, from, ahead);
-}
-
-static void direct_values(const product *p, const band *from, lookahead *ahead)
-{
-    multiply_direct(OF_VALUES, p, from, ahead);
-}
-
 #define EACH_CACHE(X) \
     X(INT8, integers) \
     X(E4M3FN, floats) X(E5M2, floats) X(HIFLOAT8, floats) X(F16, floats) X(BF16, floats)
 
-#define PACKER(cache, part)                                                             \
-    static void pack_##cache##_##part(uint32_t *to, const band *from, int64_t channels, \
-                                      lookahead *ahead)                                 \
-    {                                                                                   \
-        if (TK_##cache == TK_INT8)                                                      \
-            pack_int8_##part(to, *from, channels, ahead);                               \
-        else                                                                            \
-            pack_float_##part(TK_##cache, to, *from, channels, ahead);                  \
+#define READERS_OF(cache, part, of)                                                           \
+    static void pack_##cache##_##part(uint32_t *to, const band *from, int64_t channels,       \
+                                      lookahead *ahead)                                       \
+    {                                                                                         \
+        if (TK_##cache == TK_INT8)                                                            \
+            pack_int8_##part(to, *from, channels, ahead);                                     \
+        else                                                                                  \
+            pack_float_##part(TK_##cache, to, *from, channels, ahead);                        \
+    }                                                                                         \
+    static void direct_##cache##_##part(const product *p, const band *from, lookahead *ahead) \
+    {                                                                                         \
+        if (TK_##cache == TK_INT8)                                                            \
+            multiply_direct_int8(of, p, from, ahead);                                         \
+        else                                                                                  \
+            multiply_direct_floats(TK_##cache, of, p, from, ahead);                           \
     }
-#define PACKERS(cache, kind) PACKER(cache, keys) PACKER(cache, values)
-EACH_CACHE(PACKERS)
+#define READERS(cache, kind) READERS_OF(cache, keys, OF_KEYS) READERS_OF(cache, values, OF_VALUES)
+EACH_CACHE(READERS)
 
 extern const driver tk_attention_driver;
 extern const float_row_stages FOR_BASE_TARGET(float_rows);
 
-#define ROW(cache, kind)                                                     \
-    {KEY_FIELD(ATTENTION_CACHE_SHIFT, TK_##cache), &tk_attention_driver,     \
-     &(const attention_stages){&FOR_BASE_TARGET(float_rows),                 \
-                               TK_##cache == TK_INT8 ? 2 : 1,                \
-                               prepare_##kind,                               \
-                               invert,                                       \
-                               {pack_##cache##_keys, pack_##cache##_values}, \
-                               multiply_##kind,                              \
-                               {direct_keys, direct_values},                 \
-                               weigh_##kind,                                 \
-                               fold_##kind,                                  \
+#define ROW(cache, kind)                                                         \
+    {KEY_FIELD(ATTENTION_CACHE_SHIFT, TK_##cache), &tk_attention_driver,         \
+     &(const attention_stages){&FOR_BASE_TARGET(float_rows),                     \
+                               TK_##cache == TK_INT8 ? 2 : 1,                    \
+                               prepare_##kind,                                   \
+                               invert,                                           \
+                               {pack_##cache##_keys, pack_##cache##_values},     \
+                               multiply_##kind,                                  \
+                               {direct_##cache##_keys, direct_##cache##_values}, \
+                               weigh_##kind,                                     \
+                               fold_##kind,                                      \
                                finish_##kind}},
 static const kernel kernels[] = {EACH_CACHE(ROW)};
 

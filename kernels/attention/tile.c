@@ -172,7 +172,8 @@ static bool meet_chunk(weighing *g, tile *w, int64_t row, int64_t number)
 
 static bool is_direct(const tile *w, int of)
 {
-    return w->count <= ROW_GROUP && w->stages->per_word == 2 && w->tiling->order[of] != BY_CHANNEL;
+    return w->count <= ROW_GROUP &&
+           (w->stages->per_word == 1 || w->tiling->order[of] != BY_CHANNEL);
 }
 
 static void multiply_keys(tile *w, const chunk *k)
@@ -187,7 +188,7 @@ static void multiply_keys(tile *w, const chunk *k)
         p.rows = words_at(w, t->queries_at, 0, 0);
         p.out = words_at(w, t->scores_at, 0, 0);
         p.count = (int)w->count;
-        p.width = 2 * p.depth.end;
+        p.width = p.depth.end * w->stages->per_word;
         tk_multiply_chunk(&p, k, OF_KEYS, w->scratch + t->staged_at, &w->ahead);
         return;
     }
@@ -208,7 +209,7 @@ static void multiply_keys(tile *w, const chunk *k)
 
 /* An integer weight of 0 hides any value. A float one does not hide a NaN, so there only rows that
  * see the same go together. */
-static void multiply_values(tile *w, const weighing *g)
+static void multiply_values(tile *w, const weighing *g, const chunk *k)
 {
     const attention_tiling *t = w->tiling;
     const bool pairs = w->stages->per_word == 2;
@@ -220,27 +221,22 @@ static void multiply_values(tile *w, const weighing *g)
             p.count++;
         p.depth = pairs ? (range){g->span.first / 2, ceil_div(g->span.end, 2)} : seen;
         p.rows = g->scores + row * CHUNK;
+        uint32_t *out = ((partial *)(g->partials + row * g->partial_bytes))->words;
+        if (is_direct(w, OF_VALUES)) {
+            p.out = out;
+            p.width = round_up(t->channels[OF_VALUES], 16);
+            for (int i = 0; i < p.count; i++)
+                memset(out + i * p.out_pitch, 0, 4 * (size_t)t->pitch[OF_VALUES]);
+            tk_multiply_chunk(&p, k, OF_VALUES, w->scratch + t->staged_at, &w->ahead);
+            continue;
+        }
         for (int64_t at = 0; at < t->pitch[OF_VALUES]; at += STRIP_WORDS) {
             p.strip = words_at(w, t->packed_at, at, pairs ? CHUNK / 2 : CHUNK);
-            p.out = ((partial *)(g->partials + row * g->partial_bytes))->words + at;
+            p.out = out + at;
             p.width = pairs ? STRIP_WORDS : min64(STRIP_WORDS, t->channels[OF_VALUES] - at);
             w->stages->multiply(&p, &w->ahead);
         }
     }
-}
-
-static void multiply_values_directly(tile *w, const weighing *g, const chunk *k)
-{
-    const attention_tiling *t = w->tiling;
-    const product p = {((partial *)g->partials)->words,
-                       g->scores,
-                       .out_pitch = g->partial_bytes / 4,
-                       .row_pitch = CHUNK,
-                       .count = g->count,
-                       .width = round_up(t->channels[OF_VALUES], 16)};
-    for (int row = 0; row < g->count; row++)
-        memset(p.out + row * p.out_pitch, 0, 4 * (size_t)t->pitch[OF_VALUES]);
-    tk_multiply_chunk(&p, k, OF_VALUES, w->scratch + t->staged_at, &w->ahead);
 }
 
 static void attend_to_chunk(tile *w, const chunk *k, const chunk *next)
@@ -260,10 +256,7 @@ static void attend_to_chunk(tile *w, const chunk *k, const chunk *next)
         if (!meet_chunk(&g, w, row, k->start / CHUNK))
             continue;
         w->stages->weigh(&g);
-        if (is_direct(w, OF_VALUES))
-            multiply_values_directly(w, &g, k);
-        else
-            multiply_values(w, &g);
+        multiply_values(w, &g, k);
         if (w->pass == WHOLE_TILE)
             w->stages->fold(&g, sums_of(w, row), t->pitch[OF_VALUES]);
     }

@@ -164,6 +164,12 @@ INLINE bool vu8_any(vu8 mask)
 #ifdef NATIVE
 #include <immintrin.h>
 
+#define HAVE_LOAD_I8_HALVES
+INLINE vi16 vi16_load_i8(const void *from)
+{
+    return (vi16)_mm256_castsi128_si256(_mm_cvtepi8_epi16(_mm_loadl_epi64(from)));
+}
+
 INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
 {
     return _mm256_fmadd_ps(a, b, c);

@@ -164,6 +164,12 @@ INLINE vi32 vi32_load_i8(const void *from)
     return (vi32)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
 }
 
+#define HAVE_LOAD_I8_HALVES
+INLINE vi16 vi16_load_i8(const void *from)
+{
+    return (vi16)_mm512_castsi256_si512(_mm256_cvtepi8_epi16(_mm_loadu_si128(from)));
+}
+
 INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
 {
     return _mm512_fmadd_ps(a, b, c);

@@ -158,6 +158,26 @@ INLINE vu16 vu16_highs(vu32 a, vu32 b)
 }
 #endif
 
+/* The low halves of the lanes, and then their high halves. */
+INLINE vu16 vu16_parted(vu32 v)
+{
+#if VECTOR_BYTES > 16
+    const vu32 lanes = (vu32)lane_numbers();
+    return (vu16)vu32_permute(halves_parted(v), lanes * 2 % LANES + lanes * 2 / LANES);
+#else
+    static const uint8_t order[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return (vu16)vu8_shuffle((vu8)v, vu8_load_groups(order));
+#endif
+}
+
+#ifndef HAVE_LOAD_I8_HALVES
+/* LANES signed bytes, in the first half of a vector. The second may hold anything. */
+INLINE vi16 vi16_load_i8(const void *from)
+{
+    return vi16_in_order(vi16_pack(vi32_load_i8(from), vi32_load_i8(from)));
+}
+#endif
+
 #ifndef HAVE_JOIN_HALVES
 /* The low halves of one vector's lanes, with the high halves of another's. */
 INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)

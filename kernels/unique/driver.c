@@ -9,6 +9,7 @@
  *       5    invert                               write the values      tally, for first_seen
  *       6                                         invert                write everything
  *
+ * first_seen order takes one phase more, and first_indices another after that.
  * Keys that are in order already are written in phase 1, and count as sorted.
  * A dictionary that gives up leaves the call to a sort, and buckets that do to merging.
  * Every block works the choice out for itself, from the summaries, so all of them agree. */

@@ -1,5 +1,5 @@
 /* Conversions to and from the 8-bit floats. docs/numbers.md describes the formats. Encoders take a
- * step of four vectors and give one of bytes; decoders take a byte in each lane, sign-extended. */
+ * step of four vectors and give one of bytes; decoders take a signed byte in each lane. */
 #ifndef KERNELS_VECTOR_FLOAT8_H
 #define KERNELS_VECTOR_FLOAT8_H
 
@@ -48,19 +48,21 @@ INLINE vu8 encode_fp8(tk_dtype dtype, const vf32 v[4], bool finite)
     return vu8_in_order(bytes);
 }
 
-/* Read as a normal number, a subnormal's code gives (1 + fraction) / 2 of the least normal, where
- * the truth is the fraction of it. For those codes alone, the correction is the smaller value. */
-INLINE vf32 decode_fp8(tk_dtype dtype, vi32 bytes)
+/* From signed bytes in lanes of 16 bits. e5m2 is the top half of an f16. e4m3fn, one bit lower, is
+ * an f16 of 1/256 its value, subnormals included. The top bit of that exponent must be set for NaN
+ * alone, which is the only code whose successor carries into it. */
+INLINE vu16 fp8_as_f16(tk_dtype dtype, vi16 bytes)
 {
-    const fp8_format f = fp8_format_of(dtype);
-    const vi32 code = bytes & 0x7F;
-    const vf32 least = (vf32)vu32_splat((uint32_t)(127 + f.least_exponent) << 23);
-    const vf32 as_normal =
-        (vf32)((code << (23 - f.fraction_bits)) + ((126 + f.least_exponent) << 23));
-    vi32 bits = (vi32)vf32_min(as_normal, as_normal + as_normal - least);
-    /* e5m2's infinity has no fraction, and every other code above the largest has one. */
-    bits |= (code > f.largest) & F32_INFINITY;
-    return (vf32)(bits | (bytes & INT32_MIN));
+    if (dtype == TK_E5M2)
+        return (vu16)bytes << 8;
+    const vu16 shifted = (vu16)bytes << 7;
+    return shifted ^ ((shifted + 0x80) & 0x4000);
+}
+
+/* Vector number `index` of what that made. */
+INLINE vf32 widen_fp8(tk_dtype dtype, const vu16 *halves, int index)
+{
+    return dtype == TK_E5M2 ? widen(TK_F16, halves, index) : widen(TK_F16, halves, index) * 256;
 }
 
 /* ---- hifloat8 ---- */
@@ -202,11 +204,15 @@ INLINE vu8 encode_bytes(tk_dtype dtype, tk_round_mode mode, const vf32 v[4])
 /* Vector number `index` of a run. Exact. */
 INLINE vf32 decode_bytes(tk_dtype dtype, const void *run, int64_t index)
 {
-    const vi32 bytes = vi32_load_i8((const char *)run + index * LANES);
-    return dtype == TK_INT8       ? __builtin_convertvector(bytes, vf32)
-           : dtype == TK_UINT8    ? __builtin_convertvector(bytes & 0xFF, vf32)
-           : dtype == TK_HIFLOAT8 ? decode_hifloat8(bytes)
-                                  : decode_fp8(dtype, bytes);
+    const char *first = (const char *)run + index * LANES;
+    if (dtype == TK_E4M3FN || dtype == TK_E5M2) {
+        const vu16 halves = fp8_as_f16(dtype, vi16_load_i8(first));
+        return widen_fp8(dtype, &halves, 0);
+    }
+    const vi32 bytes = vi32_load_i8(first);
+    return dtype == TK_HIFLOAT8
+               ? decode_hifloat8(bytes)
+               : __builtin_convertvector(dtype == TK_UINT8 ? bytes & 0xFF : bytes, vf32);
 }
 
 #endif

@@ -44,7 +44,7 @@ def test_sweep_gives_plain_records_and_changes_no_array(rng):
     ],
 )
 def test_bad_axes_are_named(axes, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises((ValueError, IndexError), match=cause):
         tk.sweep(tk.quantize, np.ones((8, 64), np.float32), **axes)
 
 

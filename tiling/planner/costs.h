@@ -78,7 +78,7 @@ typedef struct costs {
 
     struct {
         double packed_vector; /* of keys or values, into a strip */
-        double float8_vector; /* the same, where they must be decoded */
+        double float8_vector; /* what decoding adds */
         double direct_vector; /* what reading it adds to products that need no strip */
         double product;       /* a vector of multiply-adds */
         double score;         /* a vector of them, through the softmax */

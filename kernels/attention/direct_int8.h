@@ -1,7 +1,7 @@
 /* Products of one group of rows with a band of int8, which is too little work to repay packing it.
  * Integer sums come out the same in any order. */
-#ifndef KERNELS_ATTENTION_DIRECT_H
-#define KERNELS_ATTENTION_DIRECT_H
+#ifndef KERNELS_ATTENTION_DIRECT_INT8_H
+#define KERNELS_ATTENTION_DIRECT_INT8_H
 
 #include "kernels/attention/pack.h"
 
@@ -95,7 +95,7 @@ INLINE void multiply_direct_values(int rows, const uint32_t *weights, uint32_t *
     });
 }
 
-INLINE void multiply_direct(int of, const product *p, const band *from, lookahead *ahead)
+INLINE void multiply_direct_int8(int of, const product *p, const band *from, lookahead *ahead)
 {
     for (int row = 0; row < p->count; row += DIRECT_ROWS) {
         const uint32_t *words = p->rows + row * p->row_pitch;

@@ -1,0 +1,86 @@
+/* Products of one group of rows with a band of floats, which is too little work to repay packing
+ * it. Each sum has the order that it has in a packed product. */
+#ifndef KERNELS_ATTENTION_DIRECT_FLOATS_H
+#define KERNELS_ATTENTION_DIRECT_FLOATS_H
+
+#include "kernels/attention/pack.h"
+
+/* A lane is a position. */
+INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, band from,
+                                lookahead *ahead)
+{
+    const int64_t size = dtype_bytes(cache), together = 16 / size, pitch = p->row_pitch,
+                  channels = p->width;
+    const float *queries = (const float *)p->rows;
+    for (int part = 0; part < BAND / LANES; part++) {
+        vf32 sums[ROW_GROUP] = {{0}};
+        for (int64_t c = 0; c < channels; c += together) {
+            if (part == 0)
+                look_ahead(ahead);
+            vf32 keys[16];
+            load_float_keys(cache, keys, from, c, part);
+            UNROLLED
+            for (int j = 0; j < together; j++) {
+                UNROLLED
+                for (int row = 0; row < rows; row++)
+                    sums[row] =
+                        vf32_fma(vf32_splat(queries[row * pitch + c + j]), keys[j], sums[row]);
+            }
+        }
+        UNROLLED
+        for (int row = 0; row < rows; row++)
+            vu8_store(p->out + row * CHUNK, part, (vu8)sums[row]);
+    }
+}
+
+/* A lane is a channel. It adds to what the output has, and takes only the positions in `depth`. */
+INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, band from,
+                                  lookahead *ahead)
+{
+    enum { VECTORS = VECTOR_REGISTERS / 8, WIDTH = VECTORS * LANES };
+    const int64_t size = dtype_bytes(cache), pitch = p->out_pitch, channels = p->width;
+    const range depth = p->depth;
+    const float *weights = (const float *)p->rows;
+    uint32_t *out = p->out;
+    spare room;
+    EACH_STEP_ONCE(s, channels, WIDTH, {
+        vf32 sums[ROW_GROUP][VECTORS];
+        UNROLLED
+        for (int i = 0; i < rows * VECTORS; i++)
+            sums[i / VECTORS][i % VECTORS] =
+                widen(TK_F32, out + i / VECTORS * pitch + s.at, i % VECTORS);
+        for (int64_t at = depth.first; at < depth.end; at++) {
+            if (at % (LOOKAHEAD_BYTES / (WIDTH * size)) == 0)
+                look_ahead(ahead);
+            const void *run = step_source(&room, from.start + at * from.stride, size, s);
+            UNROLLED
+            for (int k = 0; k < VECTORS; k++) {
+                const vf32 values = load_cached(cache, run, k);
+                UNROLLED
+                for (int row = 0; row < rows; row++)
+                    sums[row][k] =
+                        vf32_fma(vf32_splat(weights[row * CHUNK + at]), values, sums[row][k]);
+            }
+        }
+        UNROLLED
+        for (int i = 0; i < rows * VECTORS; i++) {
+            vf32 sum = sums[i / VECTORS][i % VECTORS];
+            PIN(sum);
+            vu8_store(out + i / VECTORS * pitch + s.at, i % VECTORS, (vu8)sum);
+        }
+    });
+}
+
+INLINE void multiply_direct_floats(tk_dtype cache, int of, const product *p, const band *from,
+                                   lookahead *ahead)
+{
+    UNROLLED
+    for (int rows = 1; rows <= ROW_GROUP; rows++) {
+        if (rows == p->count && of == OF_KEYS)
+            multiply_float_keys(cache, rows, p, *from, ahead);
+        else if (rows == p->count)
+            multiply_float_values(cache, rows, p, *from, ahead);
+    }
+}
+
+#endif
