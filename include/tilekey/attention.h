@@ -6,7 +6,7 @@
  * The query at position p sees positions p - window + 1 to p, and head h reads kv head
  * h / (heads / kv heads). A query that sees nothing gives zeros. Its bytes depend on nothing but
  * itself and what it sees: not on the batch, the page length, the layout, the target, the threads
- * or the split. docs/attention.md has the order of each sum. */
+ * or the split. docs/equal-bytes.md has the order of each sum. */
 #ifndef TILEKEY_ATTENTION_H
 #define TILEKEY_ATTENTION_H
 

@@ -1,7 +1,8 @@
 /* y = x times the transpose of w, plus bias, for packed weights w.
  *
  * The bytes of a row of y depend on that row of x, on w and on bias, and on nothing else: not on
- * the other rows, the target, the threads or the split. docs/matmul.md has the order of each sum.
+ * the other rows, the target, the threads or the split. docs/equal-bytes.md has the order of each
+ * sum.
  */
 #ifndef TILEKEY_MATMUL_H
 #define TILEKEY_MATMUL_H

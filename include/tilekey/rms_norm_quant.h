@@ -3,7 +3,7 @@
  *     v = x; or with a residual, residual + x, which is stored there, and taken as stored
  *     t = v * (1 / sqrt(mean(v * v) + eps)) * (weight + weight_offset)
  *
- * docs/layer.md has the order of the sum. */
+ * docs/equal-bytes.md has the order of the sum. */
 #ifndef TILEKEY_RMS_NORM_QUANT_H
 #define TILEKEY_RMS_NORM_QUANT_H
 

@@ -6,12 +6,12 @@
 #include "tiling/ops/combine.h"
 
 enum { ROWS_AT_ONCE = 8 };
-enum { ROW_PREFETCH_BYTES = 512 }; /* short, since several rows stream at once */
 
 typedef struct weighted_rows {
     int count;
-    int64_t bytes_left; /* of each row. What follows is another token's, and is not prefetched */
+    bool continued; /* the sums have earlier rows in them, and do not start from 0 */
     const void *rows[ROWS_AT_ONCE];
+    const void *next[ROWS_AT_ONCE]; /* the next token's, which no hardware prefetcher can guess */
     float weights[ROWS_AT_ONCE];
 } weighted_rows;
 

@@ -1,6 +1,4 @@
 /* combine's driver. */
-#include <string.h>
-
 #include "kernels/combine/combine_stages.h"
 #include "kernels/shared/index.h"
 #include "kernels/shared/strided_copy.h"
@@ -26,19 +24,20 @@ static void combine_tile(const call *c, int64_t token, range columns)
     const int64_t n = range_length(columns), size = dtype_bytes(y->dtype);
     _Alignas(CACHE_LINE) float sums[TILE_COLUMNS];
     copy_tile copy;
-    memset(sums, 0, 4 * (size_t)round_up(n, COMBINE_STRIP));
     weighted_rows some;
-    some.bytes_left = (t->columns - columns.first) * size;
-    for (int64_t k = 0; k < t->top_k;) {
+    int64_t k = 0;
+    do {
+        some.continued = k > 0;
         for (some.count = 0; k < t->top_k && some.count < (y->stride[1] == size ? ROWS_AT_ONCE : 1);
              k++) {
             some.rows[some.count] =
                 copy_in(&copy, row_of(c, token, k, columns.first), y->stride[1], size, n);
+            some.next[some.count] = row_of(c, min64(token + 1, t->tokens - 1), k, columns.first);
             some.weights[some.count++] =
                 *(const float *)(c->buffers[TK_COMBINE_WEIGHTS] + offset_at(weights, token, k));
         }
         stages->add(sums, &some, n);
-    }
+    } while (k < t->top_k);
     tk_write_floats(stages->floats,
                     c->buffers[TK_COMBINE_OUT] + offset_at(out, token, columns.first), out->dtype,
                     out->stride[1], sums, n);
@@ -52,17 +51,9 @@ static void run(const call *c, const task *k)
     const range tokens = by_tokens ? share : (range){0, t->tokens};
     const range columns =
         by_tokens ? (range){0, t->columns} : items_of(share, COMBINE_STRIP, t->columns);
-    const int64_t row_bytes = range_length(columns) * dtype_bytes(t->tensors[TK_COMBINE_Y].dtype);
-    for (int64_t token = tokens.first; token < tokens.end && t->columns > 0; token++) {
-        /* No hardware prefetcher can guess where the next token's rows start. */
-        for (int64_t i = 0; token + 1 < tokens.end && i < t->top_k; i++)
-            for (int64_t line = 0; line < min64(ROW_PREFETCH_BYTES, row_bytes); line += CACHE_LINE)
-                __builtin_prefetch(
-                    (const void *)((uintptr_t)row_of(c, token + 1, i, columns.first) +
-                                   (uintptr_t)line));
+    for (int64_t token = tokens.first; token < tokens.end && t->columns > 0; token++)
         for (int64_t at = columns.first; at < columns.end; at += TILE_COLUMNS)
             combine_tile(c, token, (range){at, min64(at + TILE_COLUMNS, columns.end)});
-    }
 }
 
 static tk_status check(call *c, tk_error *error)

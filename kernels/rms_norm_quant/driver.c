@@ -1,13 +1,17 @@
 /* What rms_norm_quant adds to the quantiser's driver. */
 #include <math.h>
-#include <string.h>
 
 #include "kernels/rms_norm_quant/norm_stages.h"
 #include "kernels/shared/strided_copy.h"
 
-static int64_t run_length(float_run run, int64_t left)
+static bool is_contiguous(float_run run)
 {
-    return run.stride == dtype_bytes(run.dtype) ? left : min64(left, COPY_TILE_BYTES / 4);
+    return !run.dtype || run.stride == dtype_bytes(run.dtype);
+}
+
+static int64_t run_length(bool contiguous, int64_t left)
+{
+    return contiguous ? left : min64(left, COPY_TILE_BYTES / 4);
 }
 
 static next_row row_after(const char *row, int64_t row_stride, float_run run)
@@ -15,35 +19,60 @@ static next_row row_after(const char *row, int64_t row_stride, float_run run)
     return (next_row){(uintptr_t)row + (uintptr_t)row_stride, dtype_bytes(run.dtype)};
 }
 
-void tk_normalise_row(const call *c, float *v, const int64_t *offsets)
+/* Makes v, and returns the sum of its squares. */
+static float start_row(const call *c, float *v, const int64_t *offsets)
 {
     const rms_norm_quant_tiling *t = tiling_of(c);
     const norm_stages *stages = stages_of(c);
-    const int64_t n = t->quant.columns, padded = round_up(n, SQUARE_SUMS);
     const loop rows = loops_inner(&t->quant.rows);
-    const char *x = c->buffers[QUANT_X] + offsets[QUANT_AT_A];
-    copy_tile tile;
-    if (n == 0)
-        return;
+    const float_run residual = t->residual;
+    _Alignas(CACHE_LINE) float sums[SQUARE_SUMS];
+    copy_tile tiles[2];
+    float total = 0;
+    for (int64_t at = 0, n; at < t->quant.columns; at += n) {
+        n = run_length(is_contiguous(t->x) && is_contiguous(residual), t->quant.columns - at);
+        const char *x = c->buffers[QUANT_X] + offsets[QUANT_AT_A] + at * t->x.stride;
+        norm_input in = {copy_in(&tiles[0], x, t->x.stride, dtype_bytes(t->x.dtype), n),
+                         NULL,
+                         t->x.dtype,
+                         residual.dtype,
+                         n,
+                         at > 0,
+                         row_after(x, rows.stride[QUANT_AT_A], t->x)};
+        if (!residual.dtype) {
+            total = stages->start(v + at, &in, sums);
+            continue;
+        }
+        const int64_t size = dtype_bytes(residual.dtype);
+        char *run =
+            c->buffers[TK_RMS_NORM_QUANT_RESIDUAL] + offsets[QUANT_AT_B] + at * residual.stride;
+        copy_in(&tiles[1], run, residual.stride, size, n);
+        in.residual = copy_dst(&tiles[1], run, residual.stride, size);
+        in.next = row_after(run, rows.stride[QUANT_AT_B], residual);
+        total = stages->start(v + at, &in, sums);
+        copy_out(&tiles[1], run, residual.stride, size, n);
+    }
+    return total;
+}
 
-    tk_read_floats(stages->floats, v, x, t->x.dtype, t->x.stride, n);
-    for (int64_t at = 0, count; t->residual.dtype && at < n; at += count) {
-        const int64_t stride = t->residual.stride, size = dtype_bytes(t->residual.dtype);
-        char *run = c->buffers[TK_RMS_NORM_QUANT_RESIDUAL] + offsets[QUANT_AT_B] + at * stride;
-        count = run_length(t->residual, n - at);
-        copy_in(&tile, run, stride, size, count);
-        stages->add(v + at, copy_dst(&tile, run, stride, size), t->residual.dtype, count,
-                    row_after(run, rows.stride[QUANT_AT_B], t->residual));
-        copy_out(&tile, run, stride, size, count);
+int32_t tk_normalise_row(const call *c, float *v, const int64_t *offsets)
+{
+    const rms_norm_quant_tiling *t = tiling_of(c);
+    const norm_stages *stages = stages_of(c);
+    const int64_t columns = t->quant.columns;
+    const float factor = 1 / sqrtf(start_row(c, v, offsets) / (float)columns + t->eps);
+    copy_tile tile;
+    int32_t absmax = 0;
+    for (int64_t at = 0, n; at < columns; at += n) {
+        n = run_length(is_contiguous(t->weight), columns - at);
+        const void *weight =
+            copy_in(&tile, c->buffers[TK_RMS_NORM_QUANT_WEIGHT] + at * t->weight.stride,
+                    t->weight.stride, dtype_bytes(t->weight.dtype), n);
+        const next_row next =
+            row_after(c->buffers[QUANT_X] + offsets[QUANT_AT_A] + at * t->x.stride,
+                      loops_inner(&t->quant.rows).stride[QUANT_AT_A], t->x);
+        absmax = (int32_t)max64(absmax,
+                                stages->weigh(v + at, factor, weight, t->weight_offset, n, next));
     }
-    memset(v + n, 0, (size_t)(padded - n) * sizeof *v);
-    const float factor = 1 / sqrtf(stages->sum_squares(v, padded) / (float)n + t->eps);
-    for (int64_t at = 0, count; at < n; at += count) {
-        const char *run = c->buffers[TK_RMS_NORM_QUANT_WEIGHT] + at * t->weight.stride;
-        count = run_length(t->weight, n - at);
-        stages->weigh(v + at, factor,
-                      copy_in(&tile, run, t->weight.stride, dtype_bytes(t->weight.dtype), count),
-                      t->weight_offset, count,
-                      row_after(x + at * t->x.stride, rows.stride[QUANT_AT_A], t->x));
-    }
+    return absmax;
 }

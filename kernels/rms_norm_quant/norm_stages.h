@@ -2,7 +2,6 @@
 #ifndef KERNELS_RMS_NORM_QUANT_NORM_STAGES_H
 #define KERNELS_RMS_NORM_QUANT_NORM_STAGES_H
 
-#include "kernels/shared/float_rows/float_rows.h"
 #include "kernels/shared/row_quant/row_quant_stages.h"
 #include "tiling/ops/rms_norm_quant.h"
 
@@ -12,20 +11,28 @@ typedef struct next_row {
     int64_t size;
 } next_row;
 
+/* Contiguous runs of a row. */
+typedef struct norm_input {
+    const void *x;
+    void *residual;
+    tk_dtype x_dtype, residual_dtype;
+    int64_t count;
+    bool continued; /* the partial sums have earlier runs in them, and do not start from 0 */
+    next_row next;
+} norm_input;
+
 typedef struct norm_stages {
     row_quant_stages quant; /* first, for the quantiser's driver */
-    const float_row_stages *floats;
 
-    /* Both become their sum, as the residual's dtype holds it. */
-    void (*add)(float *v, void *residual, tk_dtype dtype, int64_t count, next_row next);
+    /* Makes v, and then zeros up to a whole step. A residual becomes its sum with x, and v is what
+     * it then holds. Adds the squares to the partial sums, and returns the total of those. */
+    float (*start)(float *v, const norm_input *in, float sums[SQUARE_SUMS]);
 
-    /* `count` is a multiple of SQUARE_SUMS. */
-    float (*sum_squares)(const float *v, int64_t count);
-
-    void (*weigh)(float *v, float factor, const void *weight, float offset, int64_t count,
-                  next_row next);
+    /* Makes v into t, and returns the bits of its largest magnitude. */
+    int32_t (*weigh)(float *v, float factor, const void *weight, float offset, int64_t count,
+                     next_row next);
 } norm_stages;
 
-void tk_normalise_row(const call *c, float *v, const int64_t *offsets);
+int32_t tk_normalise_row(const call *c, float *v, const int64_t *offsets);
 
 #endif

@@ -167,12 +167,24 @@ static PyObject *new_column_major(const pending *p, const tk_tensor *wanted)
     return array;
 }
 
+static int64_t bytes_in(const tk_tensor *t)
+{
+    const tk_dtype_info *type = tk_dtype_about(t->dtype);
+    int64_t elements = 1;
+    for (int d = 0; d < t->rank; d++)
+        if (__builtin_mul_overflow(elements, t->shape[d], &elements))
+            return 0; /* a later length is 0 */
+    return elements / type->elements * type->bytes;
+}
+
 static bool make_output(pending *p, int i, const tk_tensor *wanted)
 {
     PyObject *array = p->given->keep_order && is_column_major(&p->s.tensors[0])
                           ? new_column_major(p, wanted)
                           : new_array(p, wanted);
     const bool made = array && take_array(p, i, array, wanted->dtype);
+    if (made && !is_numpy(array)) /* NumPy asks by itself */
+        ask_for_huge_pages(p->buffers[i], bytes_in(wanted));
     Py_XDECREF(array);
     if (made && wanted->rank > 0) /* planning refuses a length that is not whole packs */
         p->s.tensors[i].shape[wanted->rank - 1] = wanted->shape[wanted->rank - 1];

@@ -48,15 +48,19 @@ tk_status recall_plan(tk_plan *plan, const signature *s, tk_error *error)
     return status;
 }
 
+void ask_for_huge_pages(void *memory, int64_t bytes)
+{
+    const int64_t before = (int64_t)(-(uintptr_t)memory % HUGE_PAGE);
+    if (bytes - before >= HUGE_PAGE)
+        madvise((char *)memory + before, (size_t)((bytes - before) & -HUGE_PAGE), MADV_HUGEPAGE);
+}
+
 void *allocate_lines(int64_t bytes)
 {
     void *memory;
     if (posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : 64, (size_t)bytes + 1) != 0)
         return NULL;
-#ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE)
-        madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
-#endif
+    ask_for_huge_pages(memory, bytes);
     return memory;
 }
 

@@ -26,6 +26,9 @@ void link_arguments(void *args, const signature *s);
 
 tk_status recall_plan(tk_plan *plan, const signature *s, tk_error *error);
 
+/* For new memory, whose small pages would take longer to fault in than to fill. */
+void ask_for_huge_pages(void *memory, int64_t bytes);
+
 /* It starts on a cache line, and is in huge pages if it is large. NULL if it could not be had. */
 void *allocate_lines(int64_t bytes);
 

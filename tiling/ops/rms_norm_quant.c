@@ -60,7 +60,7 @@ static void fill_rows(plan *p)
 {
     row_quant_tiling *t = (row_quant_tiling *)p->tiling;
     tk_row_quant_splits[QUANT_ROWS].fill(p);
-    t->made_row_bytes = 4 * round_up(t->columns, SQUARE_SUMS);
+    t->made_row_bytes = 4 * round_up(t->columns, max64(SQUARE_SUMS, t->block_size));
     t->made_offset = reserve(p, p->rows > 0 ? p->workers : 0, t->made_row_bytes);
 }
 

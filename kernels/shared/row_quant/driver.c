@@ -94,6 +94,19 @@ static inline int32_t read_tile(walk *w, float *t, range tile)
         ->read[group_factors(w->call, w->group, QUANT_SMOOTH, &w->tiling->smooth) != NULL](t, &r);
 }
 
+static inline bool made_is_t(const walk *w)
+{
+    return w->made && !w->tiling->smooth.given;
+}
+
+static inline float *t_of_tile(walk *w, range tile)
+{
+    if (made_is_t(w))
+        return w->made + tile.first;
+    read_tile(w, w->t, tile);
+    return w->t;
+}
+
 static inline char *y_at(const walk *w, range tile)
 {
     const row_quant_tiling *t = w->tiling;
@@ -148,7 +161,7 @@ static void static_row(walk *w)
             const reading in = reading_of(w, tile);
             w->stages->fused(&in, &out);
         } else {
-            read_tile(w, w->t, tile);
+            out.t = t_of_tile(w, tile);
             w->writer->shifted(&out);
         }
         finish_tile(w, tile);
@@ -158,14 +171,10 @@ static void static_row(walk *w)
 static void float_row(walk *w)
 {
     const row_quant_tiling *t = w->tiling;
-    const bool ready = w->made && !t->smooth.given;
     EACH_TILE (tile, w) {
         char *y = w->starts[QUANT_AT_Y] + tile.first * t->y_stride;
-        if (!ready)
-            read_tile(w, w->t, tile);
         w->writer->scaled(&(const writing){copy_dst(&w->y, y, t->y_stride, t->y_size),
-                                           ready ? w->made + tile.first : w->t, range_length(tile),
-                                           t->streaming});
+                                           t_of_tile(w, tile), range_length(tile), t->streaming});
         copy_out(&w->y, y, t->y_stride, t->y_size, range_length(tile));
     }
 }
@@ -175,11 +184,10 @@ static void row_of_blocks(walk *w)
     const row_quant_tiling *t = w->tiling;
     const int shift = __builtin_ctzll((uint64_t)t->block_size);
     EACH_TILE (tile, w) {
-        writing out = writing_of(w, w->t, tile);
+        writing out = writing_of(w, t_of_tile(w, tile), tile);
         out.block_size = t->block_size;
         out.rule = &t->rule;
         out.scales = w->scales;
-        read_tile(w, w->t, tile);
         w->writer->blocks(&out);
         finish_tile(w, tile);
         if (t->scale_stride)
@@ -303,8 +311,9 @@ static inline void run_row(walk *w, int phase, int block, int worker)
         hold_group(w);
     float *row_of_t =
         (float *)(c->workspace + (block >= 0 && t->keeps_t ? w->row : worker) * t->t_row_bytes);
+    int32_t absmax = 0;
     if (w->made) {
-        w->stages->make_row(c, w->made, w->at.offset);
+        absmax = w->stages->make_row(c, w->made, w->at.offset);
         w->starts[QUANT_AT_A] = (char *)w->made;
     }
     if (t->mode == TK_STATIC)
@@ -315,6 +324,8 @@ static inline void run_row(walk *w, int phase, int block, int worker)
         row_of_blocks(w);
     else if (block >= 0)
         shared_row(w, row_of_t, phase, block);
+    else if (made_is_t(w) && t->mode == TK_DYNAMIC)
+        write_row(w, w->made, (row_extremes){absmax});
     else
         write_row(w, row_of_t, read_row(w, row_of_t));
 }
