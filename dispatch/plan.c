@@ -57,6 +57,8 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, co
         .l3_bytes = o->l3_bytes ? o->l3_bytes : m->cache_bytes[2],
         .bandwidth = o->bandwidth ? (double)o->bandwidth * 1e-9 : c->bandwidth.socket,
     };
+    /* Streaming still saves a read of each line, which counts once many cores fill the bus. */
+    b->slow_streaming = m->streams_slowly && o->streaming == TK_STREAM_AUTO && b->threads <= 4;
     /* The other half of L1 is for the data that streams past the tile. */
     b->tile_bytes = o->tile_bytes ? o->tile_bytes : max64(1, b->l1_bytes / 2);
     return TK_OK;

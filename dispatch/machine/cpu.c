@@ -1,6 +1,5 @@
 #include "dispatch/machine/cpu.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -81,6 +80,12 @@ void tk_read_cpu_name(char *name, size_t size)
              (signature >> 4 & 15) | (signature >> 12 & 0xF0));
 }
 
+/* Family 6, model 85: the Xeons of Skylake, Cascade Lake and Cooper Lake. */
+bool tk_cpu_streams_slowly(void)
+{
+    return (cpuid(1, 0).eax & 0xFFF0FF0) == 0x50650;
+}
+
 /* Intel lists its caches in leaf 4 and AMD in leaf 0x8000001D, in the same form. */
 int64_t tk_cpu_cache_bytes(int level)
 {
@@ -118,6 +123,11 @@ void tk_read_cpu_name(char *name, size_t size)
     if (file)
         fclose(file);
     snprintf(name, size, "%s%s%s", TK_CPU_FAMILY, known ? " " : "", id);
+}
+
+bool tk_cpu_streams_slowly(void)
+{
+    return false;
 }
 
 int64_t tk_cpu_cache_bytes(int level)

@@ -2,6 +2,7 @@
 #ifndef DISPATCH_MACHINE_CPU_H
 #define DISPATCH_MACHINE_CPU_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -34,6 +35,9 @@ unsigned tk_x86_features(x86_report report);
 unsigned tk_cpu_features(void);
 
 void tk_read_cpu_name(char *name, size_t size);
+
+/* Whether one core writes to memory faster with ordinary stores than with streaming ones. */
+bool tk_cpu_streams_slowly(void);
 
 /* What the CPU itself says of its data cache at a level, or 0. */
 int64_t tk_cpu_cache_bytes(int level);

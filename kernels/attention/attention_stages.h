@@ -25,6 +25,14 @@ typedef struct band {
     bool transposed;
 } band;
 
+/* Consecutive bands of a chunk, which are laid out alike. */
+typedef struct band_run {
+    const char *starts[BANDS]; /* by their numbers in the chunk */
+    range numbers;
+    int64_t stride;
+    bool transposed;
+} band_run;
+
 typedef struct product {
     uint32_t *out;
     const uint32_t *rows, *strip;
@@ -61,9 +69,10 @@ typedef struct attention_stages {
 
     void (*multiply)(const product *p, lookahead *ahead);
 
-    /* Packing and multiplying in one, where the product's width is the band's channels. Keys of
-     * int8 must not be transposed, and values add to the output. */
-    void (*multiply_direct[2])(const product *p, const band *from, lookahead *ahead);
+    /* Packing and multiplying in one, where the product's width is the bands' channels. Keys of
+     * int8 must not be transposed. Values add to the output, unless the depth starts in these
+     * bands. */
+    void (*multiply_direct[2])(const product *p, const band_run *from, lookahead *ahead);
 
     /* Makes scores into weights, and starts each row's partial. */
     void (*weigh)(const weighing *w);

@@ -35,12 +35,20 @@ void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t head, int
     const range bands = bands_of(k->wanted);
     const int64_t page_length = ((const attention_tiling *)tiling_of(c))->page_length;
     k->whole = 0;
+    int64_t index = 0,
+            offset = k->start + k->wanted.first; /* in the page table, and in that page */
     for (int64_t b = bands.first; b < bands.end; b++) {
+        if (offset == page_length) { /* the usual way onto a page, which needs no division */
+            index++;
+            offset = 0;
+        } else if (offset > page_length) {
+            index += (uint32_t)offset / (uint32_t)page_length;
+            offset = (uint32_t)offset % (uint32_t)page_length;
+        }
         const int64_t skipped = wanted_of_band(k, b).first - b * BAND;
-        const slot at = slot_at(k, b * BAND + skipped);
-        k->bands[b] = (slot){at.page, max64(0, at.offset - skipped)};
-        k->whole |= (unsigned)(at.offset >= skipped && at.offset - skipped + BAND <= page_length)
-                    << b;
+        k->bands[b] = (slot){page_of(c, s, index), max64(0, offset - skipped)};
+        k->whole |= (unsigned)(offset >= skipped && offset - skipped + BAND <= page_length) << b;
+        offset += BAND - skipped;
     }
 }
 
@@ -99,23 +107,27 @@ void tk_pack_chunk(uint32_t *to, const chunk *k, int of, range positions, char *
     }
 }
 
-void tk_multiply_chunk(const product *whole, const chunk *k, int of, char *staged, lookahead *ahead)
+/* There is room to stage one band, so that goes by itself. */
+void tk_multiply_chunk(const product *p, const chunk *k, int of, char *staged, lookahead *ahead)
 {
+    const attention_tiling *t = tiling_of(k->call);
     const attention_stages *stages = stages_of(k->call);
-    const range bands = bands_of(k->wanted);
-    const int64_t band_words = BAND / stages->per_word;
-    product p = *whole;
-    for (int64_t b = bands.first; b < bands.end; b++) {
-        band from;
-        find_band(&from, k, of, b, staged);
-        if (of == OF_KEYS) {
-            p.out = whole->out + b * BAND;
-        } else {
-            p.rows = whole->rows + b * band_words;
-            p.depth = (range){max64(0, whole->depth.first - b * band_words),
-                              min64(band_words, whole->depth.end - b * band_words)};
-        }
-        stages->multiply_direct[of](&p, &from, ahead);
+    const range bands = bands_of(of == OF_KEYS ? k->wanted
+                                               : (range){p->depth.first * stages->per_word,
+                                                         p->depth.end * stages->per_word});
+    const unsigned in_place = t->order[of] == SCATTERED ? 0 : k->whole;
+    band_run run;
+    for (int64_t b = bands.first; b < bands.end;) {
+        band first;
+        find_band(&first, k, of, b, staged);
+        run.stride = first.stride;
+        run.transposed = first.transposed;
+        run.numbers.first = b;
+        run.starts[b] = first.start;
+        while (++b < bands.end && (in_place >> (b - 1) & 3) == 3)
+            run.starts[b] = address_of(k, TK_ATTENTION_KEYS + of, k->bands[b]);
+        run.numbers.end = b;
+        stages->multiply_direct[of](p, &run, ahead);
     }
 }
 

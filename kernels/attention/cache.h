@@ -28,8 +28,7 @@ void tk_pack_chunk(uint32_t *to, const chunk *k, int of, range positions, char *
                    lookahead *ahead);
 
 /* Multiplies by each wanted band, with no packing. */
-void tk_multiply_chunk(const product *whole, const chunk *k, int of, char *staged,
-                       lookahead *ahead);
+void tk_multiply_chunk(const product *p, const chunk *k, int of, char *staged, lookahead *ahead);
 
 /* The scale of each wanted position, from a scale cache. */
 void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of);

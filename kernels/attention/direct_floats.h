@@ -1,24 +1,26 @@
-/* Products of one group of rows with a band of floats, which is too little work to repay packing
- * it. Each sum has the order that it has in a packed product. */
+/* Products of one group of rows with bands of floats, which is too little work to repay packing
+ * them. Each sum has the order that it has in a packed product. */
 #ifndef KERNELS_ATTENTION_DIRECT_FLOATS_H
 #define KERNELS_ATTENTION_DIRECT_FLOATS_H
 
 #include "kernels/attention/pack.h"
 
 /* A lane is a position. */
-INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, band from,
+INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, const band_run *from,
                                 lookahead *ahead)
 {
+    enum { PARTS = BAND / LANES };
     const int64_t size = dtype_bytes(cache), together = 16 / size, pitch = p->row_pitch,
                   channels = p->width;
     const float *queries = (const float *)p->rows;
-    for (int part = 0; part < BAND / LANES; part++) {
+    for (int64_t part = from->numbers.first * PARTS; part < from->numbers.end * PARTS; part++) {
+        const band own = {from->starts[part / PARTS], from->stride, from->transposed};
         vf32 sums[ROW_GROUP] = {{0}};
         for (int64_t c = 0; c < channels; c += together) {
-            if (part == 0)
+            if (part % PARTS == 0)
                 look_ahead(ahead);
             vf32 keys[16];
-            load_float_keys(cache, keys, from, c, part);
+            load_float_keys(cache, keys, own, c, (int)(part % PARTS));
             UNROLLED
             for (int j = 0; j < together; j++) {
                 UNROLLED
@@ -33,13 +35,16 @@ INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, band
     }
 }
 
-/* A lane is a channel. It adds to what the output has, and takes only the positions in `depth`. */
-INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, band from,
+/* A lane is a channel. It takes only the positions in `depth`. */
+INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, const band_run *from,
                                   lookahead *ahead)
 {
     enum { VECTORS = VECTOR_REGISTERS / 8, WIDTH = VECTORS * LANES };
     const int64_t size = dtype_bytes(cache), pitch = p->out_pitch, channels = p->width;
-    const range depth = p->depth;
+    const int64_t stride = from->stride;
+    const range depth = {max64(p->depth.first, from->numbers.first * BAND),
+                         min64(p->depth.end, from->numbers.end * BAND)};
+    const bool adds = p->depth.first < depth.first;
     const float *weights = (const float *)p->rows;
     uint32_t *out = p->out;
     spare room;
@@ -48,11 +53,12 @@ INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, ba
         UNROLLED
         for (int i = 0; i < rows * VECTORS; i++)
             sums[i / VECTORS][i % VECTORS] =
-                widen(TK_F32, out + i / VECTORS * pitch + s.at, i % VECTORS);
+                adds ? widen(TK_F32, out + i / VECTORS * pitch + s.at, i % VECTORS) : vf32_splat(0);
         for (int64_t at = depth.first; at < depth.end; at++) {
             if (at % (LOOKAHEAD_BYTES / (WIDTH * size)) == 0)
                 look_ahead(ahead);
-            const void *run = step_source(&room, from.start + at * from.stride, size, s);
+            const void *run = step_source(
+                &room, from->starts[(uint64_t)at / BAND] + (at & (BAND - 1)) * stride, size, s);
             UNROLLED
             for (int k = 0; k < VECTORS; k++) {
                 const vf32 values = load_cached(cache, run, k);
@@ -71,15 +77,15 @@ INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, ba
     });
 }
 
-INLINE void multiply_direct_floats(tk_dtype cache, int of, const product *p, const band *from,
+INLINE void multiply_direct_floats(tk_dtype cache, int of, const product *p, const band_run *from,
                                    lookahead *ahead)
 {
     UNROLLED
     for (int rows = 1; rows <= ROW_GROUP; rows++) {
         if (rows == p->count && of == OF_KEYS)
-            multiply_float_keys(cache, rows, p, *from, ahead);
+            multiply_float_keys(cache, rows, p, from, ahead);
         else if (rows == p->count)
-            multiply_float_values(cache, rows, p, *from, ahead);
+            multiply_float_values(cache, rows, p, from, ahead);
     }
 }
 

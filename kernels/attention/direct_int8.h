@@ -1,4 +1,4 @@
-/* Products of one group of rows with a band of int8, which is too little work to repay packing it.
+/* Products of one group of rows with bands of int8, which is too little work to repay packing them.
  * Integer sums come out the same in any order. */
 #ifndef KERNELS_ATTENTION_DIRECT_INT8_H
 #define KERNELS_ATTENTION_DIRECT_INT8_H
@@ -31,16 +31,18 @@ INLINE void add_product(vi32 *sums, vu8 a, vu8 b)
 
 /* Each group of 16 bytes in a vector is another position's, so no sum crosses groups. */
 INLINE void multiply_direct_keys(int rows, const uint32_t *queries, uint32_t *out, const product *p,
-                                 band from, lookahead *ahead)
+                                 const band_run *from, lookahead *ahead)
 {
-    const int64_t pitch = p->row_pitch, channels = p->width;
-    for (int part = 0; part < BAND / LANES; part++) {
+    enum { PARTS = BAND / LANES };
+    const int64_t pitch = p->row_pitch, channels = p->width, stride = from->stride;
+    for (int64_t part = from->numbers.first * PARTS; part < from->numbers.end * PARTS; part++) {
+        const char *start = from->starts[part / PARTS] + part % PARTS * LANES * stride;
         vi32 sums[DIRECT_ROWS][4];
         UNROLLED
         for (int i = 0; i < 4 * rows; i++)
             sums[i / 4][i % 4] = (vi32){0};
         for (int64_t c = 0; c < channels; c += 16) {
-            if (part == 0)
+            if (part % PARTS == 0)
                 look_ahead(ahead);
             vu8 even[DIRECT_ROWS], odd[DIRECT_ROWS];
             UNROLLED
@@ -48,11 +50,11 @@ INLINE void multiply_direct_keys(int rows, const uint32_t *queries, uint32_t *ou
                 even[row] = vu8_load_groups(queries + row * pitch + c / 2);
                 odd[row] = vu8_load_groups(queries + row * pitch + c / 2 + 4);
             }
-            const char *first = from.start + part * LANES * from.stride + c;
+            const char *first = start + c;
             UNROLLED
-            for (int i = 0; i < 4; i++, first += from.stride) {
+            for (int i = 0; i < 4; i++, first += stride) {
                 PIN_OFFSET(first);
-                const vu32 codes = (vu32)vu8_load_each_group(first, 4 * from.stride);
+                const vu32 codes = (vu32)vu8_load_each_group(first, 4 * stride);
                 const vu8 evens = even_bytes(codes), odds = odd_bytes(codes);
                 UNROLLED
                 for (int row = 0; row < rows; row++) {
@@ -69,25 +71,32 @@ INLINE void multiply_direct_keys(int rows, const uint32_t *queries, uint32_t *ou
     }
 }
 
-/* It adds to what the output has. */
 INLINE void multiply_direct_values(int rows, const uint32_t *weights, uint32_t *out,
-                                   const product *p, band from, lookahead *ahead)
+                                   const product *p, const band_run *from, lookahead *ahead)
 {
-    const int64_t pitch = p->out_pitch, channels = p->width;
+    enum { PAIRS = BAND / 2 };
+    const int64_t pitch = p->out_pitch, channels = p->width, stride = from->stride;
+    const range bands = from->numbers;
+    const bool adds = p->depth.first < bands.first * PAIRS;
     EACH_STEP_ONCE(s, channels, STEP, {
         vi32 sums[DIRECT_ROWS][4];
         UNROLLED
         for (int i = 0; i < 4 * rows; i++)
-            sums[i / 4][i % 4] = settled((vi32)vu8_load(out + i / 4 * pitch + s.at, i % 4));
-        for (int pair = 0; pair < BAND / 2; pair++) {
-            if (pair % (128 / STEP) == 0)
-                look_ahead(ahead);
-            vu8 pairs[4];
-            pair_values(pairs, from.start + 2 * pair * from.stride, from.stride, s);
-            UNROLLED
-            for (int i = 0; i < 4 * rows; i++)
-                add_product(&sums[i / 4][i % 4], (vu8)vu32_splat(weights[i / 4 * CHUNK + pair]),
-                            pairs[i % 4]);
+            sums[i / 4][i % 4] =
+                settled(adds ? (vi32)vu8_load(out + i / 4 * pitch + s.at, i % 4) : (vi32){0});
+        for (int64_t b = bands.first; b < bands.end; b++) {
+            const char *first = from->starts[b];
+            const uint32_t *words = weights + b * PAIRS;
+            for (unsigned pair = 0; pair < PAIRS; pair++, first += 2 * stride) {
+                if (pair % (LOOKAHEAD_BYTES / (2 * STEP)) == 0)
+                    look_ahead(ahead);
+                vu8 pairs[4];
+                pair_values(pairs, first, stride, s);
+                UNROLLED
+                for (int i = 0; i < 4 * rows; i++)
+                    add_product(&sums[i / 4][i % 4], (vu8)vu32_splat(words[i / 4 * CHUNK + pair]),
+                                pairs[i % 4]);
+            }
         }
         UNROLLED
         for (int i = 0; i < 4 * rows; i++)
@@ -95,7 +104,7 @@ INLINE void multiply_direct_values(int rows, const uint32_t *weights, uint32_t *
     });
 }
 
-INLINE void multiply_direct_int8(int of, const product *p, const band *from, lookahead *ahead)
+INLINE void multiply_direct_int8(int of, const product *p, const band_run *from, lookahead *ahead)
 {
     for (int row = 0; row < p->count; row += DIRECT_ROWS) {
         const uint32_t *words = p->rows + row * p->row_pitch;
@@ -104,9 +113,9 @@ INLINE void multiply_direct_int8(int of, const product *p, const band *from, loo
         UNROLLED
         for (int rows = 1; rows <= DIRECT_ROWS; rows++) {
             if (rows == count && of == OF_KEYS)
-                multiply_direct_keys(rows, words, out, p, *from, ahead);
+                multiply_direct_keys(rows, words, out, p, from, ahead);
             else if (rows == count)
-                multiply_direct_values(rows, words, out, p, *from, ahead);
+                multiply_direct_values(rows, words, out, p, from, ahead);
         }
     }
 }

@@ -158,21 +158,21 @@ ARITHMETIC(floats, false)
     X(INT8, integers) \
     X(E4M3FN, floats) X(E5M2, floats) X(HIFLOAT8, floats) X(F16, floats) X(BF16, floats)
 
-#define READERS_OF(cache, part, of)                                                           \
-    static void pack_##cache##_##part(uint32_t *to, const band *from, int64_t channels,       \
-                                      lookahead *ahead)                                       \
-    {                                                                                         \
-        if (TK_##cache == TK_INT8)                                                            \
-            pack_int8_##part(to, *from, channels, ahead);                                     \
-        else                                                                                  \
-            pack_float_##part(TK_##cache, to, *from, channels, ahead);                        \
-    }                                                                                         \
-    static void direct_##cache##_##part(const product *p, const band *from, lookahead *ahead) \
-    {                                                                                         \
-        if (TK_##cache == TK_INT8)                                                            \
-            multiply_direct_int8(of, p, from, ahead);                                         \
-        else                                                                                  \
-            multiply_direct_floats(TK_##cache, of, p, from, ahead);                           \
+#define READERS_OF(cache, part, of)                                                               \
+    static void pack_##cache##_##part(uint32_t *to, const band *from, int64_t channels,           \
+                                      lookahead *ahead)                                           \
+    {                                                                                             \
+        if (TK_##cache == TK_INT8)                                                                \
+            pack_int8_##part(to, *from, channels, ahead);                                         \
+        else                                                                                      \
+            pack_float_##part(TK_##cache, to, *from, channels, ahead);                            \
+    }                                                                                             \
+    static void direct_##cache##_##part(const product *p, const band_run *from, lookahead *ahead) \
+    {                                                                                             \
+        if (TK_##cache == TK_INT8)                                                                \
+            multiply_direct_int8(of, p, from, ahead);                                             \
+        else                                                                                      \
+            multiply_direct_floats(TK_##cache, of, p, from, ahead);                               \
     }
 #define READERS(cache, kind) READERS_OF(cache, keys, OF_KEYS) READERS_OF(cache, values, OF_VALUES)
 EACH_CACHE(READERS)

@@ -225,8 +225,6 @@ static void multiply_values(tile *w, const weighing *g, const chunk *k)
         if (is_direct(w, OF_VALUES)) {
             p.out = out;
             p.width = round_up(t->channels[OF_VALUES], 16);
-            for (int i = 0; i < p.count; i++)
-                memset(out + i * p.out_pitch, 0, 4 * (size_t)t->pitch[OF_VALUES]);
             tk_multiply_chunk(&p, k, OF_VALUES, w->scratch + t->staged_at, &w->ahead);
             continue;
         }

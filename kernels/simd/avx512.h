@@ -164,6 +164,12 @@ INLINE vi32 vi32_load_i8(const void *from)
     return (vi32)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
 }
 
+#define HAVE_JOIN_HALVES
+INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)
+{
+    return (vu16)_mm512_mask_blend_epi16(0xAAAAAAAA, (__m512i)lows, (__m512i)highs);
+}
+
 #define HAVE_LOAD_I8_HALVES
 INLINE vi16 vi16_load_i8(const void *from)
 {

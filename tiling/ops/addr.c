@@ -150,7 +150,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
         t->strided |= p->footprint.used >> i & 1 && *stride != t->element_bytes &&
                       (along_rows || *stride != 0);
     }
-    t->streaming = !t->strided && streaming_pays(p);
+    t->streaming = !t->strided && streaming_keeps_up(p);
     set_tuning_shape(p, tensors[ADDR_OUT].rank, tensors[ADDR_OUT].shape);
     p->key = ADDR_KEY(out->dtype, is_zero(args->beta), is_zero(args->alpha));
     return TK_OK;

@@ -42,7 +42,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     }
     p->footprint.bytes_read -= 8 * t->pairs * max64(0, t->positions - t->tokens);
     p->footprint.in_place = (uint32_t)laid_out_alike(x, &tensors[TK_ROPE_OUT]) << TK_ROPE_X;
-    t->streaming = streaming_pays(p);
+    t->streaming = streaming_keeps_up(p);
     p->key = ROPE_KEY(x->dtype, t->interleaved);
     set_tuning_shape(p, 3, x->shape);
     return TK_OK;

@@ -18,6 +18,8 @@ typedef struct budget {
     int vector_bytes;
     tk_streaming streaming;
     tk_schedule schedule;
+    bool slow_streaming; /* streaming stores cannot keep up with these threads, and were not asked
+                            for */
     int64_t tile_bytes, l1_bytes, l2_bytes, l3_bytes;
     double bandwidth; /* of memory, for all the cores, in bytes a nanosecond */
 } budget;
@@ -93,6 +95,12 @@ static inline bool streaming_pays(const plan *p)
     const int64_t cache = p->budget.l3_bytes;
     return p->footprint.bytes_read + p->footprint.bytes_written > cache + cache / 2 ||
            p->footprint.bytes_written >= cache;
+}
+
+/* The same for a kernel that would do little but wait for its stores. */
+static inline bool streaming_keeps_up(const plan *p)
+{
+    return !p->budget.slow_streaming && streaming_pays(p);
 }
 
 /* Sets aside `count` pieces of workspace, each starting on a cache line, and returns where the

@@ -218,7 +218,8 @@ void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *c
                       : scales_rows(t) ? t->columns
                                        : T_TILE_COLUMNS;
     t->strip_columns = max64(CACHE_LINE, t->block_size);
-    t->streaming = contiguous && !t->bands[QUANT_AT_Y].row_bytes && streaming_pays(p);
+    t->streaming = contiguous && !t->bands[QUANT_AT_Y].row_bytes &&
+                   (t->y_size > 1 ? streaming_keeps_up(p) : streaming_pays(p));
     t->t_row_bytes = scales_rows(t) ? round_up(4 * t->columns, CACHE_LINE) : 0;
     t->keeps_t = 0;
     set_tuning_shape(p, tensors[QUANT_Y].rank, tensors[QUANT_Y].shape);
