@@ -215,7 +215,7 @@ static void write_scale(const walk *w, row_scale s)
 {
     *(float *)scale_of_row(w) = stored_scale(&w->tiling->rule, s);
     if (w->tiling->mode == TK_ASYMMETRIC)
-        write_zero_point(w->call, w->row, s.zero_point);
+        write_zero_points(w->call, w->row, &s.zero_point, 1);
 }
 
 static void write_row(walk *w, float *t, row_extremes seen)

@@ -1,7 +1,9 @@
 #include "kernels/shared/row_quant/joined_rows.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "kernels/shared/row_quant/row_quant_stages.h"
-#include "kernels/shared/row_quant/row_scale.h"
 #include "kernels/shared/row_quant/row_tensors.h"
 #include "kernels/shared/short_rows/repeater.h"
 #include "kernels/simd/fence.h"
@@ -71,20 +73,15 @@ static void write_scales(const batch *b, int64_t in_row)
                  4, b->rows.rows, in_row);
 }
 
-/* The zero points become the offsets. */
-static void scale_asymmetrically(batch *b)
+/* They also become the offsets. */
+static void write_joined_zero_points(batch *b)
 {
-    short_rows *j = &b->rows;
-    const scale_rule *rule = &b->tiling->rule;
-    b->stages->writers->measure_joined(j, NULL);
-    for (int64_t row = 0; row < j->rows; row++) {
-        const row_scale s = asymmetric_scale(rule, j->absmax[row], j->least[row], j->largest[row]);
-        j->multipliers[row] = s.multiplier;
-        j->scales[row] = stored_scale(rule, s);
-        write_zero_point(b->call, b->first + row, s.zero_point);
-        for (int64_t at = row * j->columns; at < (row + 1) * j->columns; at += 4)
-            memcpy(b->offsets + at,
-                   (const float[]){s.zero_point, s.zero_point, s.zero_point, s.zero_point}, 16);
+    const short_rows *j = &b->rows;
+    write_zero_points(b->call, b->first, j->zero_points, j->rows);
+    for (int64_t row = 0, columns = j->columns; row < j->rows; row++) {
+        const float z = j->zero_points[row];
+        for (int64_t at = row * columns; at < (row + 1) * columns; at += 4)
+            memcpy(b->offsets + at, (const float[]){z, z, z, z}, 16);
     }
 }
 
@@ -100,10 +97,9 @@ static void encode(batch *b, writing *out)
         return;
     }
     if (scales_rows(t)) {
+        all->measure_joined(&b->rows, &t->rule, t->mode == TK_ASYMMETRIC);
         if (t->mode == TK_ASYMMETRIC)
-            scale_asymmetrically(b);
-        else
-            all->measure_joined(&b->rows, &t->rule);
+            write_joined_zero_points(b);
         all->scale_joined(out->t = b->scaled, &b->rows);
         write_scales(b, 1);
     }

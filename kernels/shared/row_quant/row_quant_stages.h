@@ -52,8 +52,7 @@ typedef struct row_extremes {
 typedef struct short_rows {
     const float *t;
     int64_t rows, columns;
-    int32_t absmax[MOST_JOINED_ROWS + WIDEST_STEP];
-    float least[MOST_JOINED_ROWS + WIDEST_STEP], largest[MOST_JOINED_ROWS + WIDEST_STEP];
+    float zero_points[MOST_JOINED_ROWS + WIDEST_STEP];
     float multipliers[MOST_JOINED_ROWS + WIDEST_STEP], scales[MOST_JOINED_ROWS + WIDEST_STEP];
 } short_rows;
 
@@ -62,8 +61,8 @@ typedef struct writers {
     void (*widen_range)(row_extremes *seen, const float *t, int64_t count);
     transposer *transpose;
 
-    /* Finds each row's absmax, multiplier and scale; or with no rule, its three extremes. */
-    void (*measure_joined)(short_rows *j, const scale_rule *rule);
+    /* Finds each row's multiplier and scale, and if `asymmetric` its zero point. */
+    void (*measure_joined)(short_rows *j, const scale_rule *rule, bool asymmetric);
     /* Writes t times its row's multiplier; zeros where that is 0. */
     void (*scale_joined)(float *to, const short_rows *j);
 } writers;

@@ -15,13 +15,20 @@ static inline const char *group_factors(const call *c, group_cursor at, int whic
     return c->buffers[which] + at.group * layout->group_stride;
 }
 
-static inline void write_zero_point(const call *c, int64_t row, float zero_point)
+static inline void write_zero_points(const call *c, int64_t first, const float *values,
+                                     int64_t rows)
 {
     const row_quant_tiling *t = tiling_of(c);
+    const int64_t stride = loops_inner(&t->zero_points).stride[0];
+    const int32_t excess = t->out_dtype == TK_UINT8 ? 128 : 0;
     cursor at;
-    cursor_seek(&at, &t->zero_points, row);
-    *(int32_t *)(c->buffers[QUANT_ZERO_POINT] + at.offset[0]) =
-        (int32_t)zero_point + (t->out_dtype == TK_UINT8 ? 128 : 0);
+    cursor_seek(&at, &t->zero_points, first);
+    for (int64_t n; rows > 0; rows -= n, values += n, cursor_advance(&at, &t->zero_points, n)) {
+        char *to = c->buffers[QUANT_ZERO_POINT] + at.offset[0];
+        n = min64(rows, cursor_run(&at, &t->zero_points));
+        for (int64_t i = 0; i < n; i++)
+            *(int32_t *)(to + i * stride) = (int32_t)values[i] + excess;
+    }
 }
 
 #endif

@@ -171,20 +171,32 @@ INLINE vi32 most_in_rows(int compared, const short_rows *j, int64_t first)
     return max_of_each(tree);
 }
 
-static void measure_joined(short_rows *j, const scale_rule *rule)
+/* row_scale.h's asymmetric_scale, for a row in each lane. */
+INLINE lane_scales asymmetric_scaling(short_rows *j, const scale_rule *rule, int64_t first,
+                                      vi32 absmax)
+{
+    const vf32 largest = (vf32)ordered_bits(most_in_rows(VALUES, j, first));
+    const vf32 least = (vf32)(ordered_bits(most_in_rows(NEGATED_VALUES, j, first)) ^ INT32_MIN);
+    const vf32 width =
+        vf32_max(vf32_max(largest - least, (vf32)absmax * 0x1p-15f), vf32_splat(rule->floor));
+    const vf32 scale = width / 255, multiplier = 1 / scale;
+    const lane_scales s = unless_non_finite(vi32_max(absmax, magnitude_bits(width)), multiplier,
+                                            rule->stores_multiplier ? multiplier : scale);
+    /* It is under 2^23, where the last place is 1, but too large for vf32_round. */
+    const vf32 exact = (vf32)((vi32)(-128 - least / scale) & ~s.non_finite);
+    const vf32 rounder = (vf32)(((vi32)exact & INT32_MIN) | (vi32)vf32_splat(0x1p23f));
+    vu8_store(j->zero_points + first, 0, (vu8)((exact + rounder) - rounder));
+    return s;
+}
+
+static void measure_joined(short_rows *j, const scale_rule *rule, bool asymmetric)
 {
     for (int64_t first = 0; first < j->rows; first += LANES) {
         const vi32 absmax = most_in_rows(MAGNITUDES, j, first);
-        if (rule) {
-            const lane_scales s = scaling_of(rule, absmax);
-            vu8_store(j->multipliers + first, 0, (vu8)s.multiplier);
-            vu8_store(j->scales + first, 0, (vu8)s.stored);
-            continue;
-        }
-        vu8_store(j->absmax + first, 0, (vu8)absmax);
-        vu8_store(j->largest + first, 0, (vu8)ordered_bits(most_in_rows(VALUES, j, first)));
-        vu8_store(j->least + first, 0,
-                  (vu8)(ordered_bits(most_in_rows(NEGATED_VALUES, j, first)) ^ INT32_MIN));
+        const lane_scales s =
+            asymmetric ? asymmetric_scaling(j, rule, first, absmax) : scaling_of(rule, absmax);
+        vu8_store(j->multipliers + first, 0, (vu8)s.multiplier);
+        vu8_store(j->scales + first, 0, (vu8)s.stored);
     }
 }
 
