@@ -168,7 +168,9 @@ static double vector_nanoseconds(const plan *p)
 {
     const tk_dtype dtype = (tk_dtype)(p->key >> ADDR_DTYPE_SHIFT & 63);
     const costs *c = p->budget.costs;
-    return dtype == TK_F16 || dtype == TK_BF16 ? c->addr.half_vector : c->addr.vector;
+    return dtype == TK_F16    ? c->addr.f16_vector
+           : dtype == TK_BF16 ? c->addr.bf16_vector
+                              : c->addr.vector;
 }
 
 static double row_nanoseconds(const plan *p)

@@ -37,14 +37,16 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 static estimate estimate_tokens(const plan *p)
 {
     const combine_tiling *t = (const combine_tiling *)p->tiling;
+    const costs *c = p->budget.costs;
+    const double vectors = (double)t->columns * 4 / p->budget.vector_bytes;
+    const double vector =
+        c->combine.vector + (t->tensors[TK_COMBINE_Y].dtype == TK_F32 ? 0 : c->combine.halves);
     return (estimate){
         .reason = "each row is read from end to end",
         .phases = 1,
         .units = t->tokens,
-        .nanoseconds =
-            (double)(t->tokens * t->top_k) *
-            ((double)t->columns * 4 / p->budget.vector_bytes * p->budget.costs->combine.vector +
-             p->budget.costs->combine.row),
+        .nanoseconds = (double)t->tokens * ((double)t->top_k * (vectors * vector + c->combine.row) +
+                                            vectors * c->combine.written_vector),
     };
 }
 

@@ -51,14 +51,15 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 static estimate estimate_tokens(const plan *p)
 {
     const rope_tiling *t = (const rope_tiling *)p->tiling;
+    const costs *c = p->budget.costs;
+    const double vector =
+        c->rope.vector + (t->tensors[TK_ROPE_X].dtype == TK_F32 ? 0 : c->rope.halves);
     return (estimate){
         .reason = "a token's heads share its cosines and sines",
         .phases = 1,
         .units = t->tokens,
-        .nanoseconds =
-            (double)(t->tokens * t->heads) *
-            ((double)t->channels * 4 / p->budget.vector_bytes * p->budget.costs->rope.vector +
-             p->budget.costs->rope.head),
+        .nanoseconds = (double)(t->tokens * t->heads) *
+                       ((double)t->channels * 4 / p->budget.vector_bytes * vector + c->rope.head),
     };
 }
 

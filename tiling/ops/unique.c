@@ -94,12 +94,13 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
  * the tie. */
 static estimate unranked(const plan *p, const char *reason)
 {
-    const double element_ns = p->budget.costs->unique_element;
+    const costs *c = p->budget.costs;
     const unique_tiling *t = (const unique_tiling *)p->tiling;
     return (estimate){reason,
                       .phases = UNIQUE_PHASES + !t->sorted + (t->firsts_dtype != TK_NO_DTYPE),
                       .units = ceil_div(t->total_length, t->tile_length),
-                      .nanoseconds = element_ns * (double)t->total_length};
+                      .nanoseconds = c->unique.element * (double)t->total_length,
+                      .shared_nanoseconds = c->unique.sharing};
 }
 
 static estimate estimate_auto(const plan *p)

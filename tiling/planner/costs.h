@@ -36,6 +36,7 @@ typedef struct costs {
     struct {
         double vector;                   /* to or from int8 */
         double float8, division, halves; /* what each adds to a vector */
+        double read_halves;              /* the same for a source of f16 or bf16 */
         double row;
         double scaled_row; /* what a scale of its own adds */
         double gathered_row;
@@ -49,7 +50,7 @@ typedef struct costs {
 
     struct {
         double vector;
-        double half_vector; /* of f16 or bf16 */
+        double f16_vector, bf16_vector;
         double flat_vector; /* what repeating vec1 for it adds */
         double flat_setup;
         double row;
@@ -88,10 +89,13 @@ typedef struct costs {
 
     struct {
         double vector, head;
+        double halves; /* what f16 or bf16 adds to a vector */
     } rope;
 
     struct {
         double vector, row; /* of those that are added */
+        double halves;      /* what f16 or bf16 adds to a vector */
+        double written_vector;
     } combine;
 
     struct {
@@ -103,7 +107,10 @@ typedef struct costs {
         double unpacked_vector;
     } packing;
 
-    double unique_element; /* with the data that takes least time */
+    struct {
+        double element; /* with the data that takes least time */
+        double sharing; /* each further thread's table or dictionary, and reading the others' */
+    } unique;
 } costs;
 
 enum { COST_COUNT = sizeof(costs) / sizeof(double) };

@@ -86,6 +86,7 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
         b->costs->scaled_rows.vector +
         ((float8 >> src->dtype | float8 >> dst->dtype) & 1 ? b->costs->scaled_rows.float8 : 0) +
         (a->dst_bytes == 2 ? b->costs->scaled_rows.halves : 0) +
+        (a->src_bytes == 2 ? b->costs->scaled_rows.read_halves : 0) +
         (divides || form == MEASURED ? b->costs->scaled_rows.division : 0);
 
     const int64_t step = p->budget.vector_bytes; /* as many elements as a vector has bytes */

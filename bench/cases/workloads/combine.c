@@ -29,5 +29,6 @@ const suite combine_suite = {
         },
     .variants = (const char *const[]){"dtype=f32", "dtype=bf16", NULL},
     .probes = (const char *const[]){"shape=2x2048", "shape=16x1024x4 dtype=f32", "shape=300x128x2",
-                                    "shape=200x2048", NULL},
+                                    "shape=200x2048", "shape=4x1024 dtype=f16",
+                                    "shape=30x1536 dtype=bf16", NULL},
 };

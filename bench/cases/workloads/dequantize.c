@@ -22,6 +22,7 @@ const suite dequantize_suite = {
         (const workload[]){
             {"one-layer", "shape=8x1024x128 out-dtype=bf16"},
             {"batch", "shape=4x8x4096x128 out-dtype=bf16", .cold = true, .slow = true},
+            {"transposed", "shape=4096x512 transposed=q", .slow = true},
             {0},
         },
     .variants =

@@ -25,7 +25,8 @@ const suite matrix_diag_suite = {
         },
     .variants = (const char *const[]){"dtype=f32", "dtype=int8", "dtype=bf16", "dtype=f64",
                                       "dtype=complex128", NULL},
-    .probes = (const char *const[]){"shape=4x6", "shape=50000x1", "shape=6000x3", "shape=1500x12",
-                                    "shape=60x40", "shape=20x100 dtype=bf16", "shape=2x600",
-                                    "shape=900x48", NULL},
+    .probes =
+        (const char *const[]){"shape=4x6", "shape=50000x1", "shape=6000x3", "shape=1500x12",
+                              "shape=60x40", "shape=20x100 dtype=bf16", "shape=2x600",
+                              "shape=900x48", "shape=20x10", "shape=12x2", "shape=6x30", NULL},
 };

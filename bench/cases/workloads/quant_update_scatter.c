@@ -104,6 +104,8 @@ const suite quant_update_scatter_suite = {
         },
     .probes = (const char *const[]){"shape=16x8x1x128", "shape=2x4x200x128 reciprocal-scale",
                                     "shape=2x4x200x128 dtype=var=e4m3fn", "shape=4x40x2048",
-                                    "shape=8x500x4", "shape=48x4x64 paged", "shape=900x8x128 paged",
+                                    "shape=8x500x4", "shape=2x8x100x128 dtype=f32",
+                                    "shape=4x8x6x128 dtype=f16", "shape=3x4x40x128 dtype=f16",
+                                    "shape=48x4x64 paged", "shape=900x8x128 paged",
                                     "shape=900x8x128 paged scale-cache=beside", NULL},
 };

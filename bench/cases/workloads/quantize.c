@@ -18,6 +18,9 @@ const suite quantize_suite = {
         (const workload[]){
             {"batch-decode", "shape=32x4096"},
             {"prefill", "shape=8192x4096", .cold = true, .slow = true},
+            {"transposed", "shape=4096x512 transposed=x", .slow = true},
+            {"short-rows", "shape=524288x4", .slow = true,
+             .variants = (const char *const[]){"y-dtype=int8", "quant-mode=asymmetric", NULL}},
             {0},
         },
     .variants = (const char *const[]){"y-dtype=int8", OUTPUT_VARIANTS, NULL},

@@ -28,6 +28,7 @@ const suite rope_suite = {
             {0},
         },
     .variants = (const char *const[]){"dtype=f32", "dtype=bf16", "dtype=f32 interleaved", NULL},
-    .probes = (const char *const[]){"shape=2x16x128", "shape=40x12x64 dtype=f32",
-                                    "shape=300x16x128", NULL},
+    .probes =
+        (const char *const[]){"shape=2x16x128", "shape=40x12x64 dtype=f32", "shape=300x16x128",
+                              "shape=30x16x128 dtype=bf16", "shape=90x8x64 dtype=f16", NULL},
 };

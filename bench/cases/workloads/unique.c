@@ -37,6 +37,6 @@ const suite unique_suite = {
             {0},
         },
     .variants = (const char *const[]){"inverse counts", "", NULL},
-    .probes =
-        (const char *const[]){"input=int32:3000:below=200", "input=int32:200000:below=5000", NULL},
+    .probes = (const char *const[]){"input=int32:3000:below=200", "input=int32:20000:below=2000",
+                                    "input=int32:200000:below=5000", NULL},
 };
