@@ -44,7 +44,7 @@ INLINE vf32 capped(vf32 x, float cap)
 /* Makes a row's products into scores, which are minus infinity where it does not see. Returns their
  * largest in each lane. A NaN may be missed, but makes the row's sum NaN whatever the largest is.
  */
-INLINE vf32 score_row(bool integers, const weighing *w, int row, range span)
+INLINE vf32 score_row(bool integers, bool plain, const weighing *w, int row, range span)
 {
     uint32_t *scores = w->scores + row * CHUNK;
     const float factor = w->group->factor[row], offset = w->group->offset[row],
@@ -53,12 +53,13 @@ INLINE vf32 score_row(bool integers, const weighing *w, int row, range span)
     const range seen = w->seen[row];
     const vi32 lanes = lane_numbers();
     vf32 most = vf32_splat(-INFINITY);
+#pragma GCC unroll 4
     for (int64_t at = span.first; at < span.end; at += LANES) {
         vf32 score = (word_value(integers, scores + at, 0) - offset) * factor *
                      widen(TK_F32, key_scales + at, 0);
-        if (softcap > 0)
+        if (!plain && softcap > 0)
             score = capped(score, softcap);
-        if (at < seen.first || at + LANES > seen.end)
+        if (!plain && (at < seen.first || at + LANES > seen.end))
             score = (vf32)SELECT(
                 vi32, (lanes >= (int32_t)(seen.first - at)) & (lanes < (int32_t)(seen.end - at)),
                 score, vf32_splat(-INFINITY));
@@ -77,6 +78,7 @@ INLINE vf32 weigh_row(bool integers, const weighing *w, int row, range span, flo
     const float *value_scales = w->value_scales;
     vf32 sums[SUM_VECTORS] = {{0}};
     vi32 top = {0};
+#pragma GCC unroll 4
     for (int64_t at = span.first; at < span.end; at += PARTIAL_SUMS) {
         UNROLLED
         for (int k = 0; k < SUM_VECTORS; k++) {
@@ -97,13 +99,13 @@ INLINE partial *partial_of(const weighing *w, int row)
     return (partial *)(w->partials + row * w->partial_bytes);
 }
 
-INLINE void weigh(bool integers, const weighing *w)
+/* A `plain` chunk is seen whole by every row, and has no cap. */
+INLINE void weigh_span(bool integers, bool plain, const weighing *w, range span)
 {
-    const range span = {w->span.first & -32, round_up(w->span.end, 32)};
     vi32 tops[ROW_GROUP] = {{0}};
     vf32 sums[ROW_GROUP] = {{0}};
     for (int row = 0; row < w->count; row++)
-        tops[row] = ordered_bits((vi32)score_row(integers, w, row, span));
+        tops[row] = ordered_bits((vi32)score_row(integers, plain, w, row, span));
     const vf32 max = (vf32)ordered_bits(max_each(tops));
     for (int row = 0; row < w->count; row++)
         sums[row] = weigh_row(integers, w, row, span, max[row], &tops[row]);
@@ -112,13 +114,26 @@ INLINE void weigh(bool integers, const weighing *w)
     for (int row = 0; row < w->count; row++) {
         uint32_t *scores = w->scores + row * CHUNK;
         const vf32 multiplier = vf32_splat(scale.multiplier[row]);
-        for (int64_t i = span.first / (2 * LANES); integers && i < span.end / (2 * LANES); i++)
+        const int64_t end = integers ? span.end / (2 * LANES) : 0;
+#pragma GCC unroll 4
+        for (int64_t i = span.first / (2 * LANES); i < end; i++)
             vu8_store(scores, i, (vu8)round_to_int16(scores, i, multiplier));
         partial *p = partial_of(w, row);
         p->max = max[row];
         p->sum = sum[row];
         p->step = integers ? scale.unit[row] : 1;
     }
+}
+
+INLINE void weigh(bool integers, const weighing *w)
+{
+    bool plain = w->softcap == 0;
+    for (int row = 0; row < w->count; row++)
+        plain &= range_length(w->seen[row]) == CHUNK;
+    if (plain)
+        weigh_span(integers, true, w, (range){0, CHUNK});
+    else
+        weigh_span(integers, false, w, (range){w->span.first & -32, round_up(w->span.end, 32)});
 }
 
 /* The larger of two maxima, and what each one's side is multiplied by to come under it. */
@@ -152,9 +167,11 @@ INLINE void fold(bool integers, const weighing *w, float *sums, int64_t pitch)
         const vf32 kept = vf32_splat(r.first[row]), added = vf32_splat(p->step * r.second[row]);
         g->max[row] = r.max[row];
         g->sum[row] = sum[row];
-        _Pragma("GCC unroll 4") for (int64_t i = 0; i < pitch / LANES; i++) vu8_store(
-            sums, i,
-            (vu8)vf32_fma(word_value(integers, p->words, i), added, widen(TK_F32, sums, i) * kept));
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < pitch / LANES; i++)
+            vu8_store(sums, i,
+                      (vu8)vf32_fma(word_value(integers, p->words, i), added,
+                                    widen(TK_F32, sums, i) * kept));
     }
 }
 
