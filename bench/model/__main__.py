@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 from transformers.utils import logging
 
 import tilekey as tk
-from model import gguf_files, llama, memory, speed
+from model import gguf_files, llama, memory, picture, speed
 from tilekey import _core
 from tilekey.transformers import load
 
@@ -126,6 +126,7 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
     parser.add_argument("--json", type=Path, help="save the speeds here")
+    parser.add_argument("--picture", type=Path, help="draw the speeds here, as PNG or SVG")
     parser.add_argument("--ask", default="Why is the sky blue?")
     options = parser.parse_args()
     logging.set_verbosity_error()
@@ -145,6 +146,11 @@ def main() -> None:
         speeds = {case.name: time_case(case, ours, theirs, plain, options.rounds) for case in cases}
         if options.json:
             options.json.write_text(json.dumps(speeds, indent=1))
+        if options.picture:
+            title = (
+                f"{(name or '1B').split('/')[-1]}, {options.kind}, {tk.default_threads()} threads"
+            )
+            picture.draw(speeds, title, options.picture)
     if options.only in (None, "memory"):
         sources = {"tilekey": path, "llama.cpp": path} | ({"Transformers": name} if name else {})
         used = {who: memory.measure(who, source) for who, source in sources.items()}
