@@ -11,7 +11,7 @@ run_tests() { meson test -C "$1" --no-rebuild --print-errorlogs "${@:2}"; }
 # The command's tests, less those of the Python package.
 test_command() { # BUILD_DIRECTORY
     python_environment
-    TILEKEY_BUILD=$1 .venv/bin/pytest --quiet tests/command -k "not test_python_ and not test_the_report_"
+    TILEKEY_BUILD=$1 .venv/bin/pytest --quiet tests/command --ignore tests/command/test_report.py -k "not test_python_"
 }
 
 sanitize() {

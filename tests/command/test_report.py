@@ -55,8 +55,10 @@ def test_any_number_of_files_are_compared(report, sweep):
 def test_products_get_a_roofline_and_what_is_left_out_is_said(report, command):
     page = report(command.json("bench", "matmul", "--shape", "1x64x64", "--rows", "1..4", *QUICK))
     assert 'alt="Roofline"' in page
-    many = "--shape", "1x1", "--rows", "1..256", "--columns", "1..256", "--blocks", 1
-    assert "leaves out 1 of the 9 families" in report(command.json("bench", "addr", *many, *QUICK))
+    many = command.json("bench", "addr", "--shape", "1x1", *QUICK)
+    (case,) = many["results"]
+    many["results"] = [case | {"shape": [2**i, 2**j]} for i in range(9) for j in range(9)]
+    assert "leaves out 1 of the 9 families" in report(many)
 
 
 def test_files_of_the_first_release_are_read(report, sweep):

@@ -2,7 +2,7 @@
 and sentences about what those leave out."""
 
 from collections.abc import Iterator, Sequence, Sized
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -43,7 +43,7 @@ def _legend(figure: Figure, *more: Line2D) -> None:
     figure.legend(handles=handles, loc="outside right center", frameon=False, fontsize=8)
 
 
-def _key(label: str, style: str) -> Line2D:
+def _key(label: str, style: Literal["-", "--", ":", "-."]) -> Line2D:
     return Line2D([], [], color="black", linestyle=style, label=label)
 
 
