@@ -18,7 +18,9 @@ X = np.float32([[32, 32, 1, -2]])
     "module", [_matrices, _options, _quantisers, _study, _unique, _weights, ascend]
 )
 def test_the_docstrings_are_true(module):
-    result = doctest.testmod(module, extraglobs={"np": np, "unique": tk.unique})
+    result = doctest.testmod(
+        module, extraglobs={"np": np} | {n: getattr(tk, n) for n in tk.__all__}
+    )
     assert result.attempted > 0
     assert result.failed == 0
 

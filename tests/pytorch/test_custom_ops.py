@@ -36,6 +36,7 @@ CALLS = [
     (ops.dequantize, (tk.quantize(X.repeat(1, 4), dtype="q8_0")[0],), {"source": "q8_0"}),
     (ops.unique, (X.round(),), {"return_counts": True}),
     (ops.unique, (X.long(),), {"return_inverse": True, "sorted": False}),
+    (ops.unique_with_index, (X.round(),), {"return_counts": True}),
     (ops.addr, (X, X[:, 0], X[0]), {"alpha": 0.5}),
     (ops.matrix_diag, (X,), {}),
     (ops.swiglu_quant, (X,), {"dtype": "bf16"}),

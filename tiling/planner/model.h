@@ -32,7 +32,9 @@ static inline double moving_nanoseconds(const plan *p, const estimate *e, int wo
     const double memory = 1 / fmin(c->bandwidth.memory * workers, b->bandwidth);
     const double cached = l2 + (l3 - l2) * past_l2;
     const double warm = cached + (memory - cached) * missed(read + written, (double)b->l3_bytes);
-    return bytes * (cached + (memory - cached) * past_l3) + e->extra_bytes * warm;
+    /* A core may write a byte more cheaply than it reads one, but the socket carries both. */
+    return fmax(bytes * (cached + (memory - cached) * past_l3) + e->extra_bytes * warm,
+                (read + written) * past_l3 / b->bandwidth);
 }
 
 static inline double team_nanoseconds(const estimate *e, const costs *c)
