@@ -22,7 +22,7 @@ static int claim(team *t, int index, int worker)
     queue_word old = {.word = atomic_load_explicit(&t->queues[index].state, memory_order_relaxed)};
     while (old.q.first < old.q.end && worker < (int)old.q.workers && (own || !old.q.fixed)) {
         queue_word rest = old;
-        const int piece = own ? rest.q.first++ : --rest.q.end;
+        const int piece = (int)(own ? rest.q.first++ : --rest.q.end);
         if (atomic_compare_exchange_weak(&t->queues[index].state, &old.word, rest.word))
             return piece;
     }
@@ -105,7 +105,8 @@ void tk_help(team *t, int worker)
     for (int turns = 0; !atomic_load_explicit(&t->dismissed, memory_order_relaxed);) {
         const queue_word own = {.word = atomic_load_explicit(&t->queues[worker % MAX_QUEUES].state,
                                                              memory_order_relaxed)};
-        if (own.q.first < own.q.end && work(t, worker, (int)min64(own.q.workers, MAX_QUEUES)) > 0)
+        const int workers = (int)own.q.workers;
+        if (own.q.first < own.q.end && work(t, worker, (int)min64(workers, MAX_QUEUES)) > 0)
             turns = 0;
         else
             spin(&turns);

@@ -48,7 +48,8 @@ static text verdict_of(const race *r, const candidate *c)
                    !c->is_default                         ? ""
                    : tk_plan_is_tuned(&c->contender.plan) ? ", the default (tuned)"
                                                           : ", the default",
-                   c->contender.bounds ? ", your shares " : "", bounds_text(&c->contender).chars);
+                   c->contender.bound_count ? ", your shares " : "",
+                   bounds_text(&c->contender).chars);
 }
 
 static void print_table(swept *s)
@@ -123,7 +124,7 @@ static void candidate_as_json(const swept *s, const candidate *c)
     json_integer("blocks", tk_plan_blocks(plan));
     json_integer("tile_bytes", c->options.tile_bytes);
     json_string("schedule", schedule_of(c));
-    if (c->contender.bounds)
+    if (c->contender.bound_count)
         json_integers("bounds", c->contender.bounds, c->contender.bound_count);
     json_real("modelled_seconds", modelled_seconds(s, c));
     json_integer("samples", c->timing.count);

@@ -102,7 +102,7 @@ static bool has_one_value(const job *j, distributor d, int64_t b)
 HOT void search_keys(job j, distributor d, bool wide)
 {
     enum { TOGETHER = 6 };
-    const int64_t last = j.tiling->buckets - 1, top = INT64_C(1) << (bits_in((uint64_t)last) - 1);
+    const int64_t last = j.tiling->buckets - 1, top = (INT64_C(1) << bits_in((uint64_t)last)) / 2;
     uint16_t *found = found_buckets(&j);
     for (int64_t i = j.elements.first; i < j.elements.end; i += TOGETHER) {
         const uint64_t *at[TOGETHER];

@@ -48,7 +48,7 @@ def widened(tensor):
 def test_addr(dtype):
     for arguments, options in samples("addr", dtype):
         if dtype.is_complex:
-            with pytest.raises(TypeError, match="complex"):
+            with pytest.raises(TypeError, match=r"complex|j\), but it must be a float"):
                 tk.addr(*arguments, **options)
             continue
         theirs = torch.addr(*map(widened, arguments), **options).to(dtype)

@@ -215,12 +215,13 @@ static estimate estimate_columns(const plan *p)
 {
     const addr_tiling *t = (const addr_tiling *)p->tiling;
     const double restarts = (double)t->rows * p->budget.costs->addr.restart;
+    const int64_t later_strips = max64(t->columns - 1, 0) / strip_columns(p);
     return (estimate){
         .reason = "a strip of vec2 stays in L1 while the rows go by, and threads share each row",
         .phases = 1,
         .units = ceil_div(t->columns, ADDR_STRIP),
         .nanoseconds = vectors_in(p) * vector_nanoseconds(p) + row_nanoseconds(p) +
-                       (double)(max64(t->columns - 1, 0) / strip_columns(p)) * restarts,
+                       (double)later_strips * restarts,
         .shared_nanoseconds = 2 * restarts,
     };
 }

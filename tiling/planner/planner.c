@@ -90,7 +90,7 @@ static tk_status force_split(plan *p, verdict *v, const char *name, tk_error *er
 static int choose_pieces(const plan *p, const estimate *e)
 {
     const double allowance = 0.04;
-    if (p->workers == 1 || p->budget.schedule == TK_SCHEDULE_FIXED ||
+    if (p->workers <= 1 || p->budget.schedule == TK_SCHEDULE_FIXED ||
         p->op->splits[p->split].runs_in != PIECES)
         return 1;
     const double affordable = 1 + allowance * p->nanoseconds / p->blocks /
