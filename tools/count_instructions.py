@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BASELINE = Path(__file__).parent.parent / "bench" / "instructions.txt"
-STEPS = {"plan": "tk_plan_operator", "bind": "tk_bind", "run": "tk_run"}
+STEPS = {"plan": "tk_plan_on_target", "bind": "tk_bind", "run": "tk_run"}
 MACHINE = ["--isa", "avx2", "--threads", "1", "--l1", "32K", "--l2", "512K", "--l3", "32M"]
 TOLERANCE = 0.02
 
