@@ -33,7 +33,7 @@ def random_1b() -> Any:
     sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
     heads = {"num_attention_heads": 32, "num_key_value_heads": 8}
     config = LlamaConfig(
-        128256, tie_word_embeddings=True, max_position_embeddings=8192, **sizes, **heads
+        vocab_size=128256, tie_word_embeddings=True, max_position_embeddings=8192, **sizes, **heads
     )
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config, dtype=torch.float16)

@@ -20,7 +20,7 @@ FloatDType: TypeAlias = Any
 NEW = ...
 """In place of an output, asks the binding to make it if the call has that output."""
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 # No array library has these, so they are held as uint8.
 _AS_BYTES = {"int4": "uint8", "hifloat8": "uint8", "q8_0": "uint8", "q8_k": "uint8"}
@@ -82,8 +82,8 @@ def allocate(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
 def allocate_aligned(like: Array, shape: tuple[int, ...], dtype: str) -> Array:
     """Make an array that starts on a cache line. Unlike PyTorch, NumPy asks for huge pages."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
+    room = np.empty(size + CACHE_LINE, np.uint8)
+    start = -room.ctypes.data % CACHE_LINE
     array = room[start : start + size].view(dtype).reshape(shape)
     return sys.modules["torch"].from_numpy(array) if is_tensor(like) else array
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 from tilekey._arrays import NEW, Array, DType, FloatDType, allocate, allocate_aligned, is_tensor
@@ -77,17 +78,20 @@ def pack_weights(
     >>> pack_weights(np.ones((16, 64), np.float32), format="q4_0")
     <PackedWeights q4_0 [16, 64], 576 bytes>
     """
-    data, packing = _pack.run(
+    return pack_with(
+        allocate_aligned,
         weight=weight,
         scales=scales,
         zero_points=zero_points,
         packed=NEW if out is None else out,
-        packing=NEW,
         format=format,
         source=source,
         bits=bits,
-        allocate=allocate_aligned,
     )
+
+
+def pack_with(allocate: Callable[..., Array], **arguments: Any) -> PackedWeights:
+    data, packing = _pack.run(allocate=allocate, packing=NEW, **{"packed": NEW} | arguments)
     layout, *sizes = packing.tolist()
     return PackedWeights(data, _LAYOUTS[layout], *sizes)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,12 +13,14 @@ import torch
 from transformers.utils.logging import tqdm
 
 import tilekey as tk
-from tilekey._arrays import Array, allocate_aligned
+from tilekey._arrays import CACHE_LINE, Array, allocate_aligned
+from tilekey._weights import pack_with
 from tilekey.transformers._architecture import Architecture
 from tilekey.transformers._checkpoint import Checkpoint, Stored
 from tilekey.transformers._ranks import Ranks
 
 FORMATS = ("q8_0", "q4_0", "int8", "f32", "f16", "bf16")
+_SLAB = 256 << 20  # bytes, which cost nothing until they are written
 
 
 class Part(NamedTuple):
@@ -73,6 +76,25 @@ class _Packer:
     def __init__(self, checkpoint: Checkpoint, ranks: Ranks) -> None:
         self.left = dict(checkpoint.readers)
         self.ranks = ranks
+        self.slab = np.empty(0, np.uint8)  # what is left of the latest
+
+    def _allocate(self, _: Array, shape: tuple[int, ...], dtype: str) -> Array:
+        """Matrices lie end to end on huge pages, not among the gaps that loading leaves."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size > len(self.slab):
+            self.slab = allocate_aligned(None, (max(size, _SLAB),), "uint8")
+        data, self.slab = self.slab[:size], self.slab[size + -size % CACHE_LINE :]
+        return data.view(dtype).reshape(shape)
+
+    def pack(
+        self, name: str, values: Array, source: str | None, format: str | None
+    ) -> tk.PackedWeights:
+        try:
+            return pack_with(
+                self._allocate, weight=values, source=source, format=None if source else format
+            )
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
 
     def take(self, name: str, shape: tuple[int, ...]) -> Stored:
         if name not in self.left:
@@ -113,19 +135,11 @@ class _Packer:
         alike = groupby(self._rows(matrices), lambda m: (m[0], m[1].dtype, m[2] is not None))
         for (source, _, biased), group in alike:
             _, values, biases = zip(*group, strict=True)
-            weights = _pack(matrices[0].name, torch.cat(values, dim=-2), source, format)
+            weights = self.pack(matrices[0].name, torch.cat(values, dim=-2), source, format)
             first = parts[-1].columns.stop if parts else 0
             bias = np.concatenate(biases, axis=-1) if biased else None
             parts.append(Part(weights, bias, slice(first, first + weights.shape[-2])))
         return tuple(parts)
-
-
-def _pack(name: str, values: Array, source: str | None, format: str | None) -> tk.PackedWeights:
-    try:
-        w = tk.pack_weights(values, source=source, format=None if source else format)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-    return tk.PackedWeights(w.data.numpy(), **w.packing)
 
 
 def _pack_layer(p: _Packer, a: Architecture, number: int, format: str | None) -> Layer:
@@ -154,7 +168,7 @@ def _pack_ends(p: _Packer, a: Architecture, format: str | None) -> tuple[tk.Pack
     format = "q8_0" if format == "q4_0" else format
     head = p.share("output", a.vocabulary, a.width)
     stored = p.take("token_embd.weight", head.shape)
-    embedding = _pack("token_embd", stored.values.clone(), stored.source, format)
+    embedding = p.pack("token_embd", stored.values.clone(), stored.source, format)
     if a.tied and "output.weight" not in p.left:
         if p.ranks.count == 1:
             return embedding, (Part(embedding, None, head.rows),)
