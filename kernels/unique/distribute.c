@@ -287,6 +287,8 @@ bool tk_unique_by_buckets(const job *j, int phase)
     summary *own = summary_of(j, j->block);
     if (phase == 2) {
         own->searched = !share_out_bins(j, d);
+        if (is_left_to_one_block(j, own->searched))
+            return true;
         if (own->searched)
             choose_splitters(j, d);
         if (j->wide)

@@ -234,20 +234,23 @@ static void write_groups(const job *j, packing how)
 /* One block that has only the keys to sort needs neither words nor buckets. */
 static void sort_keys(const job *j)
 {
-    tk_sort_32((uint32_t *)j->keys, j->tiling->total_length);
-    *(int64_t *)j->call->buffers[UNIQUE_COUNT] = tk_write_ordered_keys(j, j->keys, j->elements, 0);
+    const range all = {0, j->tiling->total_length};
+    tk_sort_32((uint32_t *)j->keys, all.end);
+    *(int64_t *)j->call->buffers[UNIQUE_COUNT] = tk_write_ordered_keys(j, j->keys, all, 0);
 }
 
 /* Trying buckets first takes a phase. The sorted orders make up for it, with no marks to tally. */
 void tk_unique_by_sort(const job *j, int phase)
 {
     enum { SORT = 2, START_MERGING, FINISH_MERGING, TALLY, WRITE };
-    if (j->blocks == 1 && !j->wide && !j->inverse && j->tiling->sorted && !has_distinct_nans(j)) {
-        if (phase == SORT)
+    const bool tries_buckets = j->tiling->buckets > 0 && !has_distinct_nans(j);
+    const bool searched =
+        tries_buckets && j->blocks > 1 && phase > SORT && summary_of(j, j->block)->searched;
+    if (is_left_to_one_block(j, searched)) {
+        if (phase == SORT + 1 && j->block == 0) /* once the others have drawn their samples */
             sort_keys(j);
         return;
     }
-    const bool tries_buckets = j->tiling->buckets > 0 && !has_distinct_nans(j);
     if (phase < SORT || (tries_buckets && tk_unique_by_buckets(j, phase)))
         return;
     const packing how = packing_of(j);

@@ -174,6 +174,8 @@ TEST(outliers_clusters_and_a_common_value_change_no_result)
         check_on_cores(&e, "auto", 1);
         check_on_cores(&e, "auto", 3);
         assert_string_equal(split_that_runs(NULL), kind == OUTLIERS ? "hash" : "sort");
+        args->inverse = NULL; /* narrow keys are then left to one block */
+        check_on_cores(&e, "auto", 3);
     }
 }
 
