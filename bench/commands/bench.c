@@ -112,7 +112,7 @@ static void time_job(result *out, const invocation *v, double seconds)
     must(rotation_make(&turns, &timed, &ours->plan, &error), &error);
     ours->turns = &turns;
 
-    out->limit = limit_of(&ours->plan, r.in_place, turns.count, out->threads);
+    out->limit = limit_of(timed.op, &ours->plan, r.in_place, turns.count, out->threads);
     out->limit.only_libc = own_value(v, "libc");
     limit_prepare(&out->limit, !cold);
     out->arithmetic = arithmetic_of(&ours->plan, &out->instance, out->threads);

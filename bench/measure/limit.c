@@ -56,7 +56,7 @@ static void move_share(const limit *l, char *memory, int share)
     }
     const int64_t both = reads < writes ? reads : writes;
     memcpy(to, from, (size_t)(both * GRANULE));
-    memset(to + both * GRANULE, 0, (size_t)((writes - both) * GRANULE));
+    memset(to + both * GRANULE, !l->zeros, (size_t)((writes - both) * GRANULE));
     move_granules(to, 0, from + both * GRANULE, reads - both, m->style);
 }
 
@@ -90,18 +90,17 @@ static void trial_call(void *context)
     limit_call(t->limit);
 }
 
-limit limit_of(const tk_plan *plan, bool in_place, int copies, int threads)
+limit limit_of(const tk_operator *op, const tk_plan *plan, bool in_place, int copies, int threads)
 {
-    return (limit){tk_plan_bytes_read(plan), tk_plan_bytes_written(plan), in_place, copies,
-                   threads};
+    const int64_t read = tk_plan_bytes_read(plan), written = tk_plan_bytes_written(plan);
+    const bool zeros = op == tk_operator_named("matrix_diag") && read <= written / 16;
+    return (limit){read, written, in_place, copies, threads, .zeros = zeros};
 }
 
 void limit_prepare(limit *l, bool warm)
 {
     l->memory = allocate(l->copies * copy_bytes(l));
-    /* Some memory systems move zeros faster than other data. A call that mostly fills is held to
-     * that speed, as memset would be. */
-    if (l->bytes_read > l->bytes_written / 16)
+    if (!l->zeros)
         memset(l->memory, 1, (size_t)(l->copies * copy_bytes(l)));
 
     static trial trials[2 * COUNT_OF(methods)];

@@ -10,6 +10,7 @@ typedef struct limit {
     int copies;     /* of the buffers, which are used in turn */
     int threads;    /* at most */
     bool only_libc; /* memcpy and memset, even where a loop is faster */
+    bool zeros;     /* are what is written; some memory systems move them faster than other data */
 
     char *memory;
     int64_t next_copy;
@@ -17,7 +18,7 @@ typedef struct limit {
 } limit;
 
 /* For a call of this plan. */
-limit limit_of(const tk_plan *plan, bool in_place, int copies, int threads);
+limit limit_of(const tk_operator *op, const tk_plan *plan, bool in_place, int copies, int threads);
 
 /* Allocates the buffers and tries every method for the fastest. */
 void limit_prepare(limit *l, bool warm);

@@ -31,7 +31,7 @@ void sweep_job(swept *s, const job *j, const invocation *v, double seconds, bool
     start(s, &q, v, storable);
 
     const tk_plan *usual = &r->candidates->contender.plan;
-    limit memory = limit_of(usual, q.in_place, r->turns.count, r->threads);
+    limit memory = limit_of(r->call.op, usual, q.in_place, r->turns.count, r->threads);
     limit_prepare(&memory, !j->cold);
     arithmetic products = arithmetic_of(usual, &s->instance, r->threads);
     const bool multiplies = products.multiply_adds > 0;
