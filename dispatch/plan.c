@@ -59,6 +59,7 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, co
     };
     /* Streaming still saves a read of each line, which counts once many cores fill the bus. */
     b->slow_streaming = m->streams_slowly && o->streaming == TK_STREAM_AUTO && b->threads <= 4;
+    b->fast_memset = m->clears_fast;
     /* The other half of L1 is for the data that streams past the tile. */
     b->tile_bytes = o->tile_bytes ? o->tile_bytes : max64(1, b->l1_bytes / 2);
     return TK_OK;

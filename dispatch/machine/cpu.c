@@ -86,6 +86,13 @@ bool tk_cpu_streams_slowly(void)
     return (cpuid(1, 0).eax & 0xFFF0FF0) == 0x50650;
 }
 
+/* Family 26 and later: AMD's, from Zen 5 on. */
+bool tk_cpu_clears_fast(void)
+{
+    const unsigned signature = cpuid(1, 0).eax;
+    return (signature >> 8 & 15) + (signature >> 20 & 255) >= 26;
+}
+
 /* Intel lists its caches in leaf 4 and AMD in leaf 0x8000001D, in the same form. */
 int64_t tk_cpu_cache_bytes(int level)
 {
@@ -126,6 +133,11 @@ void tk_read_cpu_name(char *name, size_t size)
 }
 
 bool tk_cpu_streams_slowly(void)
+{
+    return false;
+}
+
+bool tk_cpu_clears_fast(void)
 {
     return false;
 }

@@ -39,6 +39,9 @@ void tk_read_cpu_name(char *name, size_t size);
 /* Whether one core writes to memory faster with ordinary stores than with streaming ones. */
 bool tk_cpu_streams_slowly(void);
 
+/* Whether memset clears lines that are not in L2 much faster than vector stores do. */
+bool tk_cpu_clears_fast(void);
+
 /* What the CPU itself says of its data cache at a level, or 0. */
 int64_t tk_cpu_cache_bytes(int level);
 

@@ -79,6 +79,7 @@ static void read_machine(void)
     machine *m = &this_machine;
     tk_read_cpu_name(m->cpu_name, sizeof m->cpu_name);
     m->streams_slowly = tk_cpu_streams_slowly();
+    m->clears_fast = tk_cpu_clears_fast();
     m->features = tk_cpu_features();
     tk_find_caches(m->cache_bytes, "", tk_cpu_cache_bytes);
     m->cpu_quota = tk_system_cpu_quota("");

@@ -20,7 +20,7 @@ static void copy(const diag_tiling *t, const diag_run *run)
 static void clear_and_store(const diag_tiling *t, const diag_stages *stages, const diag_run *run)
 {
     const int64_t row_bytes = t->n * t->element_bytes;
-    if (row_bytes >= CACHE_LINE && row_bytes <= 16 * CACHE_LINE) {
+    if (!t->prefers_memset && row_bytes >= CACHE_LINE && row_bytes <= 16 * CACHE_LINE) {
         stages->rows(t, run);
         return;
     }

@@ -46,6 +46,8 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
     t->matrices_adjacent =
         t->rows_adjacent && loops_inner(&t->matrices).stride[DIAG_Y] == t->n * t->row_stride;
     t->streaming = t->rows_adjacent && streaming_pays(p);
+    t->prefers_memset = t->rows_adjacent && p->budget.fast_memset &&
+                        p->footprint.bytes_written > p->budget.l2_bytes * p->budget.threads;
     set_tuning_shape(p, tensors[DIAG_X].rank, tensors[DIAG_X].shape);
     p->key = DIAG_KEY(t->element_bytes);
     return TK_OK;
@@ -230,6 +232,7 @@ static const tiling_field tiling_fields[] = {
     TILING_FIELD(diag_tiling, unit_rows),
     TILING_FIELD(diag_tiling, tile_rows),
     TILING_FIELD(diag_tiling, streaming),
+    TILING_FIELD(diag_tiling, prefers_memset),
 };
 
 ASSERT_TENSORS_FIT(tensors);

@@ -22,6 +22,7 @@ typedef struct diag_tiling {
 
     int64_t unit_rows, tile_rows;
     int64_t streaming;
+    int64_t prefers_memset; /* even for rows of a few lines */
 } diag_tiling;
 
 #endif

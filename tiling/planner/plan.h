@@ -18,8 +18,8 @@ typedef struct budget {
     int vector_bytes;
     tk_streaming streaming;
     tk_schedule schedule;
-    bool slow_streaming; /* streaming stores cannot keep up with these threads, and were not asked
-                            for */
+    bool slow_streaming; /* such stores cannot keep up with these threads, and were not asked for */
+    bool fast_memset;    /* it beats vector stores on lines that are not in L2 */
     int64_t tile_bytes, l1_bytes, l2_bytes, l3_bytes;
     double bandwidth; /* of memory, for all the cores, in bytes a nanosecond */
 } budget;
