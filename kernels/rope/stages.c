@@ -2,7 +2,7 @@
 #include "kernels/rope/rope_stages.h"
 #include "kernels/vector/convert.h"
 
-enum { PAIRS = 2 * LANES, X_PREFETCH_BYTES = 2048 }; /* a step of pairs is four vectors */
+enum { PAIRS = 2 * LANES, X_PREFETCH_BYTES = 8192 }; /* a step of pairs is four vectors */
 
 INLINE void turn_halves(tk_dtype dtype, const turning *t, const char *x, char *out, step s,
                         bool streaming)

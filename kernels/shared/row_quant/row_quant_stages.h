@@ -9,7 +9,7 @@
 #include "tiling/shared/row_quant.h"
 
 /* How far ahead the operands are asked for, over all of them. */
-enum { OPERAND_PREFETCH_BYTES = 2048 };
+enum { OPERAND_PREFETCH_BYTES = 8192 };
 
 typedef struct reading {
     const void *a, *b;

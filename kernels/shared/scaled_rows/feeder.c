@@ -5,7 +5,7 @@
 #include "kernels/shared/short_rows/repeater.h"
 #include "kernels/simd/fence.h"
 
-enum { PREFETCH_BYTES = 2048 };
+enum { PREFETCH_BYTES = 8192 };
 
 static inline void convert(feeder *f, char *dst, int64_t dst_stride, const char *src,
                            int64_t src_stride, int64_t rows, int64_t count)
