@@ -150,7 +150,10 @@ TEST(bad_lengths_and_pages_are_refused)
               *queries = &e.tensors[TK_ATTENTION_QUERY_LENGTHS];
     set_values(lengths, VALUES(9));
     assert_refused(&e, NULL, TK_ERROR_INDEX, "lengths[0] is 9, but it must be from 0 to 8");
-    set_values(example_add(&e, "page_table", TK_INT64, SHAPE(1, 3)), VALUES(-1, 0, 1));
+    tk_tensor *table = example_add(&e, "page_table", TK_INT64, SHAPE(1, 3));
+    set_values(table, VALUES(0, 1, 0));
+    assert_refused(&e, NULL, TK_ERROR_INDEX, "page_table[0, 1] is 1, but keys has 1");
+    set_values(table, VALUES(-1, 0, 1));
     assert_refused(&e, NULL, TK_ERROR_INDEX, "page_table[0, 0] is -1");
     set_values(lengths, VALUES(16));
     example_set_number(&e, "window", tk_integer(7));
