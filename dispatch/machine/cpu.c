@@ -66,6 +66,11 @@ unsigned tk_cpu_features(void)
     return tk_x86_features(report);
 }
 
+static unsigned family_of(unsigned signature)
+{
+    return (signature >> 8 & 15) + (signature >> 20 & 255);
+}
+
 void tk_read_cpu_name(char *name, size_t size)
 {
     const registers brand[4] = {cpuid(0x80000002, 0), cpuid(0x80000003, 0), cpuid(0x80000004, 0)};
@@ -75,8 +80,7 @@ void tk_read_cpu_name(char *name, size_t size)
         length--;
     /* Virtual machines often give one name to several generations. */
     const unsigned signature = cpuid(1, 0).eax;
-    snprintf(name, size, "%.*s (family %u, model %u)", length, text,
-             (signature >> 8 & 15) + (signature >> 20 & 255),
+    snprintf(name, size, "%.*s (family %u, model %u)", length, text, family_of(signature),
              (signature >> 4 & 15) | (signature >> 12 & 0xF0));
 }
 
@@ -89,8 +93,7 @@ bool tk_cpu_streams_slowly(void)
 /* Family 26 and later: AMD's, from Zen 5 on. */
 bool tk_cpu_clears_fast(void)
 {
-    const unsigned signature = cpuid(1, 0).eax;
-    return (signature >> 8 & 15) + (signature >> 20 & 255) >= 26;
+    return family_of(cpuid(1, 0).eax) >= 26;
 }
 
 /* Intel lists its caches in leaf 4 and AMD in leaf 0x8000001D, in the same form. */

@@ -90,8 +90,10 @@ def pack_weights(
     )
 
 
-def pack_with(allocate: Callable[..., Array], **arguments: Any) -> PackedWeights:
-    data, packing = _pack.run(allocate=allocate, packing=NEW, **{"packed": NEW} | arguments)
+def pack_with(
+    allocate: Callable[..., Array], packed: Array = NEW, **arguments: Any
+) -> PackedWeights:
+    data, packing = _pack.run(allocate=allocate, packed=packed, packing=NEW, **arguments)
     layout, *sizes = packing.tolist()
     return PackedWeights(data, _LAYOUTS[layout], *sizes)
 
