@@ -105,6 +105,15 @@ INLINE void prefetch(const void *from, int64_t ahead, int64_t bytes)
         __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead + line)));
 }
 
+/* The same, but only as far as L2. That has room for several times as many misses as L1, which
+ * counts where the hardware does not find the stream itself. */
+INLINE void prefetch_to_l2(const void *from, int64_t ahead, int64_t bytes)
+{
+    UNROLLED
+    for (int64_t line = 0; line < bytes; line += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead + line)), 0, 2);
+}
+
 enum { OUTPUT_PREFETCH_BYTES = 1024 };
 
 /* step_write for a long output, which is seldom in the cache. Its lines have to be read before
