@@ -8,13 +8,14 @@
 
 enum { BANDS = CHUNK / BAND };
 
-/* What is read next: a chunk's values while its keys are multiplied, and then the next chunk's
- * keys. Every stage that takes long asks for a few lines at a time, so that memory is never idle.
- */
+/* The next chunk's keys while this one's are multiplied, and then its values. Every stage that
+ * takes long brings a few lines at a time to L2, so that memory is never idle. L1 has no room for
+ * that much, so the direct products fetch into it one band ahead. */
 typedef struct lookahead {
-    uintptr_t band[BANDS];
-    uintptr_t pitch; /* from one pair of lines in a band to the next */
-    uintptr_t pair, pairs;
+    uintptr_t at, end; /* within a band */
+    uintptr_t pitch;   /* from one pair of lines to the next */
+    uintptr_t starts[BANDS], length;
+    int64_t bands; /* that have been started */
 } lookahead;
 
 /* BAND positions of one kv head. Either a position's channels are neighbours, or a channel's
@@ -27,7 +28,7 @@ typedef struct band {
 
 /* Consecutive bands of a chunk, which are laid out alike. */
 typedef struct band_run {
-    const char *starts[BANDS]; /* by their numbers in the chunk */
+    const char *starts[BANDS + 1]; /* by their numbers in the chunk; the first follows the last */
     range numbers;
     int64_t stride;
     bool transposed;

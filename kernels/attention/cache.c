@@ -127,6 +127,7 @@ void tk_multiply_chunk(const product *p, const chunk *k, int of, char *staged, l
         while (++b < bands.end && (in_place >> (b - 1) & 3) == 3)
             run.starts[b] = address_of(k, TK_ATTENTION_KEYS + of, k->bands[b]);
         run.numbers.end = b;
+        run.starts[b] = first.start;
         stages->multiply_direct[of](p, &run, ahead);
     }
 }
@@ -164,16 +165,17 @@ void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of)
     const bool apart = stride > row_bytes;
     const range bands = bands_of(k->wanted);
     ahead->pitch = apart ? (uintptr_t)stride : 2 * CACHE_LINE;
-    ahead->pair = 0;
-    ahead->pairs = (uintptr_t)(BANDS * (apart ? BAND : ceil_div(BAND * row_bytes, 2 * CACHE_LINE)));
+    ahead->length = (uintptr_t)(BAND * max64(stride, row_bytes));
+    ahead->at = ahead->end = 0;
+    ahead->bands = 0;
     for (int64_t b = 0; b < BANDS; b++) {
         const slot at = k->bands[max64(bands.first, min64(b, bands.end - 1))];
-        ahead->band[b] = (uintptr_t)address_of(k, TK_ATTENTION_KEYS + of, (slot){at.page}) +
-                         (uintptr_t)(at.offset * max64(stride, row_bytes));
+        ahead->starts[b] = (uintptr_t)address_of(k, TK_ATTENTION_KEYS + of, (slot){at.page}) +
+                           (uintptr_t)(at.offset * max64(stride, row_bytes));
         if (t->scaling[of] == SCALED_BY_TOKEN) {
             const char *scales = address_of(k, TK_ATTENTION_KEY_SCALES + of, at);
-            __builtin_prefetch(scales);
-            __builtin_prefetch((const void *)((uintptr_t)scales + CACHE_LINE - 4));
+            __builtin_prefetch(scales, 0, 2);
+            __builtin_prefetch((const void *)((uintptr_t)scales + CACHE_LINE - 4), 0, 2);
         }
     }
 }

@@ -17,8 +17,10 @@ INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, cons
         const band own = {from->starts[part / PARTS], from->stride, from->transposed};
         vf32 sums[ROW_GROUP] = {{0}};
         for (int64_t c = 0; c < channels; c += together) {
-            if (part % PARTS == 0)
+            if (part % PARTS == 0) {
                 look_ahead(ahead);
+                prefetch(from->starts[part / PARTS + 1], c * size * BAND, 16 * BAND);
+            }
             vf32 keys[16];
             load_float_keys(cache, keys, own, c, (int)(part % PARTS));
             UNROLLED
@@ -57,6 +59,8 @@ INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, co
         for (int64_t at = depth.first; at < depth.end; at++) {
             if (at % (LOOKAHEAD_BYTES / (WIDTH * size)) == 0)
                 look_ahead(ahead);
+            prefetch(from->starts[(uint64_t)at / BAND + 1],
+                     (at & (BAND - 1)) * stride + s.at * size, WIDTH * size);
             const void *run = step_source(
                 &room, from->starts[(uint64_t)at / BAND] + (at & (BAND - 1)) * stride, size, s);
             UNROLLED

@@ -37,13 +37,16 @@ INLINE void multiply_direct_keys(int rows, const uint32_t *queries, uint32_t *ou
     const int64_t pitch = p->row_pitch, channels = p->width, stride = from->stride;
     for (int64_t part = from->numbers.first * PARTS; part < from->numbers.end * PARTS; part++) {
         const char *start = from->starts[part / PARTS] + part % PARTS * LANES * stride;
+        const char *following = from->starts[part / PARTS + 1];
         vi32 sums[DIRECT_ROWS][4];
         UNROLLED
         for (int i = 0; i < 4 * rows; i++)
             sums[i / 4][i % 4] = (vi32){0};
         for (int64_t c = 0; c < channels; c += 16) {
-            if (part % PARTS == 0)
+            if (part % PARTS == 0) {
                 look_ahead(ahead);
+                prefetch(following, c * BAND, 16 * BAND);
+            }
             vu8 even[DIRECT_ROWS], odd[DIRECT_ROWS];
             UNROLLED
             for (int row = 0; row < rows; row++) {
@@ -86,10 +89,16 @@ INLINE void multiply_direct_values(int rows, const uint32_t *weights, uint32_t *
                 settled(adds ? (vi32)vu8_load(out + i / 4 * pitch + s.at, i % 4) : (vi32){0});
         for (int64_t b = bands.first; b < bands.end; b++) {
             const char *first = from->starts[b];
+            /* To the same channels of the next band, or after the last to those of the next step.
+             */
+            const int64_t onward = (int64_t)((uintptr_t)from->starts[b + 1] - (uintptr_t)first) +
+                                   s.at + (b + 1 == bands.end ? STEP : 0);
             const uint32_t *words = weights + b * PAIRS;
             for (unsigned pair = 0; pair < PAIRS; pair++, first += 2 * stride) {
                 if (pair % (LOOKAHEAD_BYTES / (2 * STEP)) == 0)
                     look_ahead(ahead);
+                prefetch(first, onward, STEP);
+                prefetch(first, onward + stride, STEP);
                 vu8 pairs[4];
                 pair_values(pairs, first, stride, s);
                 UNROLLED

@@ -53,20 +53,27 @@ static double cost_of_head(const attention_tiling *t, const sequence *s)
     return cost;
 }
 
-static void run_head(const share *mine, const sequence *s, int64_t head, double start)
+/* A page has its heads side by side, so a tile with few rows takes several heads at once. */
+static int64_t heads_in_tile(const attention_tiling *t, const sequence *s)
+{
+    return max64(1, TILE_ROWS_OF_Q / round_up(range_length(s->tokens) * t->ratio, ROW_GROUP));
+}
+
+/* If the heads are not `whole`, other blocks have some of their tiles or chunks. */
+static void run_heads(const share *mine, const sequence *s, range heads, double start, bool whole)
 {
     const attention_tiling *t = tiling_of(mine->call);
     EACH_TILE (rows, t, s) {
-        const double cost = cost_of_tile(t, s, rows);
+        const double cost = cost_of_tile(t, s, rows) * (double)range_length(heads);
         range chunks = chunks_of(seen_by_rows(t, s, rows));
-        bool taken = mine->call->plan->split < ATTENTION_QUERIES || owns(mine, start, cost);
+        bool taken = whole || owns(mine, start, cost);
         if (mine->pass == KEEP_PARTIALS) {
             const range own = own_pieces(mine, start, cost, range_length(chunks));
             chunks = (range){chunks.first + own.first, chunks.first + own.end};
             taken = range_length(own) > 0;
         }
         if (taken)
-            tk_attend(mine->call, mine->worker, s, head, rows, chunks, mine->pass);
+            tk_attend(mine->call, mine->worker, s, heads, rows, chunks, mine->pass);
         start += cost;
     }
 }
@@ -90,14 +97,17 @@ static void run(const call *c, const task *k)
         const double head_cost = cost_of_head(t, &s), cost = head_cost * (double)t->kv_heads;
         if (head_cost == 0)
             continue;
+        const int64_t together = heads_in_tile(t, &s);
+        const bool whole = kind <= ATTENTION_HEADS || (together > 1 && mine.pass != KEEP_PARTIALS);
         range heads = {0, t->kv_heads};
-        if (kind == ATTENTION_HEADS)
+        if (whole && kind != ATTENTION_SEQUENCES)
             heads = own_pieces(&mine, start, cost, t->kv_heads);
-        else if (kind == ATTENTION_SEQUENCES ? !owns(&mine, start, cost)
-                                             : start > mine.high + 1 || start + cost + 1 < mine.low)
+        else if (whole ? !owns(&mine, start, cost)
+                       : start > mine.high + 1 || start + cost + 1 < mine.low)
             heads.end = 0;
-        for (int64_t head = heads.first; head < heads.end; head++)
-            run_head(&mine, &s, head, start + head_cost * (double)head);
+        for (int64_t head = heads.first; head < heads.end; head += together)
+            run_heads(&mine, &s, (range){head, min64(head + together, heads.end)},
+                      start + head_cost * (double)head, whole);
         start += cost;
     }
 }

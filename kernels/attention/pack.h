@@ -11,14 +11,15 @@ enum { LOOKAHEAD_BYTES = 4 * CACHE_LINE }; /* what one look asks for */
 /* False once there is nothing left to ask for. */
 INLINE bool look_ahead(lookahead *a)
 {
-    const uintptr_t pair = a->pair;
-    if (pair >= a->pairs)
-        return false;
-    a->pair = pair + 2;
-    UNROLLED
-    for (int i = 0; i < 2; i++)
-        prefetch((const void *)(a->band[pair % BANDS + i] + pair / BANDS * a->pitch), 0,
-                 2 * CACHE_LINE);
+    if (a->at >= a->end) {
+        if (a->bands == BANDS)
+            return false;
+        a->at = a->starts[a->bands++];
+        a->end = a->at + a->length;
+    }
+    prefetch_to_l2((const void *)a->at, 0, 2 * CACHE_LINE);
+    prefetch_to_l2((const void *)(a->at + a->pitch), 0, 2 * CACHE_LINE);
+    a->at += 2 * a->pitch;
     return true;
 }
 

@@ -10,27 +10,44 @@ typedef struct tile {
     _Alignas(CACHE_LINE) float token_scales[2][CHUNK];
     float scales[MAX_HEAD_CHANNELS],
         zero_points[MAX_HEAD_CHANNELS]; /* the keys', and later the values' */
-    row_group groups[TILE_ROWS_OF_Q / ROW_GROUP];
+    row_group all_groups[TILE_ROWS_OF_Q / ROW_GROUP];
     lookahead ahead;
 
     const call *call;
     const attention_tiling *tiling;
     const attention_stages *stages;
     const sequence *sequence;
-    int64_t head, count;
-    range rows;
+    range heads, rows;
+    int64_t count; /* of the rows, which each head has */
     tile_pass pass;
     char *scratch;
+
+    /* The head in hand. */
+    int64_t head, first_row;
+    row_group *groups;
 } tile;
+
+static void hold_head(tile *w, int64_t head)
+{
+    w->head = head;
+    w->first_row = (head - w->heads.first) * round_up(w->count, ROW_GROUP);
+    w->groups = &w->all_groups[w->first_row / ROW_GROUP];
+}
 
 static uint32_t *words_at(const tile *w, int64_t place, int64_t row, int64_t pitch)
 {
     return (uint32_t *)(w->scratch + place) + row * pitch;
 }
 
+static uint32_t *query_of(const tile *w, int64_t row)
+{
+    return words_at(w, w->tiling->queries_at, w->first_row + row, w->tiling->pitch[OF_KEYS]);
+}
+
 static float *sums_of(const tile *w, int64_t row)
 {
-    return (float *)words_at(w, w->tiling->sums_at, row, w->tiling->pitch[OF_VALUES]);
+    return (float *)words_at(w, w->tiling->sums_at, w->first_row + row,
+                             w->tiling->pitch[OF_VALUES]);
 }
 
 /* ---- The rows, coming in and going out ---- */
@@ -109,9 +126,7 @@ static void start_rows(tile *w)
                        q->stride[2], channels);
         if (channels < pitch)
             memset(values + channels, 0, 4 * (size_t)(pitch - channels));
-        g->factor[i] =
-            w->stages->prepare(words_at(w, t->queries_at, row, pitch), values, scales, pitch) *
-            t->scale;
+        g->factor[i] = w->stages->prepare(query_of(w, row), values, scales, pitch) * t->scale;
         for (int64_t k = 0; zero_points && k < channels; k++)
             g->offset[i] += values[k] * zero_points[k];
     }
@@ -185,7 +200,7 @@ static void multiply_keys(tile *w, const chunk *k)
                  .row_pitch = t->pitch[OF_KEYS],
                  .depth = {0, round_up(t->channels[OF_KEYS], 16) / w->stages->per_word}};
     if (is_direct(w, OF_KEYS)) {
-        p.rows = words_at(w, t->queries_at, 0, 0);
+        p.rows = query_of(w, 0);
         p.out = words_at(w, t->scores_at, 0, 0);
         p.count = (int)w->count;
         p.width = p.depth.end * w->stages->per_word;
@@ -199,7 +214,7 @@ static void multiply_keys(tile *w, const chunk *k)
             const range *seen = w->groups[row / ROW_GROUP].seen;
             p.count = (int)min64(ROW_GROUP, w->count - row);
             p.width = min64(STRIP_WORDS, seen[p.count - 1].end - k->start - at);
-            p.rows = words_at(w, t->queries_at, row, p.row_pitch);
+            p.rows = query_of(w, row);
             p.out = words_at(w, t->scores_at, row, CHUNK) + at;
             if (seen[0].first < k->start + at + STRIP_WORDS)
                 w->stages->multiply(&p, &w->ahead);
@@ -240,9 +255,9 @@ static void multiply_values(tile *w, const weighing *g, const chunk *k)
 static void attend_to_chunk(tile *w, const chunk *k, const chunk *next)
 {
     const attention_tiling *t = w->tiling;
-    tk_aim_lookahead(&w->ahead, k, OF_VALUES);
-    multiply_keys(w, k);
     tk_aim_lookahead(&w->ahead, next, OF_KEYS);
+    multiply_keys(w, k);
+    tk_aim_lookahead(&w->ahead, next, OF_VALUES);
     for (int of = OF_KEYS; of <= OF_VALUES; of++)
         if (t->scaling[of] == SCALED_BY_TOKEN)
             tk_read_token_scales(w->token_scales[of], k, of);
@@ -262,21 +277,27 @@ static void attend_to_chunk(tile *w, const chunk *k, const chunk *next)
 
 /* ---- All the chunks ---- */
 
-/* After its last chunk, a block most likely goes on to the next head. */
+/* After its last chunk, a block most likely goes on to the next heads. */
 static void attend_to_chunks(tile *w, range chunks)
 {
     const range seen = seen_by_rows(w->tiling, w->sequence, w->rows);
     for (int i = 0; i < CHUNK; i++)
         w->token_scales[OF_KEYS][i] = w->token_scales[OF_VALUES][i] = 1;
-    chunk found[2];
-    tk_find_chunk(&found[chunks.first % 2], w->call, w->sequence, w->head, chunks.first, seen);
+    chunk next;
+    tk_find_chunk(&next, w->call, w->sequence, w->heads.first, chunks.first, seen);
     for (int64_t number = chunks.first; number < chunks.end; number++) {
-        chunk *next = &found[(number + 1) % 2];
-        const bool last = number + 1 == chunks.end;
-        tk_find_chunk(next, w->call, w->sequence,
-                      last ? min64(w->head + 1, w->tiling->kv_heads - 1) : w->head,
-                      last ? seen.first / CHUNK : number + 1, seen);
-        attend_to_chunk(w, &found[number % 2], next);
+        for (int64_t head = w->heads.first; head < w->heads.end; head++) {
+            const chunk now = next;
+            if (head + 1 < w->heads.end)
+                next.head++;
+            else if (number + 1 < chunks.end)
+                tk_find_chunk(&next, w->call, w->sequence, w->heads.first, number + 1, seen);
+            else
+                tk_find_chunk(&next, w->call, w->sequence, min64(head + 1, w->tiling->kv_heads - 1),
+                              seen.first / CHUNK, seen);
+            hold_head(w, head);
+            attend_to_chunk(w, &now, &next);
+        }
     }
 }
 
@@ -289,7 +310,7 @@ static void fold_chunks(tile *w, range chunks)
                 w->stages->fold(&g, sums_of(w, row), w->tiling->pitch[OF_VALUES]);
 }
 
-void tk_attend(const call *c, int worker, const sequence *s, int64_t head, range rows, range chunks,
+void tk_attend(const call *c, int worker, const sequence *s, range heads, range rows, range chunks,
                tile_pass pass)
 {
     tile w;
@@ -297,17 +318,22 @@ void tk_attend(const call *c, int worker, const sequence *s, int64_t head, range
     w.tiling = tiling_of(c);
     w.stages = stages_of(c);
     w.sequence = s;
-    w.head = head;
+    w.heads = heads;
     w.rows = rows;
     w.count = range_length(rows);
     w.pass = pass;
     w.scratch = c->workspace + worker * w.tiling->scratch_bytes;
 
-    start_rows(&w);
-    if (pass == FOLD_PARTIALS)
-        fold_chunks(&w, chunks);
-    else if (range_length(chunks) > 0)
+    for (int64_t head = heads.first; head < heads.end; head++) {
+        hold_head(&w, head);
+        start_rows(&w);
+    }
+    if (pass != FOLD_PARTIALS && range_length(chunks) > 0)
         attend_to_chunks(&w, chunks);
-    if (pass != KEEP_PARTIALS)
+    for (int64_t head = heads.first; head < heads.end && pass != KEEP_PARTIALS; head++) {
+        hold_head(&w, head);
+        if (pass == FOLD_PARTIALS)
+            fold_chunks(&w, chunks);
         finish_rows(&w);
+    }
 }

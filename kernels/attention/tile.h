@@ -10,7 +10,7 @@ typedef enum tile_pass {
     FOLD_PARTIALS,
 } tile_pass;
 
-void tk_attend(const call *c, int worker, const sequence *s, int64_t head, range rows, range chunks,
+void tk_attend(const call *c, int worker, const sequence *s, range heads, range rows, range chunks,
                tile_pass pass);
 
 #endif

@@ -15,12 +15,13 @@ static cache_order order_of(const view *cache, int of)
 /* Each part has room for f32, of which int16 takes half. */
 static void lay_out_scratch(attention_tiling *t)
 {
-    const int64_t rows = round_up(min64(t->tokens * t->ratio, TILE_ROWS_OF_Q), ROW_GROUP);
+    const int64_t head_rows = round_up(min64(t->tokens * t->ratio, TILE_ROWS_OF_Q), ROW_GROUP);
+    const int64_t rows = min64(head_rows * min64(t->kv_heads, TILE_ROWS_OF_Q), TILE_ROWS_OF_Q);
     const int64_t keys = t->pitch[OF_KEYS], values = t->pitch[OF_VALUES];
     t->partial_bytes = (int64_t)sizeof(partial) + 4 * values;
     t->queries_at = 0;
     t->scores_at = t->queries_at + 4 * rows * keys;
-    t->sums_at = t->scores_at + 4 * rows * CHUNK;
+    t->sums_at = t->scores_at + 4 * head_rows * CHUNK;
     t->packed_at = t->sums_at + 4 * rows * values;
     t->staged_at = t->packed_at + 4 * max64(STRIP_WORDS * keys, CHUNK * values);
     t->partials_at = t->staged_at + 2 * BAND * max64(keys, values);
@@ -144,8 +145,11 @@ static estimate estimate_sequences(const plan *p)
 static estimate estimate_heads(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
-    return weigh(p, capped_product(t->sequences, t->kv_heads), 1.02,
-                 "each cached byte is read by one block");
+    estimate e = weigh(p, capped_product(t->sequences, t->kv_heads), 1.02,
+                       "each cached byte is read by one block");
+    e.piece_nanoseconds =
+        (double)t->chunks * p->budget.costs->attention.chunk; /* its pages again */
+    return e;
 }
 
 static estimate estimate_queries(const plan *p)

@@ -1,7 +1,8 @@
 /* attention's key and tiling struct.
  *
  * A row is one head of one query. The rows of a sequence that share a kv head are numbered by query
- * and then by head, and cut into tiles. A tile goes through the cache a chunk at a time. */
+ * and then by head, and cut into tiles. A tile goes through the cache a chunk at a time. One
+ * with few rows has those of several kv heads, which then take each chunk in turn. */
 #ifndef TILING_OPS_ATTENTION_H
 #define TILING_OPS_ATTENTION_H
 
