@@ -4,7 +4,7 @@
 #include "kernels/shared/short_rows/repeat.h"
 #include "kernels/vector/convert.h"
 
-enum { PREFETCH_BYTES = 2048 };
+enum { PREFETCH_BYTES = 8192 };
 
 /* ---- Arithmetic on a vector of any dtype. f16 and bf16 are worked on as f32 ---- */
 
@@ -119,7 +119,7 @@ INLINE void compute(variant is, const row *r, step s, vu8 out[4])
     const void *vec2 =
         is.with_alpha && is.form != VEC1_ALONG ? step_source(&room[2], r->vec2, size, s) : NULL;
     if (is.with_beta)
-        prefetch(input, PREFETCH_BYTES, s.whole * size);
+        prefetch(TO_L2, input, PREFETCH_BYTES, s.whole * size);
 
     UNROLLED
     for (int k = 0; k < working_vectors(is.dtype); k++) {

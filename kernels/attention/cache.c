@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernels/shared/prefetch.h"
 #include "kernels/shared/strided_copy.h"
 
 static range bands_of(range positions)
@@ -174,8 +175,8 @@ void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of)
                            (uintptr_t)(at.offset * max64(stride, row_bytes));
         if (t->scaling[of] == SCALED_BY_TOKEN) {
             const char *scales = address_of(k, TK_ATTENTION_KEY_SCALES + of, at);
-            __builtin_prefetch(scales, 0, 2);
-            __builtin_prefetch((const void *)((uintptr_t)scales + CACHE_LINE - 4), 0, 2);
+            prefetch_line(TO_L2, scales, 0);
+            prefetch_line(TO_L2, scales, CACHE_LINE - 4);
         }
     }
 }

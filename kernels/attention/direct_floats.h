@@ -19,7 +19,7 @@ INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, cons
         for (int64_t c = 0; c < channels; c += together) {
             if (part % PARTS == 0) {
                 look_ahead(ahead);
-                prefetch(from->starts[part / PARTS + 1], c * size * BAND, 16 * BAND);
+                prefetch(TO_L1, from->starts[part / PARTS + 1], c * size * BAND, 16 * BAND);
             }
             vf32 keys[16];
             load_float_keys(cache, keys, own, c, (int)(part % PARTS));
@@ -59,7 +59,7 @@ INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, co
         for (int64_t at = depth.first; at < depth.end; at++) {
             if (at % (LOOKAHEAD_BYTES / (WIDTH * size)) == 0)
                 look_ahead(ahead);
-            prefetch(from->starts[(uint64_t)at / BAND + 1],
+            prefetch(TO_L1, from->starts[(uint64_t)at / BAND + 1],
                      (at & (BAND - 1)) * stride + s.at * size, WIDTH * size);
             const void *run = step_source(
                 &room, from->starts[(uint64_t)at / BAND] + (at & (BAND - 1)) * stride, size, s);

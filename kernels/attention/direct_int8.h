@@ -45,7 +45,7 @@ INLINE void multiply_direct_keys(int rows, const uint32_t *queries, uint32_t *ou
         for (int64_t c = 0; c < channels; c += 16) {
             if (part % PARTS == 0) {
                 look_ahead(ahead);
-                prefetch(following, c * BAND, 16 * BAND);
+                prefetch(TO_L1, following, c * BAND, 16 * BAND);
             }
             vu8 even[DIRECT_ROWS], odd[DIRECT_ROWS];
             UNROLLED
@@ -97,8 +97,8 @@ INLINE void multiply_direct_values(int rows, const uint32_t *weights, uint32_t *
             for (unsigned pair = 0; pair < PAIRS; pair++, first += 2 * stride) {
                 if (pair % (LOOKAHEAD_BYTES / (2 * STEP)) == 0)
                     look_ahead(ahead);
-                prefetch(first, onward, STEP);
-                prefetch(first, onward + stride, STEP);
+                prefetch(TO_L1, first, onward, STEP);
+                prefetch(TO_L1, first, onward + stride, STEP);
                 vu8 pairs[4];
                 pair_values(pairs, first, stride, s);
                 UNROLLED

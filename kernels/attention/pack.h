@@ -17,8 +17,8 @@ INLINE bool look_ahead(lookahead *a)
         a->at = a->starts[a->bands++];
         a->end = a->at + a->length;
     }
-    prefetch_to_l2((const void *)a->at, 0, 2 * CACHE_LINE);
-    prefetch_to_l2((const void *)(a->at + a->pitch), 0, 2 * CACHE_LINE);
+    prefetch(TO_L2, (const void *)a->at, 0, 2 * CACHE_LINE);
+    prefetch(TO_L2, (const void *)(a->at + a->pitch), 0, 2 * CACHE_LINE);
     a->at += 2 * a->pitch;
     return true;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/attention/cache.h"
+#include "kernels/shared/prefetch.h"
 
 /* It is large, so it takes no initialiser. */
 typedef struct tile {
@@ -73,10 +74,8 @@ static char *row_in(const tile *w, int tensor, query_head at)
 static void prefetch_row(const tile *w, int tensor, query_head at, int64_t channels)
 {
     const operand *o = &w->tiling->tensors[tensor];
-    const uintptr_t later = (uintptr_t)row_in(w, tensor, at) +
-                            (uintptr_t)(o->stride[0] * (w->tiling->ratio > 2 ? 2 : 6));
-    for (int64_t line = 0; line < channels * dtype_bytes(o->dtype); line += CACHE_LINE)
-        __builtin_prefetch((const void *)(later + (uintptr_t)line));
+    prefetch_span(TO_L1, row_in(w, tensor, at), o->stride[0] * (w->tiling->ratio > 2 ? 2 : 6),
+                  channels * dtype_bytes(o->dtype));
 }
 
 /* One for each channel, and then zeros; or NULL if there are none. */

@@ -12,7 +12,7 @@ INLINE void add(tk_dtype y, float *sums, const weighted_rows *r, int64_t columns
             v[k] = r->continued ? widen(TK_F32, sums + s.at, k) : vf32_splat(0);
         for (int i = 0; i < r->count; i++) {
             const void *row = step_source(&room, r->rows[i], dtype_bytes(y), s);
-            prefetch(r->next[i], s.at * dtype_bytes(y), STEP * dtype_bytes(y));
+            prefetch(TO_L2, r->next[i], s.at * dtype_bytes(y), STEP * dtype_bytes(y));
             UNROLLED
             for (int k = 0; k < 4; k++)
                 v[k] = vf32_fma(vf32_splat(r->weights[i]), widen(y, row, k), v[k]);

@@ -66,7 +66,7 @@ INLINE void prefetch_step(tile t, prefetcher *p, int64_t bytes)
     UNROLLED
     for (int i = 0; i < t.panels; i++, at += (uintptr_t)p->panel_bytes) {
         PIN_OFFSET(at);
-        prefetch_to_l2((const void *)at, 0, lines * CACHE_LINE);
+        prefetch(TO_L2, (const void *)at, 0, lines * CACHE_LINE);
     }
     p->panel = (p->panel + t.panels) % STRIP_PANELS;
     p->at += p->panel == 0 ? (uintptr_t)p->share : 0;

@@ -5,6 +5,7 @@
 
 #include "kernels/matmul/prepare.h"
 #include "kernels/shared/index.h"
+#include "kernels/shared/prefetch.h"
 #include "kernels/shared/strided_copy.h"
 
 /* The work on one tile of rows. It is large, so it takes no initialiser. */
@@ -131,9 +132,7 @@ static inline void prefetch_y(const job *j, int64_t first, int64_t count)
 {
     const int64_t bytes = j->ending.columns * dtype_bytes(j->tiling->y_dtype);
     for (int64_t i = first; i < first + count; i++)
-        for (int64_t line = 0; line < bytes; line += CACHE_LINE)
-            __builtin_prefetch(
-                (const void *)((uintptr_t)j->y[i] + (uintptr_t)(j->ending.y_offset + line)), 1);
+        prefetch_span(FOR_STORES, j->y[i], j->ending.y_offset, bytes);
 }
 
 /* ---- Pieces: a chunk of a strip ---- */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/pack_weights/pack_stages.h"
+#include "kernels/shared/prefetch.h"
 #include "kernels/shared/row_quant/row_scale.h"
 #include "kernels/shared/strided_copy.h"
 
@@ -77,15 +78,20 @@ static void copy_floats(job *j, int64_t row, range ks)
 
 /* ---- Tiles ---- */
 
+/* Those of the tensor, where ggml's blocks are bytes. */
+static range columns_of(const pack_tiling *t, range ks)
+{
+    const int64_t group = t->w.group_blocks * K_BLOCK, bytes = layouts[t->w.layout].ggml_bytes;
+    return t->form == FROM_GGML ? (range){ks.first / group * bytes, ks.end / group * bytes} : ks;
+}
+
 /* Points the tile at the caller's rows if they are whole and contiguous, and else at a copy. */
 static void bring_rows(job *j, pack_tile *tile, range ks)
 {
     const pack_tiling *t = j->tiling;
     const pack_input *in = &t->inputs[PACK_WEIGHT];
     const bool whole = j->rows == PANEL && ks.end % K_BLOCK == 0;
-    const int64_t group = t->w.group_blocks * K_BLOCK, bytes = layouts[t->w.layout].ggml_bytes;
-    const range columns =
-        t->form == FROM_GGML ? (range){ks.first / group * bytes, ks.end / group * bytes} : ks;
+    const range columns = columns_of(t, ks);
     const bool as_they_are =
         t->form != FROM_FLOATS || (in->dtype == TK_F32 && t->w.layout != TK_LAYOUT_INT8);
     if (whole && as_they_are && in->stride == dtype_bytes(in->dtype)) {
@@ -140,6 +146,23 @@ static void write_group_headers(const job *j)
 
 /* ---- Blocks ---- */
 
+/* A tile has a little of 16 rows, which are more streams than the hardware follows. So each tile
+ * asks for as much of the next panel's rows, from end to end, and for the next tile of the output.
+ */
+static void prefetch_for(const job *j, range ks)
+{
+    const packed_shape *w = &j->tiling->w;
+    const pack_input *in = &j->tiling->inputs[PACK_WEIGHT];
+    const range columns = columns_of(j->tiling, ks);
+    if (in->stride == dtype_bytes(in->dtype))
+        prefetch_span(TO_L2, element(j, PACK_WEIGHT, 0, 0),
+                      PANEL * (in->row_stride + columns.first * in->stride),
+                      PANEL * range_length(columns) * in->stride);
+    const int64_t first = seek_block(w, ks.end / K_BLOCK).block,
+                  end = seek_block(w, (ks.end + K_SUPERBLOCK) / K_BLOCK).block;
+    prefetch_span(TO_L2, j->panel, first, end - first);
+}
+
 static void pack_panel(job *j, int64_t panel)
 {
     const packed_shape *w = &j->tiling->w;
@@ -153,6 +176,7 @@ static void pack_panel(job *j, int64_t panel)
         write_group_headers(j);
     for (range ks = tile_from(w, 0); range_length(ks) > 0; ks = tile_from(w, ks.end)) {
         pack_tile tile = {w, j->panel, ks.first / K_BLOCK, ceil_div(range_length(ks), K_BLOCK)};
+        prefetch_for(j, ks);
         bring_rows(j, &tile, ks);
         j->stages->pack(&tile);
     }

@@ -1,5 +1,6 @@
 /* quant_update_scatter's driver: one for all six splits. */
 #include "kernels/quant_update_scatter/indices.h"
+#include "kernels/shared/prefetch.h"
 #include "kernels/shared/scaled_rows/feeder.h"
 
 /* A block's work on one cache. It is large, so it takes no initialiser. */
@@ -41,8 +42,8 @@ static inline void prefetch_run(const scaled_rows_tiling *a, const char *dst, in
 {
     enum { HEAD_BYTES = 256 };
     const int64_t bytes = min64(HEAD_BYTES, rows * a->channels * a->dst_bytes);
-    for (int64_t line = 0; a->dst_stride == a->dst_bytes && line < bytes; line += CACHE_LINE)
-        __builtin_prefetch(dst + line, 1);
+    if (a->dst_stride == a->dst_bytes)
+        prefetch_span(FOR_STORES, dst, 0, bytes);
 }
 
 /* ---- Offsets ---- */
@@ -160,7 +161,7 @@ static inline void prefetch_token(const job *j, int64_t token)
     const pointers first = pointers_at(j, token, destination_at(slot, j->tiling->axis_length));
     prefetch_run(&j->part->scaled, first.at[AT_DST], 1);
     if (j->part->scaled.form == MEASURED)
-        __builtin_prefetch(first.at[AT_SCALES], 1);
+        prefetch_line(FOR_STORES, first.at[AT_SCALES], 0);
 }
 
 static void write_tokens(job *j, range tokens)

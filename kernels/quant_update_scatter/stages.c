@@ -30,7 +30,7 @@ INLINE void convert(tk_dtype updates, tk_dtype var, scaled_run run)
         EACH_STEP(s, run.count, STEP, {
             const void *src =
                 step_source(&room, run.src + row * run.src_stride, dtype_bytes(updates), s);
-            prefetch((const void *)run.prefetch_at,
+            prefetch(TO_L2, (const void *)run.prefetch_at,
                      row * run.prefetch_stride + s.at * dtype_bytes(updates),
                      STEP * dtype_bytes(updates));
             vf32 v[4];

@@ -6,9 +6,9 @@
 
 INLINE void prefetch_next(next_row next, step s)
 {
-    prefetch((const void *)next.at, s.at * next.size, 2 * STEP);
+    prefetch(TO_L2, (const void *)next.at, s.at * next.size, 2 * STEP);
     if (next.size == 4)
-        prefetch((const void *)next.at, s.at * 4 + 2 * STEP, 2 * STEP);
+        prefetch(TO_L2, (const void *)next.at, s.at * 4 + 2 * STEP, 2 * STEP);
 }
 
 INLINE float start_as(tk_dtype x, tk_dtype residual, float *v, norm_input in, float *kept)

@@ -57,7 +57,7 @@ INLINE void turn(tk_dtype dtype, bool interleaved, turning t)
         const char *x = t.x + head * t.x_stride;
         char *out = t.out + head * t.out_stride;
         EACH_STEP_ONCE(s, t.pairs, PAIRS, {
-            prefetch(x, 2 * s.at * size + X_PREFETCH_BYTES, 2 * PAIRS * size);
+            prefetch(TO_L2, x, 2 * s.at * size + X_PREFETCH_BYTES, 2 * PAIRS * size);
             if (interleaved)
                 turn_neighbours(dtype, &t, x, out, s, streaming);
             else

@@ -175,8 +175,8 @@ HOT void distribute_keys(job j, distributor d, uint32_t *positions, bool wide, b
         const int64_t place =
             positions[searched ? found[i] : d.bucket_of_bin[(key - j.seen.least) >> d.shift]]++;
         put_key(distributed, wide, place, key);
-        __builtin_prefetch(distributed + place * (wide ? 8 : 4) + CACHE_LINE,
-                           1); /* too many streams */
+        /* The streams are too many for the hardware to follow. */
+        prefetch_line(FOR_STORES, distributed, place * (wide ? 8 : 4) + CACHE_LINE);
         if (leaves_position)
             put_key(j.keys, wide, i, (uint64_t)place);
     }

@@ -45,8 +45,8 @@ HOT int64_t write_firsts(job j, bool wide, int64_t rank)
     const char *keys = bucket_keys(&j);
     for (int64_t i = j.elements.first; i < j.elements.end; i++) {
         const int64_t place = (int64_t)key_at(j.keys, wide, i), later = place_ahead(&j, wide, i);
-        __builtin_prefetch(tallies + later, 1);
-        __builtin_prefetch(keys + later * (wide ? 8 : 4));
+        prefetch_line(FOR_STORES, tallies + later, 0);
+        prefetch_line(TO_L1, keys, later * (wide ? 8 : 4));
         if (tallies[place] == 0)
             continue;
         put_value(&j, rank, key_at(keys, wide, place), tallies[place]);
@@ -67,8 +67,8 @@ void tk_invert_by_links(const job *shared)
     const job j = *shared;
     const uint32_t *links = bucket_ranks(&j), *ranks = tallies_of(&j);
     for (int64_t i = j.elements.first; i < j.elements.end; i++) {
-        __builtin_prefetch(links + place_ahead(&j, j.wide, i));
-        __builtin_prefetch(ranks + place_ahead(&j, j.wide, i));
+        prefetch_line(TO_L1, links + place_ahead(&j, j.wide, i), 0);
+        prefetch_line(TO_L1, ranks + place_ahead(&j, j.wide, i), 0);
         put_inverse(&j, i, ranks[links[key_at(j.keys, j.wide, i)]]);
     }
 }

@@ -1,5 +1,7 @@
 #include "kernels/unique/radix.h"
 
+#include "kernels/shared/prefetch.h"
+
 enum { DIGITS = 1 << RADIX_BITS };
 
 static void distribute(uint64_t *restrict to, const uint64_t *restrict from, int64_t count,
@@ -14,7 +16,7 @@ static void distribute(uint64_t *restrict to, const uint64_t *restrict from, int
     for (int64_t i = 0; i < count; i++) {
         uint64_t *place = to + positions[from[i] >> shift & (DIGITS - 1)]++;
         *place = from[i];
-        __builtin_prefetch(place + 8, 1); /* too many streams for the hardware to follow */
+        prefetch_line(FOR_STORES, place, CACHE_LINE); /* too many streams for the hardware */
     }
 }
 

@@ -176,7 +176,7 @@ HOT void write_values(job j, const batch *b, packing how, int64_t output_bytes)
     j.output_bytes = output_bytes;
     for (int64_t i = 0; i < count; i++) {
         if (output_bytes == 8 && how.dropped_bits)
-            __builtin_prefetch(j.keys + 8 * index_in(words[heads[i] + AHEAD], how));
+            prefetch_line(TO_L1, j.keys, 8 * index_in(words[heads[i] + AHEAD], how));
         put_value(&j, b->ranks[i], key_in(&j, words[heads[i]], how), heads[i + 1] - heads[i]);
     }
 }
@@ -187,7 +187,7 @@ HOT void write_inverse(job j, const batch *b, packing how, bool all_distinct)
     const uint64_t *words = b->words;
     const int64_t *heads = b->heads, end = heads[b->count];
     for (int64_t at = heads[0], i = 0; at < end; at++, i += all_distinct || at == heads[i + 1]) {
-        __builtin_prefetch(j.inverse + j.inverse_stride * index_in(words[at + AHEAD], how), 1);
+        prefetch_line(FOR_STORES, j.inverse, j.inverse_stride * index_in(words[at + AHEAD], how));
         put_inverse(&j, index_in(words[at], how), b->ranks[i]);
     }
 }

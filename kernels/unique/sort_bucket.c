@@ -27,7 +27,7 @@ HOT void distribute(uint32_t *restrict to, const uint32_t *restrict from, int64_
 {
     int64_t i = 0;
     for (; i + per_line <= count; i += per_line, prefetch_at += CACHE_LINE) {
-        __builtin_prefetch(prefetch_at, 0, 2);
+        prefetch_line(TO_L2, prefetch_at, 0);
 #pragma GCC unroll 16
         for (int k = 0; k < per_line; k++)
             to[positions[from[i + k] >> shift & mask]++] = from[i + k];

@@ -5,6 +5,7 @@
 
 #include "kernels/kernel.h"
 #include "kernels/shared/factors.h"
+#include "kernels/shared/prefetch.h"
 #include "kernels/simd/simd.h"
 
 /* The usual step: four vectors of f32, which quantise to one vector of bytes. */
@@ -96,32 +97,22 @@ INLINE bool whole_lines(const void *run, int64_t bytes)
     return ((uintptr_t)run | (uintptr_t)bytes) % CACHE_LINE == 0;
 }
 
-/* Asks for the lines of `bytes` bytes, a constant, that start `ahead` bytes after an address. They
- * need not exist. */
-INLINE void prefetch(const void *from, int64_t ahead, int64_t bytes)
+/* prefetch_span for a constant number of bytes, with no loop. */
+INLINE void prefetch(prefetch_kind kind, const void *from, int64_t ahead, int64_t bytes)
 {
     UNROLLED
-    for (int64_t line = 0; line < bytes; line += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead + line)));
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        prefetch_line(kind, from, ahead + at);
 }
 
-/* The same, but only as far as L2. That has room for several times as many misses as L1, which
- * counts where the hardware does not find the stream itself. */
-INLINE void prefetch_to_l2(const void *from, int64_t ahead, int64_t bytes)
-{
-    UNROLLED
-    for (int64_t line = 0; line < bytes; line += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead + line)), 0, 2);
-}
-
-enum { OUTPUT_PREFETCH_BYTES = 1024 };
+enum { OUTPUT_PREFETCH_BYTES = 4096 };
 
 /* step_write for a long output, which is seldom in the cache. Its lines have to be read before
  * ordinary stores can land, and stores wait in order. */
 INLINE void step_write_ahead(void *run, const vu8 *vectors, int64_t size, step s, bool streaming)
 {
     if (__builtin_expect(!streaming, 1))
-        prefetch((char *)run + s.at * size, OUTPUT_PREFETCH_BYTES, s.whole * size);
+        prefetch(TO_L2, (char *)run + s.at * size, OUTPUT_PREFETCH_BYTES, s.whole * size);
     step_write(run, vectors, size, s, streaming);
 }
 

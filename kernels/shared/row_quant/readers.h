@@ -30,9 +30,9 @@ INLINE operands operands_at(reader how, spare room[3], const reading *r, step s)
         .b = has_b ? step_source(&room[1], r->b, size, s) : NULL,
         .smooth = how.smoothed ? step_factors(&room[2], r->smooth, s) : NULL,
     };
-    prefetch(o.a, OPERAND_PREFETCH_BYTES / (has_b ? 2 : 1), STEP * size);
+    prefetch(TO_L2, o.a, OPERAND_PREFETCH_BYTES / (has_b ? 2 : 1), STEP * size);
     if (has_b)
-        prefetch(o.b, OPERAND_PREFETCH_BYTES / 2, STEP * size);
+        prefetch(TO_L2, o.b, OPERAND_PREFETCH_BYTES / 2, STEP * size);
     return o;
 }
 

@@ -25,7 +25,7 @@ INLINE void write_run(tk_dtype out_dtype, bool shifted, writing w)
     spare room[2];
     EACH_STEP(s, w.count, STEP, {
         const void *t = step_source(&room[0], w.t, 4, s);
-        prefetch(w.prefetch_at, 2 * s.at, 2 * STEP);
+        prefetch(TO_L2, w.prefetch_at, 2 * s.at, 2 * STEP);
         const void *offsets = shifted ? step_factors(&room[1], w.offsets, s) : NULL;
         vf32 v[4];
         UNROLLED
@@ -136,7 +136,7 @@ INLINE void write_blocks(tk_dtype out_dtype, const writing *given)
     const int shift = __builtin_ctzll((uint64_t)w.block_size);
     EACH_STEP_ONCE(s, w.count, STEP, {
         vf32 v[4];
-        prefetch(w.prefetch_at, 2 * s.at, 2 * STEP);
+        prefetch(TO_L2, w.prefetch_at, 2 * s.at, 2 * STEP);
         scaled_step(v, w.t, multipliers, shift, s);
         write_bytes(out_dtype, w.y, encode(out_dtype, v, false), s, streaming);
     });
@@ -241,8 +241,8 @@ static void write_q8_0(const writing *given)
     }
     EACH_STEP_ONCE(s, w.count, STEP, {
         vf32 v[4];
-        prefetch(w.prefetch_at, 2 * s.at, 2 * STEP);
-        prefetch(w.y, s.at + OUTPUT_PREFETCH_BYTES, STEP);
+        prefetch(TO_L2, w.prefetch_at, 2 * s.at, 2 * STEP);
+        prefetch(TO_L2, w.y, s.at + OUTPUT_PREFETCH_BYTES, STEP);
         scaled_step(v, w.t, multipliers, 5, s);
         const vu8 bytes = encode_small_int8(v);
         UNROLLED
@@ -295,8 +295,8 @@ static void write_q8_K(const writing *w)
         uint64_t eights[32]; /* sums, in excess 128 */
         EACH_STEP_ONCE(s, 256, STEP, {
             vf32 v[4];
-            prefetch(w->prefetch_at, 2 * (256 * i + s.at), 2 * STEP);
-            prefetch(&blocks[i], s.at + OUTPUT_PREFETCH_BYTES, STEP);
+            prefetch(TO_L2, w->prefetch_at, 2 * (256 * i + s.at), 2 * STEP);
+            prefetch(TO_L2, &blocks[i], s.at + OUTPUT_PREFETCH_BYTES, STEP);
             scaled_step(v, t, &multiplier, 8, s);
             const vu8 bytes = encode_small_int8(v);
             vu8_store(blocks[i].values + s.at, 0, bytes);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernels/shared/prefetch.h"
 #include "kernels/shared/short_rows/repeater.h"
 #include "kernels/simd/fence.h"
 
@@ -226,8 +227,8 @@ static __attribute__((noinline)) void convert_measured(feeder *f, const pointers
                                                        const loop *rows)
 {
     float scales[HELD_ROWS];
-    __builtin_prefetch(p->at[AT_SCALES], 1);
-    __builtin_prefetch(p->at[AT_SCALES] + (rows->count - 1) * rows->stride[AT_SCALES], 1);
+    prefetch_line(FOR_STORES, p->at[AT_SCALES], 0);
+    prefetch_line(FOR_STORES, p->at[AT_SCALES], (rows->count - 1) * rows->stride[AT_SCALES]);
     const uint32_t non_finite = measure_rows(f, p, rows, scales);
     f->ahead = rows->count * rows->stride[AT_SRC];
     convert_rows(f, p, rows, (range){0, f->tiling->channels});

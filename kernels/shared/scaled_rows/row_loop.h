@@ -30,7 +30,7 @@ extern const scaled_rows_tools FOR_TARGET(scaled_rows_tools);
                         ? step_factors(&room[2], (factors){(run).zero_points + own, (run).wrap}, \
                                        s)                                                        \
                         : NULL;                                                                  \
-                prefetch(prefetch_at, s.at *(src_bytes), STEP *(src_bytes));                     \
+                prefetch(TO_L2, prefetch_at, s.at *(src_bytes), STEP *(src_bytes));              \
                 __VA_ARGS__                                                                      \
             });                                                                                  \
         }                                                                                        \

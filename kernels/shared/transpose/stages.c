@@ -41,7 +41,7 @@ INLINE void turn_wide(int size, char *to, int64_t to_stride, const char *from, i
     UNROLLED
     for (int i = 0; i < side; i++) {
         v[i] = vu8_load(from + i * from_stride, 0);
-        prefetch(from + i * from_stride, SQUARES_AHEAD * side * from_stride, 1);
+        prefetch(TO_L1, from + i * from_stride, SQUARES_AHEAD * side * from_stride, 1);
     }
     turn_squares(size, v);
     UNROLLED
