@@ -96,6 +96,12 @@ bool tk_cpu_clears_fast(void)
     return family_of(cpuid(1, 0).eax) >= 26;
 }
 
+/* Family 25: AMD's Zen 4, and Zen 3, which has no AVX-512. */
+bool tk_cpu_compresses_slowly(void)
+{
+    return family_of(cpuid(1, 0).eax) == 25;
+}
+
 /* Intel lists its caches in leaf 4 and AMD in leaf 0x8000001D, in the same form. */
 int64_t tk_cpu_cache_bytes(int level)
 {
@@ -141,6 +147,11 @@ bool tk_cpu_streams_slowly(void)
 }
 
 bool tk_cpu_clears_fast(void)
+{
+    return false;
+}
+
+bool tk_cpu_compresses_slowly(void)
 {
     return false;
 }

@@ -7,7 +7,9 @@
 #include "dispatch/machine/cpu.h"
 #include "dispatch/machine/system.h"
 #include "dispatch/threads.h"
+#include "kernels/hwy/sort.h"
 #include "tilekey/machine.h"
+#include "tilekey/unique.h"
 
 static const target *runnable_target(unsigned features, int index)
 {
@@ -81,6 +83,8 @@ static void read_machine(void)
     m->streams_slowly = tk_cpu_streams_slowly();
     m->clears_fast = tk_cpu_clears_fast();
     m->features = tk_cpu_features();
+    if (m->features & FEATURE_AVX512F && tk_cpu_compresses_slowly())
+        tk_sort_without_compressing_stores();
     tk_find_caches(m->cache_bytes, "", tk_cpu_cache_bytes);
     m->cpu_quota = tk_system_cpu_quota("");
     tk_find_target(&m->target, m->features, tk_environment("TILEKEY_ISA"), "TILEKEY_ISA",
@@ -114,6 +118,12 @@ const char *tk_isa_at(int32_t index)
 {
     const target *t = runnable_target(tk_machine()->features, index);
     return t ? t->name : NULL;
+}
+
+const char *tk_sort_isa(void)
+{
+    tk_machine(); /* which may rule one out */
+    return tk_sort_target();
 }
 
 int32_t tk_default_threads(void)

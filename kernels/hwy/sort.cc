@@ -4,8 +4,6 @@
 #include <hwy/contrib/sort/vqsort.h>
 #include <hwy/targets.h>
 
-#include "tilekey/unique.h"
-
 namespace
 {
 
@@ -48,8 +46,16 @@ void tk_sort_64(uint64_t *keys, int64_t count)
     sort(keys, count);
 }
 
+// Later versions have a target for Zen 4 that compresses in registers.
+void tk_sort_without_compressing_stores(void)
+{
+#ifndef HWY_AVX3_ZEN4
+    hwy::DisableTargets(HWY_AVX3 | HWY_AVX3_DL);
+#endif
+}
+
 // The better of two targets has the lower bit.
-const char *tk_sort_isa(void)
+const char *tk_sort_target(void)
 {
     const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
     return hwy::TargetName(targets & -targets);

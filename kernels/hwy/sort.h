@@ -14,6 +14,11 @@ enum { SORT_PADDING = 256 };
 void tk_sort_32(uint32_t *keys, int64_t count);
 void tk_sort_64(uint64_t *keys, int64_t count);
 
+/* Keeps Highway off AVX-512, in the whole process, if it would use those stores there. */
+void tk_sort_without_compressing_stores(void);
+
+const char *tk_sort_target(void);
+
 #ifdef __cplusplus
 }
 #endif
