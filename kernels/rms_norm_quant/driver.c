@@ -14,9 +14,11 @@ static int64_t run_length(bool contiguous, int64_t left)
     return contiguous ? left : min64(left, COPY_TILE_BYTES / 4);
 }
 
+/* Short rows go by too quickly for the very next one to arrive in time. */
 static next_row row_after(const char *row, int64_t row_stride, float_run run)
 {
-    return (next_row){(uintptr_t)row + (uintptr_t)row_stride, dtype_bytes(run.dtype)};
+    const int64_t rows = 0 < row_stride && row_stride < OPERAND_PREFETCH_BYTES / 2 ? 4 : 1;
+    return (next_row){(uintptr_t)row + (uintptr_t)(rows * row_stride), dtype_bytes(run.dtype)};
 }
 
 /* Makes v, and returns the sum of its squares. */

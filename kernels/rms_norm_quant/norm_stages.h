@@ -5,7 +5,7 @@
 #include "kernels/shared/row_quant/row_quant_stages.h"
 #include "tiling/ops/rms_norm_quant.h"
 
-/* The next row of a tensor, to prefetch `size` bytes of for each element. */
+/* A later row of a tensor, to prefetch `size` bytes of for each element. */
 typedef struct next_row {
     uintptr_t at;
     int64_t size;

@@ -159,7 +159,8 @@ INLINE bool vu8_any(vu8 mask)
 INLINE vu32 vu32_load_high(const void *from)
 {
     const __m512i halves = _mm512_castsi256_si512(_mm256_loadu_si256(from));
-    return (vu32)_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, (__m512i)(lane_numbers() << 16), halves);
+    return (vu32)_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, (__m512i)(lane_numbers() << 16),
+                                                halves);
 }
 INLINE vi32 vi32_load_i8(const void *from)
 {

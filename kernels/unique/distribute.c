@@ -176,7 +176,7 @@ HOT void distribute_keys(job j, distributor d, uint32_t *positions, bool wide, b
             positions[searched ? found[i] : d.bucket_of_bin[(key - j.seen.least) >> d.shift]]++;
         put_key(distributed, wide, place, key);
         /* The streams are too many for the hardware to follow. */
-        prefetch_line(FOR_STORES, distributed, place * (wide ? 8 : 4) + CACHE_LINE);
+        prefetch_line(TO_L2, distributed, place * (wide ? 8 : 4) + CACHE_LINE);
         if (leaves_position)
             put_key(j.keys, wide, i, (uint64_t)place);
     }

@@ -13,11 +13,11 @@ HOT void invert(job j, const void *ids, bool wide_ids, uint32_t origin, const ui
     char *at = j.inverse + j.elements.first * j.inverse_stride;
     int64_t i = j.elements.first;
     for (; i + 8 <= j.elements.end; i += 8) {
-        prefetch_line(FOR_STORES, at, 2048);
+        prefetch_line(TO_L2, at, 4096);
 #pragma GCC unroll 8
         for (int k = 0; k < 8; k++, at += j.inverse_stride) {
             const uint32_t *rank = &ranks[(uint32_t)key_at(ids, wide_ids, i + k) - origin];
-            prefetch_line(TO_L1, rank + j.ranks_ahead, 0);
+            prefetch_line(TO_L2, rank + j.ranks_ahead, 0);
             put_index(at, wide, *rank);
         }
     }

@@ -4,7 +4,7 @@
 #include "kernels/shared/short_rows/repeat.h"
 #include "kernels/vector/loop.h"
 
-enum { PREFETCH_BYTES = 2048 };
+enum { PREFETCH_BYTES = 4096 };
 
 /* ---- Keys ---- */
 
@@ -23,7 +23,7 @@ enum { PREFETCH_BYTES = 2048 };
         spare room;                                                                         \
         EACH_STEP(s, count, LENGTH, {                                                       \
             const void *source = step_source(&room, values, dtype_bytes(dtype), s);         \
-            prefetch(TO_L1, source, PREFETCH_BYTES, 1);                                     \
+            prefetch(TO_L2, source, PREFETCH_BYTES, 1);                                     \
             const lanes bits = load(dtype, source);                                         \
             const signed_lanes magnitude = (signed_lanes)(bits & (ones >> 1));              \
             lanes key = (dtype == TK_BOOL ? (lanes)(bits != 0) & 1 : bits ^ sign) ^ flip;   \
@@ -187,10 +187,10 @@ INLINE written_groups write_groups(tk_dtype dtype, char *output, int64_t *counts
         const vu8 key = vu8_load(keys + at * size, 0), next = vu8_load(keys + (at + 1) * size, 0);
         const uint64_t ends =
             vu8_signs(size == 8 ? (vu8)((vu64)key != (vu64)next) : (vu8)((vu32)key != (vu32)next));
-        prefetch(TO_L1, keys + at * size, PREFETCH_BYTES, 1);
-        prefetch(TO_L1, output + rank * size, PREFETCH_BYTES, 1);
+        prefetch(TO_L2, keys + at * size, PREFETCH_BYTES, 1);
+        prefetch(TO_L2, output + rank * size, PREFETCH_BYTES, 1);
         if (counts)
-            prefetch(TO_L1, counts + rank, PREFETCH_BYTES, 8 * length);
+            prefetch(TO_L2, counts + rank, PREFETCH_BYTES, 8 * length);
         vu8 value = key ^ flip ^ sign;
         if (code.nan)
             value ^= (size == 8 ? (vu8)((vi64)value < 0) : (vu8)((vi32)value < 0)) & ~sign;
