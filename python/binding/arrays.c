@@ -9,6 +9,12 @@ static PyObject *exchange_name, *is_neg, *is_conj, *storage_offset;
 static PyObject *plain_tensor_types; /* a set, of those that have been seen */
 PyObject *array_helpers;
 
+/* The last of those types, which nearly every call meets again. The set keeps it alive. */
+static struct {
+    PyTypeObject *type;
+    const DLPackExchangeAPI *table;
+} last_tensor;
+
 bool arrays_start(void)
 {
     numpy_dtypes = PyDict_New();
@@ -172,6 +178,8 @@ static bool view_dlpack(tk_tensor *t, const DLTensor *dl, bool read_only, subjec
 /* The table lets PyTorch describe a tensor without making any object. */
 static const DLPackExchangeAPI *exchange_of(PyObject *array)
 {
+    if (Py_IS_TYPE(array, last_tensor.type))
+        return last_tensor.table;
     PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(array), exchange_name);
     const DLPackExchangeAPI *table =
         capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
@@ -216,10 +224,12 @@ static bool check_torch_state(const tk_tensor *t, PyObject *tensor, subject s)
     if (ask(tensor, is_neg) || (is_complex && ask(tensor, is_conj)))
         return !PyErr_Occurred() &&
                refuse(PyExc_ValueError, s, "is a lazy conjugate or negation; resolve it first");
+    /* A tensor without storage has its offset for an address, which is therefore a low one. */
+    if ((uintptr_t)t->data >> 44)
+        return true;
     bool empty = false;
     for (int d = 0; d < t->rank; d++)
         empty |= t->shape[d] == 0;
-    /* A tensor without storage has its offset for an address. */
     const int64_t offset = empty ? 0 : ask(tensor, storage_offset);
     if (!empty && offset * tk_dtype_about(t->dtype)->bytes == (int64_t)(uintptr_t)t->data)
         return refuse(PyExc_TypeError, s, "has no memory of its own");
@@ -229,8 +239,13 @@ static bool check_torch_state(const tk_tensor *t, PyObject *tensor, subject s)
 /* 1 for a PyTorch tensor, 0 for another array, and -1 for a kind that is refused. */
 static int check_kind(PyObject *array, subject s)
 {
-    if (PySet_Contains(plain_tensor_types, (PyObject *)Py_TYPE(array)) == 1)
+    if (Py_IS_TYPE(array, last_tensor.type))
         return 1;
+    if (PySet_Contains(plain_tensor_types, (PyObject *)Py_TYPE(array)) == 1) {
+        last_tensor.table = exchange_of(array);
+        last_tensor.type = Py_TYPE(array);
+        return 1;
+    }
     PyObject *answer = PyObject_CallMethod(array_helpers, "check_kind", "Oss", array, s.op, s.name);
     const int kind = answer ? answer == Py_True : -1;
     Py_XDECREF(answer);
@@ -257,11 +272,19 @@ bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operato
            (!from_torch || check_torch_state(t, array, s));
 }
 
+/* Makes a backward pass fail if it needs what a tensor held before. */
 bool note_written(PyObject *array)
 {
-    if (PyArray_Check(array))
-        return true;
-    PyObject *done = PyObject_CallMethod(array_helpers, "note_written", "(O)", array);
+    static PyObject *increment_version;
+    if (!Py_IS_TYPE(array, last_tensor.type) &&
+        PySet_Contains(plain_tensor_types, (PyObject *)Py_TYPE(array)) != 1)
+        return !PyErr_Occurred();
+    if (!increment_version) {
+        PyObject *graph = PyImport_ImportModule("torch.autograd.graph");
+        increment_version = graph ? PyObject_GetAttrString(graph, "increment_version") : NULL;
+        Py_XDECREF(graph);
+    }
+    PyObject *done = increment_version ? PyObject_CallOneArg(increment_version, array) : NULL;
     Py_XDECREF(done);
     return done;
 }

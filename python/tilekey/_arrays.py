@@ -53,12 +53,6 @@ def check_kind(array: Any, operator: str, name: str) -> bool:
     return True
 
 
-def note_written(array: Any) -> None:
-    """Make a backward pass fail if it needs what the array held before."""
-    if is_tensor(array):
-        sys.modules["torch"].autograd.graph.increment_version(array)
-
-
 def numpy_dtype(name: str) -> Any:
     if name.startswith(("bfloat", "float8")):
         try:
