@@ -117,14 +117,17 @@ static estimate estimate_packed(const plan *p)
     if (!t->rows_adjacent || t->x_stride != t->element_bytes)
         return (estimate){"it takes only contiguous diagonals and matrices", .refused = true};
     const bool x_adjacent = loops_inner(&t->matrices).stride[DIAG_X] == t->n * t->element_bytes;
-    return (estimate){"rows are so short that several are built in one register", .phases = 1,
+    const double pattern = p->budget.costs->repeater_byte * (double)(t->n * p->budget.vector_bytes);
+    return (estimate){"rows are so short that several are built in one register",
+                      .phases = 1,
                       .units = t->matrices.count,
-                      .nanoseconds =
-                          (double)p->footprint.bytes_written / p->budget.vector_bytes *
-                              p->budget.costs->matrix_diag.shuffled_vector +
-                          (x_adjacent ? stretches(t) : (double)t->matrices.count) * 4 *
-                              p->budget.costs->matrix_diag.call +
-                          p->budget.costs->repeater_byte * (double)(t->n * p->budget.vector_bytes)};
+                      .nanoseconds = (double)p->footprint.bytes_written / p->budget.vector_bytes *
+                                         p->budget.costs->matrix_diag.shuffled_vector +
+                                     (x_adjacent ? stretches(t) : (double)t->matrices.count) * 4 *
+                                         p->budget.costs->matrix_diag.call +
+                                     pattern,
+                      .shared_nanoseconds = pattern,
+                      .piece_nanoseconds = pattern};
 }
 
 static void fill_packed(plan *p)
