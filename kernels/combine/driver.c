@@ -1,6 +1,7 @@
 /* combine's driver. */
 #include "kernels/combine/combine_stages.h"
 #include "kernels/shared/index.h"
+#include "kernels/shared/prefetch.h"
 #include "kernels/shared/strided_copy.h"
 
 enum { TILE_COLUMNS = COPY_TILE_BYTES / 4 };
@@ -26,6 +27,9 @@ static void combine_tile(const call *c, int64_t token, range columns)
     copy_tile copy;
     weighted_rows some;
     int64_t k = 0;
+    if (out->stride[1] == dtype_bytes(out->dtype)) /* it comes while the rows are added */
+        prefetch_span(TO_L2, c->buffers[TK_COMBINE_OUT], offset_at(out, token, columns.first),
+                      n * out->stride[1]);
     do {
         some.continued = k > 0;
         for (some.count = 0; k < t->top_k && some.count < (y->stride[1] == size ? ROWS_AT_ONCE : 1);
