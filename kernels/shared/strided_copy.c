@@ -27,8 +27,14 @@ void tk_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from
     case 8:
         copy_each(to, to_stride, from, from_stride, 8, count);
         break;
-    default:
+    case 16:
         copy_each(to, to_stride, from, from_stride, 16, count);
+        break;
+    case 32:
+        copy_each(to, to_stride, from, from_stride, 32, count);
+        break;
+    default:
+        copy_each(to, to_stride, from, from_stride, 64, count);
     }
 }
 
@@ -39,7 +45,7 @@ void tk_copy_grid(transposer *transpose, grid to, grid from, int64_t size, int64
     if (to.stride == size && from.stride == size) {
         if (to.row_stride == bytes && from.row_stride == bytes)
             memcpy(to.start, from.start, (size_t)(rows * bytes));
-        else if (bytes <= 16 && __builtin_popcountll((uint64_t)bytes) == 1)
+        else if (bytes <= 64 && __builtin_popcountll((uint64_t)bytes) == 1)
             tk_copy_strided(to.start, to.row_stride, from.start, from.row_stride, bytes, rows);
         else
             for (int64_t row = 0; row < rows; row++)

@@ -9,7 +9,7 @@ typedef struct copy_tile {
     _Alignas(CACHE_LINE) char bytes[COPY_TILE_BYTES];
 } copy_tile;
 
-/* Copies `count` elements of `size` bytes, a power of two up to 16. The strides are in bytes. */
+/* Copies `count` elements of `size` bytes, a power of two up to 64. The strides are in bytes. */
 void tk_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                      int64_t size, int64_t count);
 
