@@ -198,6 +198,14 @@ static void count_traffic(plan *p, const view *tensors, scale_form form)
     }
 }
 
+/* New positions of a KV cache are in no CPU cache, so ordinary stores would first read them from
+ * memory. That makes streaming pay sooner here than elsewhere. */
+static bool is_long_prefill(const plan *p)
+{
+    return p->budget.streaming == TK_STREAM_AUTO && !p->budget.slow_streaming &&
+           p->footprint.bytes_written >= p->budget.l3_bytes / 4;
+}
+
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
 {
     (void)error;
@@ -233,6 +241,8 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
             &part->scaled, p,
             (const view *[]){&tensors[of[0]], &tensors[of[1]], &tensors[of[2]], &tensors[of[3]]},
             form, &inner, !multiplies && present(&tensors[of[AT_SCALES]]));
+        part->scaled.streaming |=
+            is_long_prefill(p) && !part->scaled.gathered && !part->scaled.strided;
         if (form == MEASURED)
             part->scaled.rule = tk_scale_rule(var->dtype, args->top_floor, args->top_ceiling,
                                               args->reciprocal_scale != 0);
