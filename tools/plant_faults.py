@@ -83,6 +83,13 @@ FAULTS = [
         "attention",
     ),
     Fault(
+        "the heads of a tile share their rows",
+        "kernels/attention/tile.c",
+        "(head - w->heads.first) * round_up",
+        "(head - w->heads.first) % 2 * round_up",
+        "attention",
+    ),
+    Fault(
         "a page past the last is accepted",
         "kernels/attention/sequences.c",
         ">= (uint64_t)t->pages",

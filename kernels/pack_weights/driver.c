@@ -146,9 +146,8 @@ static void write_group_headers(const job *j)
 
 /* ---- Blocks ---- */
 
-/* A tile has a little of 16 rows, which are more streams than the hardware follows. So each tile
- * asks for as much of the next panel's rows, from end to end, and for the next tile of the output.
- */
+/* A tile reads a little of 16 rows, which are more streams than the hardware follows. So it asks
+ * for as many bytes of the next panel's rows, in order, and for the next tile's output. */
 static void prefetch_for(const job *j, range ks)
 {
     const packed_shape *w = &j->tiling->w;

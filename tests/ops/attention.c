@@ -125,6 +125,26 @@ TEST(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window)
     }
 }
 
+/* A tile takes 32 heads of one row, or 3 of 40 rows, and the rest make a shorter one. */
+TEST(kv_heads_that_share_tiles_match_it)
+{
+    static const int64_t cases[][3] = {{1, 35, 1}, {1, 5, 3}, {20, 7, 2}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const int64_t queries = cases[i][0], kv_heads = cases[i][1], ratio = cases[i][2];
+        const int64_t cache[] = {9, kv_heads, 16, 16};
+        example_start(&e, OP, CONTIGUOUS);
+        fill_normal(example_add(&e, "q", TK_F32, SHAPE(queries, kv_heads * ratio, 16)), 1, 0);
+        for (int of = OF_KEYS; of <= OF_VALUES; of++)
+            add_cache(&e, of, i == 1 ? TK_BF16 : TK_INT8, cache,
+                      i ? SCALED_BY_CHANNEL : SCALED_BY_TOKEN);
+        set_values(example_add(&e, "lengths", TK_INT32, SHAPE(1)), VALUES(140));
+        set_values(example_add(&e, "query_lengths", TK_INT32, SHAPE(1)), VALUES((double)queries));
+        add_indices_below(&e, "page_table", 9, SHAPE(1, 9));
+        example_add_output(&e, "out", TK_F32);
+        check_example(&e);
+    }
+}
+
 TEST(the_largest_sums_do_not_overflow)
 {
     start_plain(TK_INT8, 1, 1, 128, 512);
@@ -198,6 +218,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_key_matches_the_reference),
         cmocka_unit_test(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window),
+        cmocka_unit_test(kv_heads_that_share_tiles_match_it),
         cmocka_unit_test(the_largest_sums_do_not_overflow),
         cmocka_unit_test(the_exponential_is_within_its_bound),
         cmocka_unit_test(bad_lengths_and_pages_are_refused),
