@@ -106,3 +106,10 @@ def test_a_transposed_cache_goes_back_as_it_came(command):
     assert out["scale_cache"][1].tolist() == [0, 0, 2, 0]
     assert "no such input" in command("explain", "quantize", "--transposed", "y", status=2)
     assert "rank 2" in command("explain", "quantize", "--shape", 9, "--transposed", "x", status=2)
+
+
+@pytest.mark.parametrize(("l3", "streams"), [("32M", 1), ("33M", 0)])
+def test_a_scatter_streams_once_it_writes_a_quarter_of_the_cache(command, l3, streams):
+    shape = ("--shape", "4x8x2048x128", "--threads", 8)
+    explained = command.json("explain", "quant_update_scatter", *shape, "--l3", l3)
+    assert explained["tiling"]["streaming"] == streams
