@@ -58,7 +58,7 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, co
         .bandwidth = o->bandwidth ? (double)o->bandwidth * 1e-9 : c->bandwidth.socket,
     };
     /* Streaming still saves a read of each line, which counts once many cores fill the bus. */
-    b->slow_streaming = m->streams_slowly && o->streaming == TK_STREAM_AUTO && b->threads <= 4;
+    b->slow_streaming = o->streaming == TK_STREAM_AUTO && b->threads <= 4 && m->streams_slowly;
     b->fast_memset = m->clears_fast;
     /* The other half of L1 is for the data that streams past the tile. */
     b->tile_bytes = o->tile_bytes ? o->tile_bytes : max64(1, b->l1_bytes / 2);

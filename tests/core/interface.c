@@ -1,6 +1,7 @@
 /* What all operators share: argument structs, tensors, options, plans and binding. */
 #include <string.h>
 
+#include "dispatch/target.h"
 #include "tests/harness/harness.h"
 
 static example e;
@@ -110,6 +111,8 @@ TEST(bad_options_are_refused)
     assert_refused(&e, OPTIONS(.tile_bytes = -1), TK_ERROR_ARGUMENT, "tile_bytes");
     assert_refused(&e, OPTIONS(.l2_bytes = INT64_MAX), TK_ERROR_ARGUMENT, "l2_bytes");
     assert_refused(&e, OPTIONS(.streaming = 3), TK_ERROR_ARGUMENT, "streaming");
+    assert_refused(&e, OPTIONS(.schedule = 2), TK_ERROR_ARGUMENT, "schedule");
+    assert_refused(&e, OPTIONS(.bandwidth = -1), TK_ERROR_ARGUMENT, "bandwidth");
     assert_refused(&e, OPTIONS(.split = "diagonal"), TK_ERROR_ARGUMENT, "one of: rows, columns");
     assert_refused(&e, OPTIONS(.isa = "vax"), TK_ERROR_UNSUPPORTED, "portable");
 }
@@ -159,7 +162,14 @@ TEST(null_arguments_and_failed_plans_are_refused)
     assert_int_equal(tk_plan_operator(&planned, NULL, e.args, NULL, NULL), TK_ERROR_ARGUMENT);
     assert_int_equal(tk_swiglu_quant_plan(&planned, NULL, NULL, NULL), TK_ERROR_ARGUMENT);
     assert_int_equal(tk_bind(&bound, &planned, buffers, NULL, 0, NULL), TK_ERROR_ARGUMENT);
+    assert_int_equal(tk_bind_args(&bound, &planned, e.args, NULL, 0, NULL), TK_ERROR_ARGUMENT);
+    assert_int_equal(tk_bind_args(&bound, NULL, e.args, NULL, 0, NULL), TK_ERROR_ARGUMENT);
+    assert_int_equal(tk_run_rows(&bound, 0, 0, 0, NULL), TK_ERROR_ARGUMENT);
+    assert_int_equal(tk_set_shares(&bound, (int64_t[]){0, 4}, 2, NULL), TK_ERROR_ARGUMENT);
+    assert_int_equal(tk_run_list(&(tk_listed_call){&planned}, 1, NULL, 0, NULL), TK_ERROR_ARGUMENT);
+    assert_int_equal(tk_run_list(&(tk_listed_call){NULL}, 1, NULL, 0, NULL), TK_ERROR_ARGUMENT);
     planned = plan_example(&e, (tk_options){0});
+    assert_int_equal(tk_bind_args(&bound, &planned, NULL, NULL, 0, NULL), TK_ERROR_ARGUMENT);
     assert_int_equal(tk_bind(&bound, &planned, NULL, NULL, 0, NULL), TK_ERROR_ARGUMENT);
     assert_int_equal(tk_bind(NULL, &planned, buffers, NULL, 0, NULL), TK_ERROR_ARGUMENT);
     assert_int_equal(tk_infer_outputs(e.op, e.args, NULL, NULL, NULL), TK_ERROR_ARGUMENT);
@@ -189,6 +199,9 @@ TEST(a_plan_explains_itself)
     assert_in_range(tk_plan_why(&planned, why, sizeof why), 40, sizeof why - 1);
     assert_non_null(strstr(why, "rows is forced"));
     assert_non_null(strstr(why, "3 blocks, as the options ask"));
+    const tk_plan capped = plan_example(&e, (tk_options){.blocks = 9, .split = "rows"});
+    tk_plan_why(&capped, why, sizeof why);
+    assert_non_null(strstr(why, "4 blocks, as the work cannot be cut finer"));
 }
 
 TEST(descriptors_are_consistent)
@@ -220,6 +233,35 @@ TEST(descriptors_are_consistent)
         assert_string_not_equal(tk_status_text((tk_status)status), tk_status_text((tk_status)99));
 }
 
+TEST(one_block_takes_only_the_whole_as_its_share)
+{
+    char workspace[256];
+    tk_call bound;
+    const tk_swiglu_quant_args *args = start();
+    const tk_plan planned = plan_example(&e, (tk_options){.threads = 1});
+    assert_int_equal(tk_bind_args(&bound, &planned, args, workspace, sizeof workspace, NULL),
+                     TK_OK);
+    assert_int_equal(tk_set_shares(&bound, (int64_t[]){0, 3}, 2, NULL), TK_ERROR_INDEX);
+    assert_int_equal(tk_set_shares(&bound, (int64_t[]){0, 4}, 2, NULL), TK_OK);
+    assert_int_equal(tk_run_rows(&bound, 0, 4, -1, NULL), TK_ERROR_ARGUMENT);
+    tk_run(&bound, NULL);
+    assert_values(y, VALUES(127));
+}
+
+TEST(a_key_without_a_kernel_is_refused)
+{
+    const kernel_table other_keys = {UINT64_MAX, &(const kernel){UINT64_MAX}, 1};
+    target bare = *tk_targets[0];
+    for (int i = 0; i < OPERATOR_COUNT; i++)
+        bare.tables[i] = &other_keys;
+    tk_plan planned;
+    tk_error error;
+    const void *args = start();
+    assert_int_equal(tk_plan_on_target(&planned, &bare, NULL, e.op, args, NULL, &error),
+                     TK_ERROR_UNSUPPORTED);
+    assert_non_null(strstr(error.message, "has no kernel"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -232,6 +274,8 @@ int main(void)
         cmocka_unit_test(null_arguments_and_failed_plans_are_refused),
         cmocka_unit_test(a_plan_explains_itself),
         cmocka_unit_test(descriptors_are_consistent),
+        cmocka_unit_test(one_block_takes_only_the_whole_as_its_share),
+        cmocka_unit_test(a_key_without_a_kernel_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -186,6 +186,11 @@ TEST(caches_that_are_missing_or_absurd_get_typical_sizes)
     put(CACHE "1/size", "unknown\n");
     tk_find_caches(bytes, root, knows_only_l2);
     assert_true(bytes[0] == 32 << 10 && bytes[1] == 1 << 21 && bytes[2] == 16 << 20);
+    put(CACHE "0/size", "3000000000K\n");
+    put(CACHE "0/shared_cpu_list", "0-3000000000\n");
+    put(CACHE "1/shared_cpu_list", "unknown\n");
+    assert_true(tk_system_cache(root, 3).bytes == 0 && tk_system_cache(root, 3).cpus == 1);
+    assert_int_equal(tk_system_cache(root, 1).cpus, 1);
 }
 
 TEST(quota_files_that_make_no_sense_set_no_limit)
@@ -224,6 +229,19 @@ TEST(the_command_asks_for_no_more_memory_than_is_left)
     assert_int_equal(memory_to_spare(root), 0);
 }
 
+TEST(long_and_broken_lines_of_mounts_are_passed_over)
+{
+    static char mounts[20000];
+    snprintf(mounts, sizeof mounts, "nonsense\n1 - 2\n1 0 8:1 / / rw - ext4\n%09000d\n%s%09000d", 0,
+             VERSION_1("/", "cpu", "nocpu,cpu"), 0);
+    put("proc/self/mountinfo", mounts);
+    put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "300000\n");
+    put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    assert_int_equal(tk_system_cpu_quota(root), 0); /* our group is not known */
+    put("proc/self/cgroup", "3:cpu:/\n");
+    assert_int_equal(tk_system_cpu_quota(root), 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +264,8 @@ int main(void)
                                         make_root, remove_root),
         cmocka_unit_test(the_cpu_tells_of_a_likely_l1_or_of_none),
         cmocka_unit_test_setup_teardown(the_command_asks_for_no_more_memory_than_is_left, make_root,
+                                        remove_root),
+        cmocka_unit_test_setup_teardown(long_and_broken_lines_of_mounts_are_passed_over, make_root,
                                         remove_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

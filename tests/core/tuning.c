@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "dispatch/tuning/tuning.h"
 #include "dispatch/tuning/tuning_text.h"
 #include "tests/harness/corpus.h"
 #include "tests/harness/harness.h"
@@ -105,6 +106,10 @@ TEST(a_save_that_fails_leaves_the_old_file)
     assert_says(tk_save_tuning("kept.txt", &failed, 1, &error), &error, "plans[0]");
     assert_says(tk_save_tuning("missing/kept.txt", &sound, 1, &error), &error, "No such file");
     assert_says(tk_save_tuning("kept.txt/kept.txt", &sound, 1, &error), &error, "Not a directory");
+    char longest[256] = "";
+    memset(longest, 'a', sizeof longest - 1); /* the temporary file's name is longer still */
+    assert_int_equal(tk_save_tuning(longest, &sound, 1, NULL), TK_ERROR_ARGUMENT);
+    assert_int_not_equal(access(longest, F_OK), 0);
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, SIG_IGN);
@@ -122,6 +127,32 @@ TEST(a_save_that_fails_leaves_the_old_file)
     assert_false(tk_plan_is_tuned(&planned));
 }
 
+TEST(saving_costs_again_keeps_the_user_s_own_lines)
+{
+    char text[8192] = "";
+    FILE *file = fopen("costs.txt", "w");
+    fprintf(file, "tilekey tuning 2\ncpu %s\n\ncost launch 5 # mine\n", tk_cpu_name());
+    fputs("addr 0 2x2x2x2x2x2x2x2 portable 1 rows 1 1\nend\n# the last word", file);
+    fclose(file);
+    costs measured = tk_default_costs;
+    measured.launch = 7;
+    assert_int_equal(tk_save_costs("costs.txt", &measured, NULL), TK_OK);
+
+    file = fopen("costs.txt", "r");
+    assert_in_range(fread(text, 1, sizeof text - 1, file), 1, sizeof text - 2);
+    fclose(file);
+    const char *launch = strstr(text, "\n\ncost launch 7000 # mine\n");
+    assert_non_null(launch);
+    assert_null(strstr(launch + 3, "cost launch"));
+    assert_non_null(strstr(text, " 2x2x2x2x2x2x2x2 portable"));
+    assert_non_null(strstr(text, "end\n# the last word\n"));
+
+    assert_int_equal(tk_load_tuning("costs.txt", NULL), TK_OK);
+    remove("costs.txt");
+    assert_int_equal(tk_forget_choices(NULL), TK_OK);
+    assert_true(tk_current_tuning()->count == 0 && tk_current_tuning()->costs.launch == 7);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -130,6 +161,7 @@ int main(void)
         cmocka_unit_test(a_long_line_is_refused_wherever_it_is),
         cmocka_unit_test(a_full_table_takes_no_more),
         cmocka_unit_test(a_save_that_fails_leaves_the_old_file),
+        cmocka_unit_test(saving_costs_again_keeps_the_user_s_own_lines),
     };
     table = calloc(1, FULL_TUNING_BYTES);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -213,6 +213,18 @@ TEST(bad_shapes_are_refused)
     }
 }
 
+TEST(caches_and_their_scales_must_agree)
+{
+    start_plain(TK_INT8, 2, 2, 8, 4);
+    example_add(&e, "key_scales", TK_BF16, SHAPE(1, 1, 8));
+    assert_refused(&e, NULL, TK_ERROR_DTYPE, "key_scales is bf16, but a scale cache is f32");
+    example_add(&e, "key_scales", TK_F32, SHAPE(1, 1, 8));
+    example_add(&e, "key_zero_points", TK_INT32, SHAPE(1));
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "key_zero_points is given");
+    example_add(&e, "values", TK_E5M2, SHAPE(1, 1, 8, 4));
+    assert_refused(&e, NULL, TK_ERROR_DTYPE, "values is e5m2, but it must be int8");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,6 +235,7 @@ int main(void)
         cmocka_unit_test(the_exponential_is_within_its_bound),
         cmocka_unit_test(bad_lengths_and_pages_are_refused),
         cmocka_unit_test(bad_shapes_are_refused),
+        cmocka_unit_test(caches_and_their_scales_must_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -98,6 +98,9 @@ TEST(empty_tensors_succeed_and_bad_shapes_are_refused)
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "if they are for rows, set per_row");
     example_add(&e, "q", TK_Q8_0, SHAPE(3, 32));
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "holds its own scales");
+    example_add(&e, "q", TK_INT8, SHAPE(3, 32));
+    ((tk_dequantize_args *)e.args)->scales = NULL;
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "scales is missing, but int8 needs them");
     example_add(&e, "q", TK_INT8, 0, NULL);
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "rank must be from 1");
 }

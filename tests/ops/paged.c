@@ -172,6 +172,18 @@ TEST(bad_slots_and_scales_are_refused)
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "only a paged call has slots");
 }
 
+TEST(a_cache_of_floats_takes_no_scales)
+{
+    tk_quant_update_scatter_args *args = start(3, 2, 4, 5);
+    const tk_tensor codes = *var;
+    example_add(&e, "var", TK_BF16, codes.rank, codes.shape);
+    example_add(&e, "quant_scales", TK_F32, SHAPE(1));
+    args->reciprocal_scale = true;
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "is set, but bf16 has no scales");
+    args->reciprocal_scale = false;
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "var is bf16, which takes no scales");
+}
+
 TEST(a_second_cache_that_differs_is_refused)
 {
     tk_quant_update_scatter_args *args = start(3, 2, 4, 5);
@@ -206,6 +218,7 @@ int main(void)
         cmocka_unit_test(keys_values_and_their_scales_may_share_one_allocation),
         cmocka_unit_test(rows_without_channels_still_get_a_scale),
         cmocka_unit_test(bad_slots_and_scales_are_refused),
+        cmocka_unit_test(a_cache_of_floats_takes_no_scales),
         cmocka_unit_test(a_second_cache_that_differs_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -279,6 +279,17 @@ TEST(the_workspace_is_within_its_bound)
     }
 }
 
+TEST(it_takes_no_shares_from_the_caller)
+{
+    static char workspace[1 << 20];
+    const tk_unique_args *args = start(TK_INT32, 4);
+    const tk_plan planned = plan_example(&e, (tk_options){.threads = 1});
+    tk_call bound;
+    assert_int_equal(tk_bind_args(&bound, &planned, args, workspace, sizeof workspace, NULL),
+                     TK_OK);
+    assert_int_equal(tk_set_shares(&bound, (int64_t[]){0, 1}, 2, NULL), TK_ERROR_UNSUPPORTED);
+}
+
 TEST(bad_arguments_are_refused)
 {
     start(TK_F32, 4);
@@ -314,6 +325,7 @@ int main(void)
         cmocka_unit_test(keys_chosen_to_collide_go_to_the_sort),
         cmocka_unit_test(an_empty_input_has_a_count_of_zero),
         cmocka_unit_test(the_workspace_is_within_its_bound),
+        cmocka_unit_test(it_takes_no_shares_from_the_caller),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
