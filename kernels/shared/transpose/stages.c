@@ -42,6 +42,7 @@ INLINE void turn_wide(int size, char *to, int64_t to_stride, const char *from, i
     for (int i = 0; i < side; i++) {
         v[i] = vu8_load(from + i * from_stride, 0);
         prefetch(TO_L1, from + i * from_stride, SQUARES_AHEAD * side * from_stride, 1);
+        prefetch(TO_L2, from + i * from_stride, 2 * CACHE_LINE, 1); /* for the caller's next band */
     }
     turn_squares(size, v);
     UNROLLED
