@@ -42,7 +42,7 @@ bool tk_cpu_streams_slowly(void);
 /* Whether memset clears lines that are not in L2 much faster than vector stores do. */
 bool tk_cpu_clears_fast(void);
 
-/* Whether AVX-512's compressing stores are microcode, which makes a sort ten times slower. */
+/* Whether AVX-512's compressing stores are microcode, which makes a sort several times slower. */
 bool tk_cpu_compresses_slowly(void);
 
 /* What the CPU itself says of its data cache at a level, or 0. */

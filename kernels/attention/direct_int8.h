@@ -89,8 +89,7 @@ INLINE void multiply_direct_values(int rows, const uint32_t *weights, uint32_t *
                 settled(adds ? (vi32)vu8_load(out + i / 4 * pitch + s.at, i % 4) : (vi32){0});
         for (int64_t b = bands.first; b < bands.end; b++) {
             const char *first = from->starts[b];
-            /* To the same channels of the next band, or after the last to those of the next step.
-             */
+            /* To these channels of the next band; from the last, to the next step of the first. */
             const int64_t onward = (int64_t)((uintptr_t)from->starts[b + 1] - (uintptr_t)first) +
                                    s.at + (b + 1 == bands.end ? STEP : 0);
             const uint32_t *words = weights + b * PAIRS;

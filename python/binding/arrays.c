@@ -272,7 +272,6 @@ bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operato
            (!from_torch || check_torch_state(t, array, s));
 }
 
-/* Makes a backward pass fail if it needs what a tensor held before. */
 bool note_written(PyObject *array)
 {
     static PyObject *increment_version;

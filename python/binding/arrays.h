@@ -16,7 +16,7 @@ bool arrays_start(void);
 bool view_array(tk_tensor *t, PyObject **keep, PyObject *array, const tk_operator *op,
                 const tk_tensor_info *info);
 
-/* Tells autograd that an array of the caller's has changed. */
+/* Makes a backward pass fail if it needs what an array of the caller's held before. */
 bool note_written(PyObject *array);
 
 bool is_numpy(PyObject *array);

@@ -147,8 +147,8 @@ static estimate estimate_heads(const plan *p)
     const attention_tiling *t = (const attention_tiling *)p->tiling;
     estimate e = weigh(p, capped_product(t->sequences, t->kv_heads), 1.02,
                        "each cached byte is read by one block");
-    e.piece_nanoseconds =
-        (double)t->chunks * p->budget.costs->attention.chunk; /* its pages again */
+    /* Each piece walks the pages again, and has fewer neighbouring heads to read together. */
+    e.piece_nanoseconds = (double)t->chunks * p->budget.costs->attention.chunk;
     return e;
 }
 
