@@ -1,7 +1,7 @@
 project(
   'tilekey',
   ['c', 'cpp'],
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>=0.61',
   default_options: [
