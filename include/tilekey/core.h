@@ -71,9 +71,10 @@ typedef enum tk_dtype {
     TK_Q8_0 = 20,      /* ggml's: an f16 scale and 32 int8 */
     TK_Q8_K = 21,      /* ggml's: an f32 scale, 256 int8, and the int16 sum of each 16 */
     TK_COMPLEX32 = 22, /* two f16 */
+    TK_Q4_0 = 23,      /* ggml's: an f16 scale and 16 bytes, each with codes i and i + 16, plus 8 */
 } tk_dtype;
 
-/* A dtype is stored in packs: one element for most, and more for int4, q8_0 and q8_K. */
+/* A dtype is stored in packs: one element for most, and more for int4 and ggml's blocks. */
 typedef struct tk_dtype_info {
     const char *name;      /* as messages and the command spell it: "bf16" */
     const char *long_name; /* as NumPy and PyTorch spell it: "bfloat16" */

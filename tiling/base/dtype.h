@@ -27,6 +27,7 @@ static const tk_dtype_info dtype_table[] = {
     [TK_Q8_0] = {"q8_0", "q8_0", 34, 32, 2},
     [TK_Q8_K] = {"q8_K", "q8_k", 292, 256, 4},
     [TK_COMPLEX32] = {"complex32", "complex32", 4, 1, 2},
+    [TK_Q4_0] = {"q4_0", "q4_0", 18, 32, 2},
 };
 
 enum { DTYPE_END = sizeof dtype_table / sizeof *dtype_table };
@@ -35,7 +36,8 @@ enum { DTYPE_END = sizeof dtype_table / sizeof *dtype_table };
 #define DTYPE(name) (UINT64_C(1) << TK_##name)
 #define FLOAT_DTYPES (DTYPE(F32) | DTYPE(F16) | DTYPE(BF16))
 #define GGML_DTYPES (DTYPE(Q8_0) | DTYPE(Q8_K))
-#define UNPACKED_DTYPES (((UINT64_C(1) << DTYPE_END) - 2) & ~DTYPE(INT4) & ~GGML_DTYPES)
+#define PACKED_DTYPES (DTYPE(INT4) | DTYPE(Q4_0) | GGML_DTYPES)
+#define UNPACKED_DTYPES (((UINT64_C(1) << DTYPE_END) - 2) & ~PACKED_DTYPES)
 #define INDEX_DTYPES (DTYPE(INT32) | DTYPE(INT64))
 
 static inline int64_t dtype_bytes(tk_dtype dtype)
