@@ -20,10 +20,14 @@ _Static_assert(sizeof(call) <= sizeof(tk_call), "a call must fit in its public s
 typedef struct task {
     int phase, block, worker;
     int piece, pieces;
+    bool follows; /* this worker's last task was of the same phase, and its scratch is as it left it
+                   */
 } task;
 
 typedef struct driver {
-    /* Optional. Checks the data that can be wrong, before anything is written. */
+    /* Optional. Checks the data that can be wrong, before anything is written. It reads only the
+     * int32 and int64 inputs, if the operator takes any, and keeps nothing in the workspace: a
+     * program checks once for all the calls that have the same plan and indices. */
     tk_status (*check)(call *c, tk_error *error);
 
     void (*run)(const call *c, const task *k);
