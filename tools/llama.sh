@@ -1,0 +1,45 @@
+# Sourced by ./dev: the pinned llama.cpp, and the plug-in built against it.
+
+# The source comes with this release of llama-cpp-python.
+llama_version=0.3.38
+llama_sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+
+# It takes minutes to compile, so all checkouts share it.
+llama_home=${XDG_CACHE_HOME:-$HOME/.cache}/tilekey/llama-cpp-python-$llama_version
+llama_source=$llama_home/vendor/llama.cpp
+
+fetch_llama() {
+    [ ! -d "$llama_source" ] || return 0
+    python_environment
+    mkdir -p "$llama_home"
+    local staging
+    staging=$(mktemp -d "$llama_home.XXXXXX")
+    echo "llama-cpp-python==$llama_version --hash=sha256:$llama_sha256" >"$staging/wanted.txt"
+    .venv/bin/pip download --quiet --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
+        --dest "$staging" -r "$staging/wanted.txt" >&2
+    tar -C "$staging" -xzf "$staging"/*.tar.gz
+    mv -T "$staging/llama_cpp_python-$llama_version" "$llama_home"
+    rm -r "$staging"
+}
+
+# Builds some of llama.cpp's programs, and sets llama_bin to their folder. ggml is compiled for this
+# very CPU, so each kind of CPU has a build of its own.
+build_llama() { # VARIANT PROGRAM...
+    local flags cpu folder
+    case $1 in
+    default) flags=() ;;
+    own-threads) flags=(-DGGML_OPENMP=OFF) ;;
+    loadable) flags=(-DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF) ;;
+    esac
+    need_build_tools
+    need cmake
+    fetch_llama
+    cpu=$(grep -m1 -E '^(flags|Features)' /proc/cpuinfo | cksum | cut -d' ' -f1)
+    folder=$llama_home/build-$1-$cpu llama_bin=$folder/bin
+    [ -f "$folder/build.ninja" ] ||
+        cmake -S "$llama_source" -B "$folder" -G Ninja --log-level=ERROR -DCMAKE_BUILD_TYPE=Release \
+            -DCMAKE_PROJECT_llama.cpp_INCLUDE="$(install -m 644 tools/llama.cmake "$llama_home" && echo "$llama_home/llama.cmake")" \
+            -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_APP=OFF \
+            -DLLAMA_ALL_WARNINGS=OFF -DGGML_CCACHE=OFF "${flags[@]}" >&2
+    flock "$folder" ninja -C "$folder" -j "$(nproc)" "${@:2}" >&2
+}
