@@ -1,0 +1,1 @@
+"""Models from their files to their outputs, without PyTorch. docs/models.md has the details."""
