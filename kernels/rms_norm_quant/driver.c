@@ -1,8 +1,8 @@
-/* What rms_norm_quant adds to the quantiser's driver. */
+/* rms_norm_quant's driver: it normalises each row as f32, and hands that to the quantiser. */
 #include <math.h>
 
 #include "kernels/rms_norm_quant/norm_stages.h"
-#include "kernels/shared/strided_copy.h"
+#include "kernels/shared/row_quant/write_row.h"
 
 static bool is_contiguous(float_run run)
 {
@@ -57,7 +57,8 @@ static float start_row(const call *c, float *v, const int64_t *offsets)
     return total;
 }
 
-int32_t tk_normalise_row(const call *c, float *v, const int64_t *offsets)
+/* Makes t in v, and returns the bits of its largest magnitude. */
+static int32_t normalise(const call *c, float *v, const int64_t *offsets)
 {
     const rms_norm_quant_tiling *t = tiling_of(c);
     const norm_stages *stages = stages_of(c);
@@ -78,3 +79,33 @@ int32_t tk_normalise_row(const call *c, float *v, const int64_t *offsets)
     }
     return absmax;
 }
+
+static void run_row(walk *w)
+{
+    const rms_norm_quant_tiling *t = tiling_of(w->call);
+    float *v = (float *)(w->call->workspace + t->v_offset + w->task->worker * t->v_row_bytes);
+    const int32_t absmax = normalise(w->call, v, w->at.offset);
+    if (t->quant.smooth.given || t->quant.mode == TK_ASYMMETRIC) {
+        w->starts[QUANT_AT_A] = (char *)v;
+        tk_quantise_row(w);
+    } else if (scales_rows(&t->quant)) {
+        write_row(w, v, (row_extremes){absmax});
+    } else {
+        EACH_TILE (tile, w)
+            write_tile(w, v + tile.first, tile);
+    }
+}
+
+static void run_rows(const call *c, range rows, int worker)
+{
+    const row_quant_tiling *t = tiling_of(c);
+    walk_rows(c, &(const task){.worker = worker}, rows, (range){0, t->columns}, run_row);
+}
+
+static void run(const call *c, const task *k)
+{
+    run_rows(c, units_of(c, k), k->worker);
+}
+
+const driver tk_rms_norm_quant_driver = {
+    .check = tk_check_row_groups, .run = run, .run_rows = run_rows};

@@ -33,6 +33,6 @@ typedef struct norm_stages {
                      next_row next);
 } norm_stages;
 
-int32_t tk_normalise_row(const call *c, float *v, const int64_t *offsets);
+extern const driver tk_rms_norm_quant_driver;
 
 #endif

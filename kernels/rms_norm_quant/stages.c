@@ -98,11 +98,10 @@ READER(smoothed, F32, NO_GATE, APART, true)
     }
 EACH_SOURCE(STAGE, 0)
 
-#define ROW(weight, unused)                                                                  \
-    {KEY_FIELD(NORM_WEIGHT_SHIFT, TK_##weight), &tk_quantize_driver,                         \
-     &(const norm_stages){{{plain, smoothed}, NULL, &FOR_TARGET(writers), tk_normalise_row}, \
-                          start,                                                             \
-                          weigh_##weight}},
+#define ROW(weight, unused)                                                \
+    {KEY_FIELD(NORM_WEIGHT_SHIFT, TK_##weight), &tk_rms_norm_quant_driver, \
+     &(const norm_stages){                                                 \
+         {{plain, smoothed}, NULL, &FOR_TARGET(writers)}, start, weigh_##weight}},
 static const kernel kernels[] = {EACH_SOURCE(ROW, 0)};
 
 const kernel_table FOR_TARGET(rms_norm_quant) = {KEY_FIELD(NORM_WEIGHT_SHIFT, 3), kernels,

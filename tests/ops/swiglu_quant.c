@@ -147,14 +147,14 @@ TEST(results_are_close_to_float64)
     int different = 0;
     for (int64_t row = 0; row < ROWS; row++) {
         static double t[N];
-        double top = 0;
+        double absmax = 0;
         for (int64_t i = 0; i < N; i++) {
             const double a = get_number(x, row * 2 * N + i);
             t[i] = a / (1 + exp(-a)) * get_number(x, row * 2 * N + N + i);
-            top = fmax(top, fabs(t[i]));
+            absmax = fmax(absmax, fabs(t[i]));
         }
         for (int64_t i = 0; i < N; i++) {
-            const double error = fabs(rint(t[i] * 127 / top) - get_number(y, row * N + i));
+            const double error = fabs(rint(t[i] * 127 / absmax) - get_number(y, row * N + i));
             assert_true(error <= 1);
             different += error > 0;
         }

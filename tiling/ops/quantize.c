@@ -20,7 +20,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->operands[0] = (operand_layout){QUANT_X, 0, last_stride(x), dtype_bytes(x->dtype)};
     t->operands[1] = (operand_layout){QUANT_X};
     t->alpha = t->limit = 0;
-    t->makes_rows = false;
+    t->may_join = true;
     t->vector_ns = p->budget.costs->row_quant.vector;
     t->row_ns = p->budget.costs->row_quant.row;
     tk_describe_row_quant(p, tensors, ROW_QUANT_CALL(args, last_length(x)));

@@ -40,7 +40,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->quant.operands[0] = (operand_layout){QUANT_X, 0, 4, 4};
     t->quant.operands[1] = (operand_layout){TK_RMS_NORM_QUANT_RESIDUAL};
     t->quant.alpha = t->quant.limit = 0;
-    t->quant.makes_rows = true;
+    t->quant.may_join = false;
     t->quant.vector_ns = p->budget.costs->row_quant.normalised_vector;
     t->quant.row_ns = p->budget.costs->row_quant.row + p->budget.costs->row_quant.normalised_row;
     p->footprint.bytes_read += residual->bytes;
@@ -58,10 +58,10 @@ static estimate estimate_rows(const plan *p)
 
 static void fill_rows(plan *p)
 {
-    row_quant_tiling *t = (row_quant_tiling *)p->tiling;
+    rms_norm_quant_tiling *t = (rms_norm_quant_tiling *)p->tiling;
     tk_row_quant_splits[QUANT_ROWS].fill(p);
-    t->made_row_bytes = 4 * round_up(t->columns, max64(SQUARE_SUMS, t->block_size));
-    t->made_offset = reserve(p, p->rows > 0 ? p->workers : 0, t->made_row_bytes);
+    t->v_row_bytes = 4 * round_up(t->quant.columns, max64(SQUARE_SUMS, t->quant.block_size));
+    t->v_offset = reserve(p, p->rows > 0 ? p->workers : 0, t->v_row_bytes);
 }
 
 static const split splits[] = {

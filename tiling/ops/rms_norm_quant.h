@@ -19,6 +19,7 @@ typedef struct rms_norm_quant_tiling {
     row_quant_tiling quant; /* its loops walk x as operand a, and the residual as b */
     float_run x, residual, weight;
     float eps, weight_offset;
+    int64_t v_offset, v_row_bytes; /* each worker's row of f32, in the workspace */
 } rms_norm_quant_tiling;
 
 _Static_assert(sizeof(rms_norm_quant_tiling) <= MAX_TILING_BYTES,

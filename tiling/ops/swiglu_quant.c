@@ -78,7 +78,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
         paired ? (operand_layout){QUANT_X} : operand_at(tensors, args, !args->activate_right);
     t->alpha = (float)real_or(args->alpha, 1.702);
     t->limit = (float)real_or(args->limit, 7);
-    t->makes_rows = false;
+    t->may_join = true;
     t->vector_ns = p->budget.costs->row_quant.gated_vector;
     t->row_ns = p->budget.costs->row_quant.row;
     tk_describe_row_quant(p, tensors, ROW_QUANT_CALL(args, columns_of(tensors)));

@@ -158,7 +158,7 @@ static void describe_factors(row_quant_tiling *t, const view *tensors, const row
 static int64_t rows_to_join(const row_quant_tiling *t)
 {
     const bool joins = t->columns > 0 && t->columns <= MOST_JOINED_COLUMNS &&
-                       loops_inner(&t->rows).count >= 4 && !t->makes_rows &&
+                       loops_inner(&t->rows).count >= 4 && t->may_join &&
                        (t->block_size == 0 || t->columns % t->block_size == 0);
     return joins ? min64(MOST_JOINED_ROWS, T_TILE_COLUMNS / t->columns) : 0;
 }

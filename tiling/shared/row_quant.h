@@ -86,6 +86,7 @@ typedef struct row_quant_tiling {
     int64_t tile_columns;
     int64_t strip_columns; /* blocks share a row in strips of this many */
 
+    bool may_join;       /* the operator's driver can take many rows at a time */
     int64_t joined_rows; /* 0 unless they are short */
     int64_t band_rows;   /* 0 unless a tensor is transposed */
     band_layout bands[QUANT_AT_SCALE];
@@ -104,8 +105,6 @@ typedef struct row_quant_tiling {
     int64_t block_size;             /* 0 unless scales are for parts of a row */
     int64_t y_size;                 /* of a float, or else 1 */
     int64_t y_stride, scale_stride; /* along a row */
-    bool makes_rows;                /* the operator makes each row as f32, in the workspace */
-    int64_t made_offset, made_row_bytes;
     int64_t streaming;
 
     /* The workspace, if a scale is for a whole row: rows of t; then, if blocks share rows, the
@@ -140,7 +139,7 @@ typedef struct row_quant_call {
 tk_status tk_infer_row_quant(const view *tensors, const row_quant_call *call, demand *outputs,
                              tk_error *error);
 
-/* The tiling struct has its operands, `makes_rows` and its two costs already. */
+/* The tiling struct has its operands, `may_join` and its two costs already. */
 void tk_describe_row_quant(plan *p, const view *tensors, const row_quant_call *call);
 
 #define ROW_QUANT_DTYPES \
@@ -168,7 +167,7 @@ extern const tk_choice tk_quant_modes[], tk_group_list_types[], tk_row_quant_bas
     {ARG(group_list_type, "running totals, or rows per group"), TK_CHOICE, tk_group_list_types}
 
 #define ROW_QUANT_SCALE_ATTRIBUTES \
-    {ARG(scale_is_multiplier, "scale holds Q / top, not top / Q"), TK_FLAG}, \
+    {ARG(scale_is_multiplier, "scale holds Q / absmax, not absmax / Q"), TK_FLAG}, \
     {ARG(block_size, "the columns that share a dynamic scale"), TK_CHOICE, tk_block_size_choices}, \
     {ARG(top_floor, "the least that the largest magnitude counts as (1e-8)"), TK_NUMBER}, \
     {ARG(top_ceiling, "the most that it counts as"), TK_NUMBER}

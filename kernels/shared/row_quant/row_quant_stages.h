@@ -75,10 +75,6 @@ typedef struct row_quant_stages {
     void (*fused)(const reading *r, const writing *w);
 
     const writers *writers;
-
-    /* Optional. Makes a row of operand a, as f32, given its offsets in the loops over rows. Returns
-     * the bits of its largest magnitude. */
-    int32_t (*make_row)(const call *c, float *row, const int64_t *offsets);
 } row_quant_stages;
 
 extern const driver tk_quantize_driver;
