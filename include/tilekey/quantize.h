@@ -1,8 +1,8 @@
 /* Smooths and quantises rows of activations, for a matrix product.
  *
  *     t = x * smooth_scales[group]
- *     dynamic:     top = the largest |t| of a row or block, kept from top_floor to top_ceiling
- *                  y = round(t * (Q / top)),  scale = top / Q
+ *     dynamic:     absmax = the largest |t| of a row or block, kept from top_floor to top_ceiling
+ *                  y = round(t * (Q / absmax)),  scale = absmax / Q
  *     static:      y = round(t + offsets[group])
  *     asymmetric:  scale = (the row's largest t - its least) / 255
  *                  zero_point = round(-128 - least / scale),  y = round(t * (1 / scale) +
