@@ -92,10 +92,10 @@ INLINE vu8 vu8_load_groups(const void *from)
     return (vu8)simde_mm256_broadcastsi128_si256(simde_mm_loadu_si128(from));
 }
 
-INLINE vu8 vu8_join_groups(const char *from, int64_t stride)
+INLINE vu8 vu8_join_groups(const char *const from[])
 {
-    return (vu8)simde_mm256_inserti128_si256(
-        BITS(vu8_load_groups(from)), simde_mm_loadu_si128((const void *)(from + stride)), 1);
+    return (vu8)simde_mm256_inserti128_si256(BITS(vu8_load_groups(from[0])),
+                                             simde_mm_loadu_si128((const void *)from[1]), 1);
 }
 
 /* The load unit does the broadcast, so this takes one vector operation; extending and shifting

@@ -90,13 +90,12 @@ INLINE vu8 vu8_load_groups(const void *from)
     return (vu8)simde_mm512_broadcast_i32x4(simde_mm_loadu_si128(from));
 }
 
-INLINE vu8 vu8_join_groups(const char *from, int64_t stride)
+INLINE vu8 vu8_join_groups(const char *const from[])
 {
-    simde__m512i v = BITS(vu8_load_groups(from));
-    v = simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)(from + stride)), 1);
-    v = simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)(from + 2 * stride)), 2);
-    return (vu8)simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)(from + 3 * stride)),
-                                        3);
+    simde__m512i v = BITS(vu8_load_groups(from[0]));
+    v = simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)from[1]), 1);
+    v = simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)from[2]), 2);
+    return (vu8)simde_mm512_inserti32x4(v, simde_mm_loadu_si128((const void *)from[3]), 3);
 }
 
 INLINE vi16 vi16_pack(vi32 a, vi32 b)

@@ -12,7 +12,7 @@
  *   vu32_lookup8            a table of eight, by the low three bits of each lane
  *   vu8_shuffle             bytes within each group of 16, by an index below 16; 0x80 gives zero
  *   vu32_permute            lanes from anywhere; only where a vector is more than one group
- *   vu8_join_groups         likewise: see vu8_load_each_group
+ *   vu8_join_groups         each group of 16 bytes from its own address
  *   vu8_load_groups         the same 16 bytes in every group
  *   vu32_load_high, vi32_load_i8       16 bits into the top of each lane; a signed byte
  *   vi16_pack, vi8_pack, vu8_pack      two vectors into one, saturating, in "pack order"
@@ -186,15 +186,21 @@ INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)
 }
 #endif
 
-/* Each group of 16 bytes from its own place, `stride` bytes after the last. */
+#if VECTOR_BYTES == 16
+INLINE vu8 vu8_join_groups(const char *const from[])
+{
+    return vu8_load(from[0], 0);
+}
+#endif
+
+/* Each group of 16 bytes from `stride` bytes after the last. */
 INLINE vu8 vu8_load_each_group(const char *from, int64_t stride)
 {
-#if VECTOR_BYTES == 16
-    (void)stride;
-    return vu8_load(from, 0);
-#else
-    return vu8_join_groups(from, stride);
-#endif
+    const char *groups[VECTOR_BYTES / 16];
+    UNROLLED
+    for (int i = 0; i < VECTOR_BYTES / 16; i++)
+        groups[i] = from + i * stride;
+    return vu8_join_groups(groups);
 }
 
 INLINE void vu8_store_group(void *to, vu8 v, int group)
