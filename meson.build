@@ -33,6 +33,9 @@ operators = [
   'rope',
   'route',
   'combine',
+  'layer_norm_quant',
+  'activate_quant',
+  'pool',
 ]
 
 # A target is compiled with its `flags`, and runs on a CPU that has its `features`. One that has a

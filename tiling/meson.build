@@ -9,6 +9,7 @@ tiling_sources = files(
   'planner/arguments.c',
   'planner/costs.c',
   'planner/planner.c',
+  'shared/norm.c',
   'shared/packed_weights.c',
   'shared/row_quant.c',
   'shared/scale_rule.c',

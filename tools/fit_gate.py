@@ -1,4 +1,4 @@
-"""Derive the constants of the gate in kernels/gate.h, and print them as C.
+"""Derive the constants in kernels/vector/activations.h, and print them as C.
 
 exp(r) is approximated on |r| <= ln2 / 16 by A * ((r + h)**2 + b). The kernel gets h for free as
 the residue of SHIFT - MAGIC * ln2, so only the values of h that some MAGIC leaves are available:
@@ -23,6 +23,22 @@ def fit(h: float) -> tuple[float, float, float]:
     return float(errors[best]), float(2 / (high[best] + low[best])), float(b[best])
 
 
+def fit_gelu() -> tuple[float, list[float]]:
+    """Return the error and coefficients of the minimax fit to log2 of the normal tail on [0, 6].
+
+    This is Lawson's algorithm: least squares, with each point weighted by its past errors.
+    """
+    m = np.linspace(0, 6, 6001)
+    wanted = np.log2([math.erfc(x / math.sqrt(2)) / 2 for x in m])
+    powers, weights = np.vander(m, 8), np.ones_like(m)
+    for _ in range(300):
+        roots = np.sqrt(weights)
+        coefficients = np.linalg.lstsq(powers * roots[:, None], wanted * roots)[0]
+        errors = abs(powers @ coefficients - wanted)
+        weights *= errors / (weights @ errors)
+    return errors.max() * LN2, coefficients.astype(np.float32).tolist()
+
+
 def main() -> None:
     """Print the best constants."""
     candidates = []
@@ -37,6 +53,9 @@ def main() -> None:
     print(f"/* relative error {error:.2e} */")
     print(f"#define GATE_MAGIC {magic}.0f\n#define GATE_SHIFT {shift}f\n#define GATE_B {b:.9g}f")
     print("{" + ", ".join(f"0x{entry:08X}" for entry in table) + "}")
+    error, coefficients = fit_gelu()
+    print(f"/* gelu, from the highest power down: relative error {error:.2e} */")
+    print(", ".join(f"{c:.9g}f" for c in coefficients))
 
 
 if __name__ == "__main__":

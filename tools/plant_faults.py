@@ -105,7 +105,7 @@ FAULTS = [
     ),
     Fault(
         "a norm's squares are added in another order",
-        "kernels/rms_norm_quant/stages.c",
+        "kernels/shared/norm/start.h",
         "s.at / STEP % (VECTORS / 4) * 4",
         "s.at / STEP % 1 * 4",
         "rms_norm_quant",

@@ -105,7 +105,7 @@ TK_API void tk_run_block(const tk_call *call, int32_t phase, int32_t block, int3
 /* Runs the rows from `first` up to `end` on the calling thread, whatever the plan's split, for use
  * inside an engine's own loop. Rows are numbered through all the leading dimensions; no others are
  * read or written. `worker` is as above, but must be one that the plan has. It serves swiglu_quant,
- * rms_norm_quant, quantize and dequantize. */
+ * activate_quant, the norms, quantize and dequantize. */
 TK_API tk_status tk_run_rows(const tk_call *call, int64_t first, int64_t end, int32_t worker,
                              tk_error *error);
 

@@ -26,9 +26,10 @@ EACH_SOURCE(FUSED, 0)
 
 /* ---- One list makes both the functions and the table's rows ---- */
 
-#define EACH_GATE(X, pairing)     \
-    EACH_SOURCE(X, SILU, pairing) \
-    EACH_SOURCE(X, GELU_TANH, pairing) EACH_SOURCE(X, CLAMPED, pairing)
+#define EACH_GATE(X, pairing)          \
+    EACH_SOURCE(X, SILU, pairing)      \
+    EACH_SOURCE(X, GELU_TANH, pairing) \
+    EACH_SOURCE(X, CLAMPED, pairing) EACH_SOURCE(X, GELU, pairing)
 #define EACH_KERNEL(X) EACH_GATE(X, APART) EACH_GATE(X, PAIRED)
 
 #define STAGES(source, gate, pairing) \

@@ -1,4 +1,5 @@
-/* The gates. Each is a / (1 + exp(-z)) for some z: twelve operations, the same on every target.
+/* Activations, by the same operations on every target. Most are a / (1 + exp(-z)) for some z, which
+ * takes twelve.
  *
  * exp(-z) = 2^(n/8) * exp(r), for the integer n that leaves |r| <= ln2 / 16. A table gives the
  * eighths, and on so short a range a quadratic is within 3.5e-6 of exp(r). It is written as
@@ -9,7 +10,9 @@
 #ifndef KERNELS_VECTOR_ACTIVATIONS_H
 #define KERNELS_VECTOR_ACTIVATIONS_H
 
-#include "kernels/simd/simd.h"
+#include "kernels/vector/convert.h"
+#include "kernels/vector/exp2.h"
+#include "tilekey/swiglu_quant.h"
 
 /* Its last place is worth 1/8 and its low twelve bits are zero, so adding it rounds to eighths and
  * leaves n in those bits. */
@@ -56,6 +59,53 @@ INLINE vf32 clamped_silu(vf32 a, vf32 alpha, vf32 limit)
 {
     const vf32 bounded = vf32_min(limit, a);
     return times_sigmoid(bounded, bounded * alpha);
+}
+
+INLINE vf32 sigmoid(vf32 a)
+{
+    return times_sigmoid((vf32)SELECT(vi32, is_nan(a), a, vf32_splat(1)), a);
+}
+
+/* Not a maximum, whose sign at -0 depends on the CPU. */
+INLINE vf32 relu(vf32 a)
+{
+    return (vf32)((vi32)a & ~(a < 0));
+}
+
+/* relu(a) - m * Q(m), where m = |a| and Q is the normal distribution's tail. log2(Q) is nearly a
+ * parabola, so a short polynomial keeps the tail's relative error small, with no division. From 6
+ * up the second term is under 6e-9, and is dropped. */
+INLINE vf32 gelu(vf32 a)
+{
+    const vf32 magnitude = (vf32)magnitude_bits(a), m = (vf32)((vi32)magnitude & (magnitude < 6));
+    vf32 p = vf32_fma(m, vf32_splat(-1.83475902e-6f), vf32_splat(6.15971876e-5f));
+    p = vf32_fma(m, p, vf32_splat(-0.000930515642f));
+    p = vf32_fma(m, p, vf32_splat(0.00850785244f));
+    p = vf32_fma(m, p, vf32_splat(-0.0539599843f));
+    p = vf32_fma(m, p, vf32_splat(-0.458464503f));
+    p = vf32_fma(m, p, vf32_splat(-1.15125096f));
+    p = vf32_fma(m, p, vf32_splat(-0.999995291f));
+    return vf32_fma(-m, exp2_unmasked(p), relu(a));
+}
+
+/* (1 - e) / (1 + e) for e = exp(-2|a|). That cancels near 0, where Taylor's series takes over. */
+INLINE vf32 hyperbolic_tangent(vf32 a)
+{
+    const vf32 m = (vf32)magnitude_bits(a), square = m * m, e = exp2_of(m * (-2 * GATE_LOG2E));
+    const vf32 series =
+        vf32_fma(vf32_fma(square, vf32_splat(2.0f / 15), vf32_splat(-1.0f / 3)) * square, m, m);
+    return (vf32)(SELECT(vi32, m < 0.125f, series, (1 - e) / (1 + e)) | ((vi32)a & INT32_MIN));
+}
+
+/* Any of them that takes no settings. */
+INLINE vf32 activate(tk_gate function, vf32 a)
+{
+    return function == TK_SILU        ? silu(a)
+           : function == TK_GELU_TANH ? gelu_tanh(a)
+           : function == TK_GELU      ? gelu(a)
+           : function == TK_RELU      ? relu(a)
+           : function == TK_TANH      ? hyperbolic_tangent(a)
+                                      : sigmoid(a);
 }
 
 #endif

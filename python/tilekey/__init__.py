@@ -5,6 +5,7 @@ import sys
 from tilekey import _core
 from tilekey._attention import attention
 from tilekey._core import Recording
+from tilekey._encoder_layer import activate_quant, layer_norm_quant, pool
 from tilekey._layer import Routing, combine, rms_norm_quant, rope, route
 from tilekey._matrices import addr, matrix_diag
 from tilekey._options import default_threads, isas, options, record, splits
@@ -18,6 +19,7 @@ __all__ = [
     "PackedWeights",
     "Recording",
     "Routing",
+    "activate_quant",
     "addr",
     "attention",
     "combine",
@@ -25,10 +27,12 @@ __all__ = [
     "dequantize",
     "explain",
     "isas",
+    "layer_norm_quant",
     "matmul",
     "matrix_diag",
     "options",
     "pack_weights",
+    "pool",
     "quant_update_scatter",
     "quantize",
     "record",

@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 _TYPES = {
+    "Activation": "str",
     "Array": "Tensor",
     "DType": "str",
     "FloatDType": "ScalarType",
     "Number": "Scalar",
     "PackedWeights": "Tensor",
+    "Pooling": "str",
 }
 _PACKING = ["str layout", "int n", "int k", "int group_size=0"]
 

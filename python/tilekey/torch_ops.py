@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilekey import _encoder_layer as encoder_layer
 from tilekey import _layer as layer
 from tilekey import _matrices as matrices
 from tilekey import _quantisers as quantisers
@@ -204,6 +205,12 @@ def _fake_combine(y: Tensor, weights: Tensor, dtype: torch.dtype | None = None, 
     return y.new_empty(weights.shape[0], y.shape[1], dtype=dtype)
 
 
+def _fake_pool(
+    x: Tensor, lengths: Tensor | None = None, dtype: torch.dtype | None = None, **_: Any
+) -> Tensor:
+    return x.new_empty((x if lengths is None else lengths).shape[0], x.shape[1], dtype=dtype)
+
+
 _register_quantiser(quantisers.quantize, _fake_quantize)
 _register_quantiser(quantisers.swiglu_quant, _fake_swiglu_quant)
 _register(quantisers.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
@@ -220,3 +227,6 @@ _register_quantiser(layer.rms_norm_quant, _fake_quantize)
 _register(layer.rope, 1, lambda x, **_: x.new_empty(x.shape))
 _register(layer.route, 5, _fake_route, lambda **arguments: tuple(layer.route(**arguments)))
 _register(layer.combine, 1, _fake_combine)
+_register_quantiser(encoder_layer.layer_norm_quant, _fake_quantize)
+_register_quantiser(encoder_layer.activate_quant, _fake_quantize)
+_register(encoder_layer.pool, 1, _fake_pool)

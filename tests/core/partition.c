@@ -170,6 +170,31 @@ static void make_rms_norm_quant(const char *split_name, int64_t many)
     example_add_output(&e, "y", TK_F16);
 }
 
+static void make_layer_norm_quant(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "layer_norm_quant", CONTIGUOUS);
+    example_add(&e, "x", TK_BF16, SHAPE(many, 3));
+    example_add_output(&e, "y", TK_F16);
+}
+
+static void make_activate_quant(const char *split_name, int64_t many)
+{
+    const bool rows = is(split_name, "rows");
+    example_start(&e, "activate_quant", CONTIGUOUS);
+    example_add(&e, "x", TK_BF16, SHAPE(rows ? many : 1, rows ? 3 : 64 * many - 3));
+    example_add_output(&e, "y", TK_F16);
+}
+
+static void make_pool(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "pool", CONTIGUOUS);
+    example_add(&e, "x", TK_BF16, SHAPE(2 * many, 3));
+    add_indices_below(&e, "lengths", 3, SHAPE(many));
+    example_add_output(&e, "out", TK_NO_DTYPE);
+}
+
 static void make_rope(const char *split_name, int64_t many)
 {
     (void)split_name;

@@ -145,7 +145,7 @@ TEST(the_gates_are_within_their_bounds_on_every_f16_and_bf16)
         decode_all(round ? TK_F16 : TK_BF16);
         for (int i = 0; round == 2 && i < COUNT; i++)
             a[i] = (float)(random_normal() * 35);
-        for (int gate = TK_SILU; gate <= TK_CLAMPED; gate++)
+        for (int gate = TK_SILU; gate <= TK_SIGMOID; gate++)
             check_gate((tk_gate)gate);
     }
 }

@@ -16,10 +16,8 @@ static void gate_all(float *out, const float *in, tk_gate gate, int64_t count)
     for (int64_t i = 0; i < count / LANES; i++) {
         const vf32 a = widen(TK_F32, in, i);
         vu8_store(out, i,
-                  (vu8)(gate == TK_SILU ? silu(a)
-                        : gate == TK_GELU_TANH
-                            ? gelu_tanh(a)
-                            : clamped_silu(a, vf32_splat(1.702f), vf32_splat(7))));
+                  (vu8)(gate == TK_CLAMPED ? clamped_silu(a, vf32_splat(1.702f), vf32_splat(7))
+                                           : activate(gate, a)));
     }
 }
 

@@ -1,4 +1,6 @@
-"""The norm, the rotation and the experts, against float64."""
+"""The norms, the activations, the rotation, the experts and pooling, against float64."""
+
+import math
 
 import numpy as np
 import pytest
@@ -16,6 +18,45 @@ def test_the_norm_adds_to_its_residual_and_may_write_over_x(rng):
     np.testing.assert_allclose(y, wanted, rtol=1e-6)
     with pytest.raises(ValueError, match="memory of its own"):
         tk.rms_norm_quant(x, weight, residual=x, out=x)
+
+
+def test_layer_norm_leaves_its_result_in_the_residual(rng):
+    x, residual = rng.standard_normal((2, 3, 700), np.float32) + 2
+    weight, bias = rng.standard_normal((2, 700), np.float32)
+    v = np.float64(x + residual)
+    wanted = (v - v.mean(1, keepdims=True)) / np.sqrt(
+        v.var(1, keepdims=True) + 1e-5
+    ) * weight + bias
+    got = tk.layer_norm_quant(x, weight, bias, residual=residual, post_norm=True, block_size=32)
+    np.testing.assert_allclose(residual, wanted, atol=2e-6)
+    assert all(map(np.array_equal, got, tk.quantize(residual, block_size=32)))
+
+
+@pytest.mark.parametrize(
+    ("activation", "exact"),
+    [
+        ("gelu", lambda a: a / 2 * math.erfc(-a / 2**0.5)),
+        (
+            "gelu_tanh",
+            lambda a: a / 2 * (1 + math.tanh((2 / math.pi) ** 0.5 * (a + 0.044715 * a**3))),
+        ),
+        ("silu", lambda a: a / (1 + math.exp(-a))),
+        ("relu", lambda a: max(a, 0)),
+        ("tanh", math.tanh),
+        ("sigmoid", lambda a: 1 / (1 + math.exp(-a))),
+    ],
+)
+def test_activations(activation, exact):
+    x = np.linspace(-9, 9, 1001, dtype=np.float32)
+    y, _ = tk.activate_quant(x, activation, dtype="float32")
+    np.testing.assert_allclose(y, [exact(a) for a in x.tolist()], rtol=1e-5, atol=6e-9)
+
+
+def test_pooled_vectors_have_length_one(rng):
+    x = rng.standard_normal((30, 100), np.float32)
+    means = np.array([x[2:10].mean(0), x[12:30].mean(0)])
+    got = tk.pool(x, np.array([10, 20]), skip=2, normalize=True)
+    np.testing.assert_allclose(got, means / np.linalg.norm(means, axis=1)[:, None], atol=1e-7)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])

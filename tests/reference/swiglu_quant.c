@@ -24,8 +24,36 @@ static float at_most(float value, float bound)
     return value > bound ? bound : value;
 }
 
+static float gelu(float a)
+{
+    static const float coefficients[] = {-1.83475902e-6f, 6.15971876e-5f, -0.000930515642f,
+                                         0.00850785244f,  -0.0539599843f, -0.458464503f,
+                                         -1.15125096f,    -0.999995291f};
+    const float m = fabsf(a) < 6 ? fabsf(a) : 0;
+    float exponent = 0;
+    for (int i = 0; i < 8; i++)
+        exponent = fmaf(m, exponent, coefficients[i]);
+    return fmaf(-m, reference_exp2(exponent), a < 0 ? 0 : a);
+}
+
+static float hyperbolic_tangent(float a)
+{
+    if (fabsf(a) < 0.125f)
+        return copysignf(fmaf(fmaf(a * a, 2.0f / 15, -1.0f / 3) * (a * a), a, a), a);
+    const float e = isnan(a) ? a : reference_exp2(fabsf(a) * -2.88539004f);
+    return copysignf((1 - e) / (1 + e), a);
+}
+
 float reference_gate_of(tk_gate gate, float a, float alpha, float limit)
 {
+    if (gate == TK_GELU)
+        return gelu(a);
+    if (gate == TK_RELU)
+        return a < 0 ? 0 : a;
+    if (gate == TK_TANH)
+        return hyperbolic_tangent(a);
+    if (gate == TK_SIGMOID)
+        return isnan(a) ? a : over_one_plus_exp(1, a);
     if (gate == TK_GELU_TANH)
         return over_one_plus_exp(a, a * fmaf(a * a, 0.0713548139f, 1.59576917f));
     return gate == TK_SILU ? reference_gate(a)
@@ -34,6 +62,14 @@ float reference_gate_of(tk_gate gate, float a, float alpha, float limit)
 
 double exact_gate(tk_gate gate, double a)
 {
+    if (gate == TK_GELU)
+        return a == -INFINITY ? 0 : a / 2 * erfc(-a / sqrt(2));
+    if (gate == TK_RELU)
+        return a < 0 ? 0 : a;
+    if (gate == TK_TANH)
+        return tanh(a);
+    if (gate == TK_SIGMOID)
+        return 1 / (1 + exp(-a));
     if (gate == TK_CLAMPED && a > 7)
         a = 7;
     const double z = gate == TK_SILU      ? a
@@ -47,6 +83,8 @@ bool gate_is_close(tk_gate gate, float a, float value)
     const double exact = exact_gate(gate, a), size = fabs(exact);
     if (!isfinite(exact))
         return isnan(exact) ? isnan(value) : value == exact;
+    if (gate == TK_GELU && a <= -6)
+        return value == 0 && size < 6e-9;
     const double bound = gate == TK_SILU || size >= 1e-6 || fabsf(a) < 1 ? 1e-5 : 2e-5;
     return fabs(value - exact) <= (size >= 1e-30 ? bound * size : 1e-30);
 }
@@ -70,10 +108,5 @@ static float gated(const void *arguments, int64_t row, int64_t column, int64_t n
 void reference_swiglu_quant(const void *arguments)
 {
     const tk_swiglu_quant_args *a = arguments;
-    reference_row_quant(&(const tk_quantize_args){0, NULL, a->smooth_scales, a->offsets,
-                                                  a->group_index, a->y, a->scale, a->zero_point,
-                                                  a->quant_mode, a->group_list_type,
-                                                  a->scale_is_multiplier, a->block_size,
-                                                  a->top_floor, a->top_ceiling},
-                        gated, a);
+    reference_row_quant(QUANTISER_OF(a), gated, a);
 }

@@ -29,6 +29,9 @@ TEST(each_gate_is_within_its_bound_on_every_f32)
     check_gate(TK_SILU, "silu");
     check_gate(TK_GELU_TANH, "gelu_tanh");
     check_gate(TK_CLAMPED, "clamped");
+    check_gate(TK_GELU, "gelu");
+    check_gate(TK_TANH, "tanh");
+    check_gate(TK_SIGMOID, "sigmoid");
 }
 
 int main(void)

@@ -1,5 +1,5 @@
-/* The quantiser: the key, tiling struct and splits of quantize, and of swiglu_quant and
- * rms_norm_quant, which put a gate or a norm in front of it. */
+/* The quantiser: the key, tiling struct and splits of quantize, and of the operators that put a
+ * gate, an activation or a norm in front of it. */
 #ifndef TILING_SHARED_ROW_QUANT_H
 #define TILING_SHARED_ROW_QUANT_H
 

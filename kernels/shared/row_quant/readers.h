@@ -1,4 +1,4 @@
-/* The stages that make t, for quantize and swiglu_quant. */
+/* The stages that make t, for the quantiser's driver. */
 #ifndef KERNELS_SHARED_ROW_QUANT_READERS_H
 #define KERNELS_SHARED_ROW_QUANT_READERS_H
 
@@ -7,7 +7,7 @@
 #include "kernels/vector/convert.h"
 
 enum { TK_NO_GATE = -1 };
-enum { APART, PAIRED };
+enum { APART, PAIRED, ALONE }; /* b has a run of its own, alternates with a, or is absent */
 
 /* What a stage is compiled for. */
 typedef struct reader {
@@ -24,7 +24,7 @@ typedef struct operands {
 INLINE operands operands_at(reader how, spare room[3], const reading *r, step s)
 {
     const int64_t size = dtype_bytes(how.source) * (how.pairing == PAIRED ? 2 : 1);
-    const bool has_b = how.gate != TK_NO_GATE && how.pairing == APART;
+    const bool has_b = how.pairing == APART;
     const operands o = {
         .a = step_source(&room[0], r->a, size, s),
         .b = has_b ? step_source(&room[1], r->b, size, s) : NULL,
@@ -39,7 +39,7 @@ INLINE operands operands_at(reader how, spare room[3], const reading *r, step s)
 INLINE vf32 gated(int gate, const reading *r, vf32 a, vf32 b)
 {
     if (gate != TK_CLAMPED)
-        return (gate == TK_SILU ? silu(a) : gelu_tanh(a)) * b;
+        return activate((tk_gate)gate, a) * b;
     const vf32 limit = vf32_splat(r->limit);
     return clamped_silu(a, vf32_splat(r->alpha), limit) *
            (vf32_min(limit, vf32_max(-limit, b)) + 1);
@@ -57,14 +57,21 @@ INLINE vf32 gated_pairs(reader how, const reading *r, const void *pairs, int k)
         (vi16)gated(how.gate, r, (vf32)vu32_evens(low, high), (vf32)vu32_odds(low, high)));
 }
 
-/* Vector k of a step's t. A partial step's padding gives 0. */
+/* Vector k of a step's t. A partial step's padding gives 0, but through the sigmoid. */
 INLINE vf32 t_at(reader how, const reading *r, const operands *o, int k)
 {
     const vf32 t = how.gate == TK_NO_GATE ? widen(how.source, o->a, k)
+                   : how.pairing == ALONE ? activate((tk_gate)how.gate, widen(how.source, o->a, k))
                    : how.pairing == PAIRED
                        ? gated_pairs(how, r, o->a, k)
                        : gated(how.gate, r, widen(how.source, o->a, k), widen(how.source, o->b, k));
     return how.smoothed ? t * widen(TK_F32, o->smooth, k) : t;
+}
+
+/* Clears the lanes of vector k that are past the end of a partial step. */
+INLINE vf32 without_padding(vf32 v, step s, int k)
+{
+    return s.partial ? (vf32)((vi32)v & (lane_numbers() < (int32_t)s.count - k * LANES)) : v;
 }
 
 INLINE int32_t read_run(reader how, float *t, reading r)
@@ -76,7 +83,8 @@ INLINE int32_t read_run(reader how, float *t, reading r)
         vu8 results[4];
         UNROLLED
         for (int k = 0; k < 4; k++) {
-            const vf32 v = t_at(how, &r, &o, k);
+            const vf32 padded = t_at(how, &r, &o, k);
+            const vf32 v = how.gate == TK_SIGMOID ? without_padding(padded, s, k) : padded;
             absmax = vi32_max(absmax, magnitude_bits(v));
             results[k] = (vu8)v;
         }
@@ -105,9 +113,9 @@ extern const writers FOR_TARGET(writers);
         fused_stage,                                                                   \
         &FOR_TARGET(writers)};
 
-#define READER_ROW(source, mode, gate_field, pairing, stages)                                \
-    {QUANT_KEY(QUANT_FROM_##source, QUANT_##mode, gate_field, pairing), &tk_quantize_driver, \
-     &(stages)},
+#define READER_ROW(source, mode, gate_field, pairing, stages)                       \
+    {QUANT_KEY(QUANT_FROM_##source, QUANT_##mode, gate_field, (pairing) == PAIRED), \
+     &tk_quantize_driver, &(stages)},
 
 #define READER_ROWS(source, ...)             \
     READER_ROW(source, DYNAMIC, __VA_ARGS__) \
