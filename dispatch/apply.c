@@ -1,33 +1,12 @@
 /* The one-call forms, and each operator's typed entry points. */
 #include <stdlib.h>
 
+#include "dispatch/bind.h"
 #include "dispatch/target.h"
 #include "tilekey/tilekey.h"
-#include "tiling/planner/arguments.h"
 
 /* A workspace up to this size goes on the stack. */
 enum { SMALL_WORKSPACE_BYTES = 2048 };
-
-static void collect_buffers(void **buffers, const operator_def *op, const void *args)
-{
-    const size_t given = *(const size_t *)args;
-    for (int i = 0; i < op->tensor_count; i++) {
-        const tk_tensor_info *info = &op->tensors[i];
-        const tk_tensor *tensor =
-            info->offset + sizeof(void *) <= given ? tensor_in(args, info) : NULL;
-        buffers[i] = tensor ? tensor->data : NULL;
-    }
-}
-
-tk_status tk_bind_args(tk_call *out, const tk_plan *shell, const void *args, void *workspace,
-                       size_t workspace_bytes, tk_error *error)
-{
-    const plan *p = (const plan *)shell;
-    void *buffers[TK_MAX_TENSORS] = {NULL};
-    if (args && p && p->kernel)
-        collect_buffers(buffers, p->op, args);
-    return tk_bind(out, shell, buffers, workspace, workspace_bytes, error);
-}
 
 tk_status tk_apply(const tk_operator *op, const void *args, const tk_options *options,
                    tk_error *error)
@@ -35,7 +14,7 @@ tk_status tk_apply(const tk_operator *op, const void *args, const tk_options *op
     tk_plan planned;
     TRY(tk_plan_operator(&planned, op, args, options, error));
     void *buffers[TK_MAX_TENSORS];
-    collect_buffers(buffers, (const operator_def *)op, args);
+    tk_collect_buffers(buffers, (const operator_def *)op, args);
 
     _Alignas(CACHE_LINE) char small[SMALL_WORKSPACE_BYTES];
     const size_t bytes = tk_plan_workspace(&planned);

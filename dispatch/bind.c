@@ -1,21 +1,7 @@
 /* Binding: every check on pointers and data, before the first write. */
-#include "kernels/kernel.h"
+#include "dispatch/bind.h"
 
-typedef struct addresses {
-    uintptr_t low, high;
-} addresses;
-
-static addresses addresses_of(const call *c, int tensor)
-{
-    const extent *e = &c->plan->footprint.extents[tensor];
-    const uintptr_t base = (uintptr_t)c->buffers[tensor];
-    return (addresses){base + (uintptr_t)e->low, base + (uintptr_t)e->high};
-}
-
-static bool meet(addresses a, addresses b)
-{
-    return a.low < b.high && b.low < a.high;
-}
+#include "tiling/planner/arguments.h"
 
 static const char *name_of(const call *c, int tensor)
 {
@@ -85,6 +71,26 @@ static tk_status check_overlap(const call *c, tk_error *error)
     return TK_OK;
 }
 
+tk_status tk_bind_pointers(call *c, void *const *buffers, tk_error *error)
+{
+    c->in_order = false;
+    c->bounds = NULL;
+    TRY(take_buffers(c, buffers, error));
+    TRY(check_overlap(c, error));
+    return TK_OK;
+}
+
+tk_status tk_check_apart(const call *c, addresses workspace, tk_error *error)
+{
+    EACH_TENSOR (i, c->plan->footprint.used) {
+        if (meet(workspace, addresses_of(c, i)))
+            return FAIL(error, TK_ERROR_OVERLAP,
+                        "the workspace meets the address range of %s; give it memory of its own",
+                        name_of(c, i));
+    }
+    return TK_OK;
+}
+
 static tk_status take_workspace(call *c, void *workspace, size_t bytes, tk_error *error)
 {
     const size_t needed = tk_plan_workspace((const tk_plan *)c->plan);
@@ -96,22 +102,14 @@ static tk_status take_workspace(call *c, void *workspace, size_t bytes, tk_error
                     "the workspace has %zu bytes, but the plan needs %zu", workspace ? bytes : 0,
                     needed);
     const addresses scratch = {(uintptr_t)workspace, (uintptr_t)workspace + needed};
-    EACH_TENSOR (i, c->plan->footprint.used) {
-        if (meet(scratch, addresses_of(c, i)))
-            return FAIL(error, TK_ERROR_OVERLAP,
-                        "the workspace meets the address range of %s; give it memory of its own",
-                        name_of(c, i));
-    }
+    TRY(tk_check_apart(c, scratch, error));
     c->workspace = (char *)workspace + -scratch.low % CACHE_LINE;
     return TK_OK;
 }
 
 static tk_status bind(call *c, void *const *buffers, void *workspace, size_t bytes, tk_error *error)
 {
-    c->in_order = false;
-    c->bounds = NULL;
-    TRY(take_buffers(c, buffers, error));
-    TRY(check_overlap(c, error));
+    TRY(tk_bind_pointers(c, buffers, error));
     TRY(take_workspace(c, workspace, bytes, error));
     const driver *d = c->plan->kernel->driver;
     return d->check ? d->check(c, error) : TK_OK;
@@ -136,6 +134,27 @@ tk_status tk_bind(tk_call *out, const tk_plan *shell, void *const *buffers, void
         tk_blame(error, p->op->about.name);
     }
     return status;
+}
+
+void tk_collect_buffers(void **buffers, const operator_def *op, const void *args)
+{
+    const size_t given = *(const size_t *)args;
+    for (int i = 0; i < op->tensor_count; i++) {
+        const tk_tensor_info *info = &op->tensors[i];
+        const tk_tensor *tensor =
+            info->offset + sizeof(void *) <= given ? tensor_in(args, info) : NULL;
+        buffers[i] = tensor ? tensor->data : NULL;
+    }
+}
+
+tk_status tk_bind_args(tk_call *out, const tk_plan *shell, const void *args, void *workspace,
+                       size_t workspace_bytes, tk_error *error)
+{
+    const plan *p = (const plan *)shell;
+    void *buffers[TK_MAX_TENSORS] = {NULL};
+    if (args && p && p->kernel)
+        tk_collect_buffers(buffers, p->op, args);
+    return tk_bind(out, shell, buffers, workspace, workspace_bytes, error);
 }
 
 static tk_status check_bounds(const plan *p, const int64_t *bounds, int32_t count, tk_error *error)

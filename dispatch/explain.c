@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "dispatch/plan.h"
 #include "kernels/simd/float_state.h"
 #include "tiling/planner/model.h"
-#include "tiling/planner/planner.h"
 
 static const plan *inside(const tk_plan *shell)
 {
@@ -64,14 +64,6 @@ const char *tk_plan_share(const tk_plan *shell, int32_t block, int64_t *first, i
     return p->op->splits[p->split].units;
 }
 
-static verdict weigh(const plan *p, int index)
-{
-    const float_state saved = float_state_enter();
-    const verdict v = tk_weigh_split(p, index);
-    float_state_leave(saved);
-    return v;
-}
-
 double tk_plan_nanoseconds(const tk_plan *shell, int cold)
 {
     const plan *p = inside(shell);
@@ -87,7 +79,7 @@ int tk_plan_candidate(const tk_plan *shell, int32_t index, tk_candidate *candida
     const plan *p = inside(shell);
     if (index < 0 || index >= p->op->split_count)
         return 0;
-    const verdict v = weigh(p, index);
+    const verdict v = tk_weigh_guarded(p, index);
     *candidate = (tk_candidate){
         .split = p->op->splits[index].info.name,
         .reason = v.estimate.reason,
@@ -116,6 +108,6 @@ int tk_plan_why(const tk_plan *shell, char *text, size_t size)
                     p->forced  ? "is forced by the options"
                     : p->tuned ? "comes from the tuning file"
                                : "has the lowest estimate",
-                    weigh(p, p->split).estimate.reason, p->blocks, p->blocks == 1 ? "" : "s",
-                    why_this_many_blocks(p));
+                    tk_weigh_guarded(p, p->split).estimate.reason, p->blocks,
+                    p->blocks == 1 ? "" : "s", why_this_many_blocks(p));
 }

@@ -1,10 +1,11 @@
 /* Planning: options and the machine make a budget, the tiling pass a key, and the key a kernel. */
+#include "dispatch/plan.h"
+
 #include "dispatch/machine/machine.h"
 #include "dispatch/tuning/tuning.h"
 #include "kernels/simd/float_state.h"
 #include "tilekey/machine.h"
 #include "tiling/planner/arguments.h"
-#include "tiling/planner/planner.h"
 
 static tk_status check_option(const char *name, int64_t value, int64_t most, tk_error *error)
 {
@@ -15,7 +16,7 @@ static tk_status check_option(const char *name, int64_t value, int64_t most, tk_
                 name, value, most);
 }
 
-static tk_status read_options(tk_options *o, const tk_options *given, tk_error *error)
+tk_status tk_read_options(tk_options *o, const tk_options *given, tk_error *error)
 {
     if (!given) {
         *o = (tk_options){0};
@@ -33,13 +34,19 @@ static tk_status read_options(tk_options *o, const tk_options *given, tk_error *
     return check_option("streaming", o->streaming, TK_STREAM_ALWAYS, error);
 }
 
+const costs *tk_current_costs(void)
+{
+    const tuning *file = tk_current_tuning();
+    return file && file->calibrated ? &file->costs : &tk_default_costs;
+}
+
 static tk_status make_budget(budget *b, const tk_options *o, const target *t, const costs *c,
                              tk_error *error)
 {
     const machine *m = tk_machine();
     const tuning *file = tk_current_tuning();
     if (!c)
-        c = file && file->calibrated ? &file->costs : &tk_default_costs;
+        c = tk_current_costs();
     if (o->threads == 0)
         TRY(pass_on(&m->threads_error, error));
     *b = (budget){
@@ -66,10 +73,11 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, co
 }
 
 static tk_status make_plan(plan *p, const target *t, const costs *c, const operator_def *op,
-                           const void *args, const tk_options *options, tk_error *error)
+                           const void *args, const tk_options *options, bool any_worker,
+                           tk_error *error)
 {
     tk_options o;
-    TRY(read_options(&o, options, error));
+    TRY(tk_read_options(&o, options, error));
     const machine *m = tk_machine();
     if (!t && o.isa) {
         TRY(tk_find_target(&t, m->features, o.isa, "isa", error));
@@ -86,32 +94,53 @@ static tk_status make_plan(plan *p, const target *t, const costs *c, const opera
         return FAIL(error, TK_ERROR_UNSUPPORTED, "key %#" PRIx64 " has no kernel on %s", p->key,
                     t->name);
     p->geometry = k->geometry;
-    TRY(tk_split_call(p, o.split, error));
+    TRY(tk_split_call(p, o.split, any_worker, error));
     p->kernel = k;
     return TK_OK;
 }
 
-tk_status tk_plan_on_target(tk_plan *out, const target *t, const costs *c, const tk_operator *op,
-                            const void *args, const tk_options *options, tk_error *error)
+static tk_status plan_guarded(plan *p, const target *t, const costs *c, const tk_operator *op,
+                              const void *args, const tk_options *options, bool any_worker,
+                              tk_error *error)
 {
-    if (!out)
+    if (!p)
         return FAIL(error, TK_ERROR_ARGUMENT, "plan is NULL, but it is required");
-    plan *p = (plan *)out;
     p->kernel = NULL; /* marks a plan that failed, so that tk_bind can refuse it */
     if (!op)
         return FAIL(error, TK_ERROR_ARGUMENT, "op is NULL, but it is required");
     const float_state saved = float_state_enter();
-    const tk_status status = make_plan(p, t, c, (const operator_def *)op, args, options, error);
+    const tk_status status =
+        make_plan(p, t, c, (const operator_def *)op, args, options, any_worker, error);
     float_state_leave(saved);
     if (status != TK_OK)
         tk_blame(error, op->name);
     return status;
 }
 
+tk_status tk_plan_on_target(tk_plan *out, const target *t, const costs *c, const tk_operator *op,
+                            const void *args, const tk_options *options, tk_error *error)
+{
+    return plan_guarded((plan *)out, t, c, op, args, options, false, error);
+}
+
+tk_status tk_plan_for_team(plan *p, const costs *c, const tk_operator *op, const void *args,
+                           const tk_options *options, tk_error *error)
+{
+    return plan_guarded(p, NULL, c, op, args, options, true, error);
+}
+
 tk_status tk_plan_operator(tk_plan *out, const tk_operator *op, const void *args,
                            const tk_options *options, tk_error *error)
 {
     return tk_plan_on_target(out, NULL, NULL, op, args, options, error);
+}
+
+verdict tk_weigh_guarded(const plan *p, int index)
+{
+    const float_state saved = float_state_enter();
+    const verdict v = tk_weigh_split(p, index);
+    float_state_leave(saved);
+    return v;
 }
 
 /* With room to move its start to a cache line. */

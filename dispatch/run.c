@@ -1,12 +1,12 @@
-/* Running the phases and blocks of a call. */
+/* Running one call, or a list of them that is bound as it goes. */
+#include "dispatch/tasks.h"
 #include "dispatch/threads.h"
-#include "kernels/kernel.h"
 #include "kernels/simd/float_state.h"
 
-static void run_guarded(const call *c, task k)
+static void run_guarded(const call *c, int phase, range blocks, int worker)
 {
     const float_state saved = float_state_enter();
-    c->plan->kernel->driver->run(c, &k);
+    run_blocks(c, phase, blocks, worker);
     float_state_leave(saved);
 }
 
@@ -16,7 +16,7 @@ void tk_run_block(const tk_call *shell, int32_t phase, int32_t block, int32_t wo
     const plan *p = c->plan;
     if (p && phase >= 0 && phase < p->phases && block >= 0 && block < p->blocks && worker >= 0 &&
         worker < p->workers)
-        run_guarded(c, (task){phase, block, worker, .pieces = 1});
+        run_guarded(c, phase, (range){block, block + 1}, worker);
 }
 
 static tk_status check_rows(const call *c, range rows, int worker, tk_error *error)
@@ -59,61 +59,64 @@ typedef struct phase_of_call {
     int phase;
 } phase_of_call;
 
-static void run_blocks(const phase_of_call *job, range blocks, int worker)
+static bool is_serial(const call *c)
 {
-    for (int64_t block = blocks.first; block < blocks.end; block++)
-        run_guarded(job->call, (task){job->phase, (int)block, worker, .pieces = 1});
+    return c->plan->workers == 1 || c->in_order;
 }
 
-static void run_share(void *argument, int32_t worker)
+static void run_share(void *context, int32_t worker)
 {
-    const phase_of_call *job = argument;
-    const plan *p = job->call->plan;
-    run_blocks(job, partition(p->blocks, p->workers, worker), worker);
+    const phase_of_call *now = context;
+    const plan *p = now->call->plan;
+    run_guarded(now->call, now->phase, partition(p->blocks, p->workers, worker), worker);
 }
 
-static void run_piece(const void *context, int block, int piece, int worker)
+static bool next_phase(void *context, int workers, int worker, team_phase *phase)
 {
-    const phase_of_call *job = context;
-    run_guarded(job->call, (task){job->phase, block, worker, piece, job->call->plan->pieces});
-}
-
-/* With a team, or an executor, or neither. */
-static void run_phases(const call *c, team *helpers, const tk_executor *executor)
-{
-    const plan *p = c->plan;
-    const bool parallel = p->workers > 1 && !c->in_order;
-    for (phase_of_call job = {c}; job.phase < p->phases; job.phase++) {
-        if (parallel && helpers)
-            tk_share_out(helpers,
-                         &(const team_job){run_piece, &job, p->blocks, p->pieces, p->workers,
-                                           .fixed = p->budget.schedule == TK_SCHEDULE_FIXED,
-                                           .nanoseconds = p->nanoseconds / p->phases});
-        else if (parallel && executor)
-            executor->parallel_for(executor->context, p->workers, run_share, &job);
-        else
-            run_blocks(&job, (range){0, p->blocks}, 0);
+    (void)worker;
+    phase_of_call *now = context;
+    const plan *p = now->call->plan;
+    if (is_serial(now->call)) {
+        *phase = (team_phase){1, 1};
+        return ++now->phase == 0;
     }
+    const int queues = (int)min64(p->workers, workers);
+    *phase = (team_phase){queues, slots_of(p, queues), p->budget.schedule == TK_SCHEDULE_FIXED,
+                          p->nanoseconds / p->phases};
+    return ++now->phase < p->phases;
 }
 
-static void lead_call(team *helpers, void *c)
+static void run_task(const void *context, int queues, int queue, int slot, int worker, int *last)
 {
-    run_phases(c, helpers, NULL);
+    const phase_of_call *now = context;
+    if (is_serial(now->call))
+        run_alone(now->call);
+    else
+        *last |= run_slot(now->call, (task){now->phase, .worker = worker, .follows = *last}, queues,
+                          queue, slot);
 }
 
 void tk_run(const tk_call *shell, const tk_executor *executor)
 {
     const call *c = (const call *)shell;
-    if (!c->plan)
+    const plan *p = c->plan;
+    if (!p)
         return;
-    if (executor || c->plan->workers == 1 || c->in_order)
-        run_phases(c, NULL, executor);
-    else
-        tk_with_team(c->plan->workers, c->plan->budget.schedule == TK_SCHEDULE_FIXED, lead_call,
-                     (void *)c);
+    if (!executor && !is_serial(c)) {
+        tk_with_team((team_job){next_phase, run_task, &(phase_of_call){c, -1}}, p->workers,
+                     p->budget.schedule == TK_SCHEDULE_FIXED);
+        return;
+    }
+    for (phase_of_call now = {c}; now.phase < p->phases; now.phase++)
+        if (is_serial(c))
+            run_guarded(c, now.phase, (range){0, p->blocks}, 0);
+        else
+            executor->parallel_for(executor->context, p->workers, run_share, &now);
 }
 
 typedef struct call_list {
+    phase_of_call now; /* first, for run_task */
+    tk_call bound;
     const tk_listed_call *next, *end;
     void *workspace;
     size_t workspace_bytes;
@@ -121,15 +124,20 @@ typedef struct call_list {
     tk_status status;
 } call_list;
 
-static void lead_list(team *helpers, void *context)
+static bool next_in_list(void *context, int workers, int worker, team_phase *phase)
 {
-    for (call_list *l = context; l->next < l->end && l->status == TK_OK; l->next++) {
-        tk_call bound;
-        l->status = tk_bind(&bound, l->next->plan, l->next->buffers, l->workspace,
+    call_list *l = context;
+    while (!l->now.call || !next_phase(&l->now, workers, worker, phase)) {
+        if (l->next == l->end)
+            return false;
+        l->status = tk_bind(&l->bound, l->next->plan, l->next->buffers, l->workspace,
                             l->workspace_bytes, l->error);
-        if (l->status == TK_OK)
-            run_phases((const call *)&bound, helpers, NULL);
+        if (l->status != TK_OK)
+            return false;
+        l->next++;
+        l->now = (phase_of_call){(const call *)&l->bound, -1};
     }
+    return true;
 }
 
 tk_status tk_run_list(const tk_listed_call *calls, size_t count, void *workspace,
@@ -149,8 +157,8 @@ tk_status tk_run_list(const tk_listed_call *calls, size_t count, void *workspace
         workers = (int)max64(workers, p->workers);
         fixed |= p->budget.schedule == TK_SCHEDULE_FIXED;
     }
-    call_list list = {calls, calls + count, workspace, workspace_bytes, error};
-    tk_with_team(workers, fixed, lead_list, &list);
+    call_list list = {.next = calls, calls + count, workspace, workspace_bytes, error};
+    tk_with_team((team_job){next_in_list, run_task, &list}, workers, fixed);
     return list.status;
 }
 

@@ -1,6 +1,9 @@
-/* A team of threads at work. Its leader hands out jobs, takes part in each, and does whatever lies
- * between them alone. It waits only for pieces that a helper has begun, never for a helper to come.
- */
+/* A team of threads that works through phases. It has no leader: whoever ends the last task of a
+ * phase opens the next. So it waits only for tasks that have begun, never for a thread to come.
+ *
+ * A phase has a queue for each worker, who thus meets the same data in every run. One that has
+ * emptied its own goes on to its neighbours'. Opening a phase is one store, and closing it a count
+ * in two levels, so neither grows with the team. */
 #ifndef DISPATCH_TEAM_H
 #define DISPATCH_TEAM_H
 
@@ -9,41 +12,53 @@
 
 #include "tiling/base/partition.h"
 
-/* Independent blocks, each cut into pieces. */
-typedef struct team_job {
-    void (*run)(const void *context, int block, int piece, int worker);
-    const void *context;
-    int blocks, pieces;
-    int workers;        /* at most: the team may be smaller */
-    bool fixed;         /* no worker takes another's blocks */
+enum { MAX_SLOTS = (1 << 17) - 1 };
+
+/* Every queue has as many slots as the others. A slot holds a task, or nothing. */
+typedef struct team_phase {
+    int queues, slots;  /* at least 1 of each; workers from `queues` up sit the phase out */
+    bool fixed;         /* no worker takes from another's queue */
     double nanoseconds; /* that it would take one thread */
+} team_phase;
+
+typedef struct team_job {
+    /* Runs alone, between phases. It describes the next, or returns false at the end. */
+    bool (*next)(void *context, int workers, int worker, team_phase *phase);
+
+    /* *last is the worker's own, and 0 at its first slot of each phase. */
+    void (*run)(const void *context, int queues, int queue, int slot, int worker, int *last);
+
+    void *context;
 } team_job;
 
-/* Each worker starts on a queue of its own, so that it meets the same data in every call. Past
- * this many, workers share queues. */
-enum { MAX_QUEUES = 64 };
+typedef struct team_word {
+    _Alignas(CACHE_LINE) _Atomic uint64_t value;
+} team_word;
+
+enum { QUEUES_IN_GROUP = 16 };
+
+/* A queue for each worker, and a count of finished slots for each group of queues. */
+static inline int team_words(int workers)
+{
+    return workers + (int)ceil_div(workers, QUEUES_IN_GROUP);
+}
 
 typedef struct team {
-    struct {
-        _Alignas(CACHE_LINE) _Atomic uint64_t state;
-    } queues[MAX_QUEUES];
+    team_job job;
+    team_word *queues, *groups;
+    int workers;           /* worker 0 may lower this before it starts */
+    double saved, stalled; /* at the end, nanoseconds: the others' work, and long waits for them */
 
-    _Alignas(CACHE_LINE) team_job job; /* it holds while any of its pieces is unfinished */
-    _Atomic int unfinished;
-    _Alignas(CACHE_LINE) _Atomic bool dismissed;
+    _Alignas(CACHE_LINE) _Atomic uint64_t phase;
+    double slot_nanoseconds, all_nanoseconds;
 
-    /* The leader's own. */
-    _Alignas(CACHE_LINE) int size;
-    double saved, stalled; /* nanoseconds: the work that helpers did, and long waits for them */
+    team_word finished_groups;
 } team;
 
-void tk_team_start(team *t, int size);
+void tk_team_start(team *t, team_job job, int workers, team_word *words);
 
-/* For the leader, who is worker 0. It returns when the job is done. */
-void tk_share_out(team *t, const team_job *job);
-
-/* For each of the others. It returns when the team is dismissed. */
-void tk_help(team *t, int worker);
+/* Returns when the job is done. Worker 0 must come, and the others may. */
+void tk_team_work(team *t, int worker);
 
 /* A wait that is this long means that a thread has lost its core. */
 enum { STALL_NANOSECONDS = 100000 };

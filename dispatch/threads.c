@@ -3,6 +3,10 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "dispatch/machine/machine.h"
+#include "kernels/simd/float_state.h"
+#include "tilekey/machine.h"
+
 /* A team whose threads share their cores is slower than one thread, because it waits for whichever
  * has been put aside. Once it has lost PATIENCE, it rests for several times its last stall, so that
  * trying it again costs little. It then has only GRACE left, until it has saved time again. */
@@ -19,87 +23,107 @@ void tk_note_team(team_record *r, int64_t now, double saved, double stalled)
         atomic_store_explicit(&r->lost, lost, memory_order_relaxed);
 }
 
+static void work_alone(team_job job)
+{
+    team t;
+    team_word words[2];
+    tk_team_start(&t, job, 1, words);
+    tk_team_work(&t, 0);
+}
+
 #ifdef _OPENMP
 #include <omp.h>
 #include <pthread.h>
 
 #include "dispatch/machine/system.h"
-#include "kernels/simd/float_state.h"
-#include "tilekey/plan.h"
 
 /* A forked child inherits libgomp's record of a team but none of its threads, and would wait for
  * them for ever. Anyone in the parent may have started that team, so this watches from load time,
  * and asks the system of earlier forks. */
 static bool forked;
 
+/* Counted at load time too, since a host may later pin the thread that calls us. */
+static int cpus;
+
 static void note_fork(void)
 {
     forked = true;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void)
+__attribute__((constructor)) static void watch_the_process(void)
 {
     forked = tk_system_forked("");
+    cpus = omp_get_num_procs();
     pthread_atfork(NULL, NULL, note_fork);
 }
 
-int tk_default_workers(int cpu_quota)
+int32_t tk_default_threads(void)
 {
-    return (int)min64(omp_get_max_threads(),
-                      cpu_quota > 0 ? min64(cpu_quota, TK_MAX_THREADS) : TK_MAX_THREADS);
+    const machine *m = tk_machine();
+    if (forked || m->threads)
+        return forked ? 1 : m->threads;
+    const int64_t allowed = min64(cpus, m->cpu_quota > 0 ? m->cpu_quota : TK_MAX_THREADS);
+    return (int32_t)min64(min64(omp_get_max_threads(), allowed), TK_MAX_THREADS);
 }
 
 /* libgomp destroys and recreates threads whenever a team's size changes. So the team has the
- * default size, which others in the process use too, however few workers the plan or a CPU quota
- * allows. Spare threads fall through. */
-static void run_team(team *t, int workers, void (*lead)(team *t, void *context), void *context)
+ * default size however few workers the job has, and spare threads fall through. */
+static void work_together(team *t)
 {
-    int64_t leading = 0;
+    const int workers = t->workers;
+    int64_t working = 0;
     const int64_t start = tk_nanoseconds();
-    tk_team_start(t, workers);
-#pragma omp parallel num_threads((int)max64(omp_get_max_threads(), workers))
+#pragma omp parallel num_threads((int)max64(tk_default_threads(), workers))
     if (omp_get_thread_num() == 0) {
-        t->size = (int)min64(omp_get_num_threads(), workers); /* may be fewer than asked */
-        leading = -tk_nanoseconds();
-        lead(t, context);
-        atomic_store_explicit(&t->dismissed, true, memory_order_relaxed);
-        leading += tk_nanoseconds();
+        t->workers = (int)min64(omp_get_num_threads(), workers); /* may be fewer than asked */
+        working = -tk_nanoseconds();
+        tk_team_work(t, 0);
+        working += tk_nanoseconds();
     } else if (omp_get_thread_num() < workers) {
-        tk_help(t, omp_get_thread_num());
+        const float_state saved = float_state_enter();
+        tk_team_work(t, omp_get_thread_num());
+        float_state_leave(saved);
     }
-    const int64_t waking_and_joining = tk_nanoseconds() - start - leading;
+    const int64_t waking_and_joining = tk_nanoseconds() - start - working;
     if (waking_and_joining > STALL_NANOSECONDS)
         t->stalled += (double)waking_and_joining;
 }
 
-void tk_with_team(int workers, bool insist, void (*lead)(team *t, void *context), void *context)
+static __attribute__((noinline)) void work(team_job job, int workers, bool insist)
 {
     static team_record record; /* one for the process, as the load is the machine's */
     if (workers == 1 || forked || omp_get_level() > 0 ||
         (!insist && tk_nanoseconds() < record.resting_until)) {
-        lead(NULL, context);
+        work_alone(job);
         return;
     }
-    const float_state saved = float_state_enter(); /* a runtime may do arithmetic of its own */
     team t;
-    run_team(&t, workers, lead, context);
+    tk_team_start(&t, job, workers,
+                  __builtin_alloca_with_align(sizeof(team_word) * (size_t)team_words(workers),
+                                              8 * sizeof(team_word)));
+    work_together(&t);
     if (!insist)
         tk_note_team(&record, tk_nanoseconds(), t.saved, t.stalled);
-    float_state_leave(saved);
 }
 
 #else
 
-int tk_default_workers(int cpu_quota)
+int32_t tk_default_threads(void)
 {
-    (void)cpu_quota;
-    return 1;
+    return tk_machine()->threads ? tk_machine()->threads : 1;
 }
 
-void tk_with_team(int workers, bool insist, void (*lead)(team *t, void *context), void *context)
+static __attribute__((noinline)) void work(team_job job, int workers, bool insist)
 {
     (void)workers, (void)insist;
-    lead(NULL, context);
+    work_alone(job);
 }
 
 #endif
+
+void tk_with_team(team_job job, int workers, bool insist)
+{
+    const float_state saved = float_state_enter();
+    work(job, workers, insist);
+    float_state_leave(saved);
+}

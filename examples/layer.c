@@ -1,5 +1,5 @@
 /* A whole decoder layer, dense and then of experts: a prefill and some decode steps over a paged
- * int8 cache, on the program's own threads, with no allocation after start-up.
+ * int8 cache. Each kind of step is one program, which this example's own threads run.
  *
  *     layer [THREADS [DIGEST [FILE]]]
  *
@@ -9,57 +9,53 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tilekey/tilekey.h>
 
 enum { WIDTH = 256, MIDDLE = 192, HEADS = 4, KV_HEADS = 2, CHANNELS = 64, EXPERTS = 4, TOP_K = 2 };
 enum { FUSED = (HEADS + 2 * KV_HEADS) * CHANNELS, PAGES = 3, PAGE = 16, PROMPT = 37, TOKENS = 42 };
 
-/* ---- Threads. Every one takes part in each phase of each call. ---- */
-
 static int threads = 3;
-static pthread_barrier_t barrier;
-static tk_call call;
-static int phase;
+static tk_program *program;
+static tk_error error;
 
-static void run_share(int thread)
+static void must(tk_status status)
 {
-    pthread_barrier_wait(&barrier);
-    tk_run_block(&call, phase, thread, thread);
-    pthread_barrier_wait(&barrier);
-}
-
-static void *work(void *thread)
-{
-    for (;;)
-        run_share((int)(intptr_t)thread);
-    return NULL;
-}
-
-static void run(const char *name, const void *args)
-{
-    static char workspace[4 << 20];
-    static tk_plan plan;
-    const tk_options options = {sizeof options, .threads = threads};
-    tk_error error;
-    if (tk_plan_operator(&plan, tk_operator_named(name), args, &options, &error) != TK_OK ||
-        tk_bind_args(&call, &plan, args, workspace, sizeof workspace, &error) != TK_OK) {
+    if (status != TK_OK) {
         puts(error.message);
         exit(EXIT_FAILURE);
     }
-    for (phase = 0; phase < tk_plan_phases(&plan); phase++)
-        if (tk_plan_blocks(&plan) == 1)
-            tk_run_block(&call, phase, 0, 0);
-        else
-            run_share(0);
 }
 
 // clang-format off
-#define RUN(op, ...) run(#op, &(const tk_##op##_args){sizeof(tk_##op##_args), __VA_ARGS__})
+#define ADD(op, ...) must(tk_program_add(program, tk_operator_named(#op), \
+    &(tk_##op##_args){sizeof(tk_##op##_args), __VA_ARGS__}, &(tk_options){sizeof(tk_options), .threads = threads}, &error))
 #define TENSOR(data, dtype, ...) \
     (&(tk_tensor){data, dtype, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), .shape = {__VA_ARGS__}})
 #define F32(data, ...) TENSOR(data, TK_F32, __VA_ARGS__)
 #define INT32(data, ...) TENSOR(data, TK_INT32, __VA_ARGS__)
 // clang-format on
+
+static void *work(void *number)
+{
+    tk_program_work(program, (int32_t)(intptr_t)number);
+    return NULL;
+}
+
+/* An engine would keep a pool. A thread that is late, or missing, is not waited for. */
+static void run(void)
+{
+    static char workspace[16 << 20];
+    pthread_t helpers[16];
+    intptr_t started = 1;
+    must(tk_program_start(program, workspace, sizeof workspace, &error));
+    while (started < threads && pthread_create(&helpers[started], NULL, work, (void *)started) == 0)
+        started++;
+    work(0);
+    while (--started > 0)
+        pthread_join(helpers[started], NULL);
+    must(tk_program_status(program, &error));
+}
 
 /* ---- The layer ---- */
 
@@ -73,11 +69,16 @@ typedef struct weights {
 static weights qkv, projection, up[2], down[2], router; /* [0] is dense, and [1] of experts */
 static float norms[3][WIDTH], cosines[TOKENS][CHANNELS / 2], sines[TOKENS][CHANNELS / 2];
 
-static int32_t page_table[PAGES] = {2, 0, 1};
+static int32_t page_table[PAGES] = {2, 0, 1}, positions[TOKENS], slots[TOKENS], length, count;
 static int8_t cache[2][PAGES][KV_HEADS][PAGE][CHANNELS];
 static float cache_scales[2][PAGES][KV_HEADS][PAGE];
 
-static float normal[TOKENS][WIDTH], update[TOKENS][WIDTH];
+static float hidden[TOKENS][WIDTH], normal[TOKENS][WIDTH], update[TOKENS][WIDTH];
+
+/* A norm writes the codes that a product reads: int8, with a scale for each 32. */
+static int8_t codes[TOKENS][WIDTH];
+static float scales[TOKENS][WIDTH / 32];
+#define CODES(name) .name = TENSOR(codes, TK_INT8, n, WIDTH), .scale = F32(scales, n, WIDTH / 32)
 
 /* Some of the heads of each token's row of q, k and v. */
 static tk_tensor heads_of(float (*fused)[FUSED], int32_t n, int64_t first, int64_t heads)
@@ -86,14 +87,9 @@ static tk_tensor heads_of(float (*fused)[FUSED], int32_t n, int64_t first, int64
                         (int64_t[]){FUSED, CHANNELS, 1});
 }
 
-static void attend(int32_t n, int32_t length)
+static void attend(int32_t n)
 {
     static float fused[TOKENS][FUSED], attended[TOKENS][HEADS * CHANNELS];
-    int32_t positions[TOKENS], slots[TOKENS];
-    for (int32_t i = 0, p = length - n; i < n; i++, p++) {
-        positions[i] = p;
-        slots[i] = page_table[p / PAGE] * PAGE + p % PAGE;
-    }
     const tk_tensor q = heads_of(fused, n, 0, HEADS), qk = heads_of(fused, n, 0, HEADS + KV_HEADS),
                     k = heads_of(fused, n, HEADS, KV_HEADS),
                     v = heads_of(fused, n, HEADS + KV_HEADS, KV_HEADS);
@@ -102,68 +98,75 @@ static void attend(int32_t n, int32_t length)
                     *key_scales = F32(cache_scales[0], PAGES, KV_HEADS, PAGE),
                     *value_scales = F32(cache_scales[1], PAGES, KV_HEADS, PAGE);
 
-    RUN(matmul, .x = F32(normal, n, WIDTH), WEIGHTS(qkv), .y = F32(fused, n, FUSED));
-    RUN(rope, .x = &qk, .cos = F32(cosines, TOKENS, CHANNELS / 2),
+    ADD(matmul, CODES(x), WEIGHTS(qkv), .y = F32(fused, n, FUSED));
+    ADD(rope, .x = &qk, .cos = F32(cosines, TOKENS, CHANNELS / 2),
         .sin = F32(sines, TOKENS, CHANNELS / 2), .positions = INT32(positions, n), .out = &qk);
-    RUN(quant_update_scatter, .paged = 1, .indices = INT32(slots, n), .var = keys, .updates = &k,
+    ADD(quant_update_scatter, .paged = 1, .indices = INT32(slots, n), .var = keys, .updates = &k,
         .scale_cache = key_scales, .value_var = values, .value_updates = &v,
         .value_scale_cache = value_scales);
-    RUN(attention, .q = &q, .keys = keys, .values = values, .key_scales = key_scales,
-        .value_scales = value_scales, .lengths = INT32(&length, 1), .query_lengths = INT32(&n, 1),
-        .page_table = INT32(page_table, 1, PAGES), .out = F32(attended, n, HEADS, CHANNELS));
-    RUN(matmul, .x = F32(attended, n, HEADS * CHANNELS), WEIGHTS(projection),
+    ADD(attention, .q = &q, .keys = keys, .values = values, .key_scales = key_scales,
+        .value_scales = value_scales, .lengths = INT32(&length, 1),
+        .query_lengths = INT32(&count, 1), .page_table = INT32(page_table, 1, PAGES),
+        .out = F32(attended, n, HEADS, CHANNELS));
+    ADD(matmul, .x = F32(attended, n, HEADS * CHANNELS), WEIGHTS(projection),
         .y = F32(update, n, WIDTH));
 }
 
 static float both[TOKENS * TOP_K][2 * MIDDLE];
-static _Alignas(2) char codes[TOKENS * TOP_K][MIDDLE / 32 * 34];
+static _Alignas(2) char gated[TOKENS * TOP_K][MIDDLE / 32 * 34];
 
 static void dense_mlp(int32_t n)
 {
-    const tk_tensor *gates = F32(both, n, 2 * MIDDLE), *middle = TENSOR(codes, TK_Q8_0, n, MIDDLE);
-    RUN(matmul, .x = F32(normal, n, WIDTH), WEIGHTS(up[0]), .y = gates);
-    RUN(swiglu_quant, .x = gates, .y = middle);
-    RUN(matmul, .x = middle, WEIGHTS(down[0]), .y = F32(update, n, WIDTH));
+    const tk_tensor *gates = F32(both, n, 2 * MIDDLE), *middle = TENSOR(gated, TK_Q8_0, n, MIDDLE);
+    ADD(matmul, CODES(x), WEIGHTS(up[0]), .y = gates);
+    ADD(swiglu_quant, .x = gates, .y = middle);
+    ADD(matmul, .x = middle, WEIGHTS(down[0]), .y = F32(update, n, WIDTH));
 }
 
 static void mixture(int32_t n)
 {
     static float logits[TOKENS][EXPERTS], shares[TOKENS][TOP_K], made[TOKENS * TOP_K][WIDTH];
-    int32_t experts[TOKENS][TOP_K], places[TOKENS][TOP_K], rows[TOKENS * TOP_K], totals[EXPERTS];
+    static int32_t experts[TOKENS][TOP_K], places[TOKENS][TOP_K], rows[TOKENS * TOP_K],
+        totals[EXPERTS];
     const int32_t m = n * TOP_K;
     const tk_tensor *x = F32(normal, n, WIDTH), *groups = INT32(totals, EXPERTS),
-                    *gates = F32(both, m, 2 * MIDDLE), *middle = TENSOR(codes, TK_Q8_0, m, MIDDLE);
-    RUN(matmul, .x = x, WEIGHTS(router), .y = F32(logits, n, EXPERTS));
-    RUN(route, .logits = F32(logits, n, EXPERTS), .top_k = tk_integer(TOP_K),
+                    *gates = F32(both, m, 2 * MIDDLE), *middle = TENSOR(gated, TK_Q8_0, m, MIDDLE);
+    ADD(matmul, .x = x, WEIGHTS(router), .y = F32(logits, n, EXPERTS));
+    ADD(route, .logits = F32(logits, n, EXPERTS), .top_k = tk_integer(TOP_K),
         .weights = F32(shares, n, TOP_K), .experts = INT32(experts, n, TOP_K),
         .places = INT32(places, n, TOP_K), .rows = INT32(rows, m), .group_index = groups);
-    RUN(matmul, .x = x, WEIGHTS(up[1]), .rows = INT32(rows, m), .group_index = groups, .y = gates);
-    RUN(swiglu_quant, .x = gates, .y = middle);
-    RUN(matmul, .x = middle, WEIGHTS(down[1]), .group_index = groups, .y = F32(made, m, WIDTH));
-    RUN(combine, .y = F32(made, m, WIDTH), .weights = F32(shares, n, TOP_K),
+    ADD(matmul, .x = x, WEIGHTS(up[1]), .rows = INT32(rows, m), .group_index = groups, .y = gates);
+    ADD(swiglu_quant, .x = gates, .y = middle);
+    ADD(matmul, .x = middle, WEIGHTS(down[1]), .group_index = groups, .y = F32(made, m, WIDTH));
+    ADD(combine, .y = F32(made, m, WIDTH), .weights = F32(shares, n, TOP_K),
         .places = INT32(places, n, TOP_K), .out = F32(update, n, WIDTH));
 }
 
-/* The last `n` of `length` tokens. Each norm also does the addition that comes before it. */
-static void layer(float (*out)[WIDTH], float (*hidden)[WIDTH], int32_t n, int32_t length,
-                  int sparse)
+/* For `n` tokens. Each norm also does the addition that comes before it. */
+static void plan_layer(int32_t n, int sparse)
 {
     const tk_tensor *residual = F32(hidden, n, WIDTH), *x = F32(update, n, WIDTH),
-                    *y = F32(normal, n, WIDTH);
-    RUN(rms_norm_quant, .x = residual, .weight = F32(norms[0], WIDTH), .y = y);
-    attend(n, length);
-    RUN(rms_norm_quant, .x = x, .residual = residual, .weight = F32(norms[1], WIDTH), .y = y);
+                    *y = F32(normal, n, WIDTH), *middle_norm = F32(norms[1], WIDTH);
+    tk_program_free(program);
+    program = tk_program_new();
+    count = n;
+    ADD(rms_norm_quant, .x = residual, .weight = F32(norms[0], WIDTH), CODES(y), .block_size = 32);
+    attend(n);
+    if (sparse) /* the router takes floats */
+        ADD(rms_norm_quant, .x = x, .residual = residual, .weight = middle_norm, .y = y);
+    else
+        ADD(rms_norm_quant, .x = x, .residual = residual, .weight = middle_norm, CODES(y),
+            .block_size = 32);
     (sparse ? mixture : dense_mlp)(n);
-    RUN(rms_norm_quant, .x = x, .residual = residual, .weight = F32(norms[2], WIDTH),
-        .y = F32(out, n, WIDTH));
+    ADD(rms_norm_quant, .x = x, .residual = residual, .weight = F32(norms[2], WIDTH), .y = y);
 }
 
 /* ---- Start-up ---- */
 
-static float *made_up(float *values, int count, float middle, float reach)
+static float *made_up(float *values, int size, float middle, float reach)
 {
     static uint32_t state;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < size; i++) {
         state = state * 1664525 + 1013904223;
         values[i] = middle + reach * ((float)(state >> 8) * 0x1p-23f - 1);
     }
@@ -181,8 +184,10 @@ static weights pack(tk_layout layout, int experts, int n, int k)
     made_up(floats, (int)copies * n * k, 0, 0.125f);
     w.packed =
         experts ? tk_matrix(memory, TK_UINT8, experts, bytes) : tk_vector(memory, TK_UINT8, bytes);
-    RUN(pack_weights, .weight = experts ? F32(floats, experts, n, k) : F32(floats, n, k),
-        .format = layout, .packed = &w.packed);
+    const tk_tensor *weight = experts ? F32(floats, experts, n, k) : F32(floats, n, k);
+    must(tk_pack_weights(&(tk_pack_weights_args){sizeof(tk_pack_weights_args), weight,
+                                                 .packed = &w.packed, .format = layout},
+                         NULL, &error));
     return w;
 }
 
@@ -207,11 +212,6 @@ static void make_tables(void)
 
 static void start(void)
 {
-    pthread_t thread;
-    pthread_barrier_init(&barrier, NULL, (unsigned)threads);
-    for (intptr_t i = 1; i < threads; i++)
-        if (pthread_create(&thread, NULL, work, (void *)i) != 0)
-            exit(EXIT_FAILURE);
     make_tables();
     for (int i = 0; i < 3; i++)
         made_up(norms[i], WIDTH, 1, 0.5f);
@@ -226,17 +226,23 @@ static void start(void)
 
 int main(int argc, char **argv)
 {
-    static float hidden[TOKENS][WIDTH], out[2][TOKENS][WIDTH];
+    static float out[2][TOKENS][WIDTH];
     threads = argc > 1 ? (int)strtol(argv[1], NULL, 10) : threads;
     if (threads < 1 || threads > 16)
         return puts("THREADS is from 1 to 16"), EXIT_FAILURE;
     start();
     for (int sparse = 0; sparse < 2; sparse++) {
-        for (int p = 0; p < TOKENS; p++)
-            made_up(hidden[p], WIDTH, 0, 1);
-        layer(out[sparse], hidden, PROMPT, PROMPT, sparse);
-        for (int p = PROMPT; p < TOKENS; p++)
-            layer(out[sparse] + p, hidden + p, 1, p + 1, sparse);
+        for (length = 0; length < TOKENS;) {
+            if (length <= PROMPT)
+                plan_layer(length ? 1 : PROMPT, sparse);
+            for (int i = 0; i < count; i++, length++) {
+                made_up(hidden[i], WIDTH, 0, 1);
+                positions[i] = length;
+                slots[i] = page_table[length / PAGE] * PAGE + length % PAGE;
+            }
+            run();
+            memcpy(out[sparse][length - count], normal, (size_t)count * sizeof *normal);
+        }
     }
 
     uint32_t digest = 2166136261; /* FNV-1a */

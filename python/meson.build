@@ -15,6 +15,7 @@ python.extension_module(
     'binding/call.c',
     'binding/module.c',
     'binding/operator_type.c',
+    'binding/options.c',
     'binding/recording.c',
     'binding/reuse.c',
     'binding/settings.c',

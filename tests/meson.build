@@ -74,8 +74,8 @@ foreach name : operators + ['paged']
        suite: name in operators ? 'operators' : [])
 endforeach
 foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float8', 'hosts', 'interface', 'keys', 'overlap',
-                'partition', 'simd', 'team', 'tuning']
-  wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc'] : []
+                'partition', 'program', 'simd', 'team', 'tuning']
+  wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc'] : []
   test(name, executable(name, 'core' / name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800,
        priority: name == 'partition' ? 1 : 0) # the longest starts first
 endforeach

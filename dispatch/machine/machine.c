@@ -6,7 +6,6 @@
 
 #include "dispatch/machine/cpu.h"
 #include "dispatch/machine/system.h"
-#include "dispatch/threads.h"
 #include "kernels/hwy/sort.h"
 #include "tilekey/machine.h"
 #include "tilekey/unique.h"
@@ -124,10 +123,4 @@ const char *tk_sort_isa(void)
 {
     tk_machine(); /* which may rule one out */
     return tk_sort_target();
-}
-
-int32_t tk_default_threads(void)
-{
-    const machine *m = tk_machine();
-    return m->threads ? m->threads : tk_default_workers(m->cpu_quota);
 }

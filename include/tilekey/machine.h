@@ -14,8 +14,9 @@ TK_API int64_t tk_cache_bytes(int32_t level);
  * last. "portable" is always there. */
 TK_API const char *tk_isa_at(int32_t index);
 
-/* TILEKEY_THREADS if it is set; or else OpenMP's count for the calling thread, capped by the
- * container's CPU quota. */
+/* TILEKEY_THREADS if it is set; or else OpenMP's count for the calling thread, capped by the CPUs
+ * that the process may use and by its container's quota. In a forked child it is 1, as OpenMP's
+ * threads do not survive a fork. */
 TK_API int32_t tk_default_threads(void);
 
 #endif

@@ -1,18 +1,17 @@
 #include "call.h"
 
+#include "errors.h"
+#include "options.h"
 #include "recording.h"
 #include "study.h"
 
-PyObject *options_variable;
-static PyObject *allocate, *torch_name;
+static PyObject *allocate;
 
 bool calls_start(void)
 {
     allocate = PyObject_GetAttrString(array_helpers, "allocate");
-    options_variable = allocate ? PyContextVar_New("tilekey.options", NULL) : NULL;
-    recording_variable = options_variable ? PyContextVar_New("tilekey.recording", NULL) : NULL;
-    torch_name = recording_variable ? PyUnicode_InternFromString("torch") : NULL;
-    return torch_name;
+    recording_variable = allocate ? PyContextVar_New("tilekey.recording", NULL) : NULL;
+    return recording_variable && options_start();
 }
 
 typedef struct pending {
@@ -21,57 +20,6 @@ typedef struct pending {
     void *buffers[TK_MAX_TENSORS];
     PyObject *arrays[TK_MAX_TENSORS], *keep[TK_MAX_TENSORS]; /* references, or NULL */
 } pending;
-
-bool raise_error(const tk_error *error)
-{
-    PyErr_SetString(error->status == TK_ERROR_DTYPE    ? PyExc_TypeError
-                    : error->status == TK_ERROR_INDEX  ? PyExc_IndexError
-                    : error->status == TK_ERROR_MEMORY ? PyExc_MemoryError
-                                                       : PyExc_ValueError,
-                    error->message);
-    return false;
-}
-
-/* ---- Options ---- */
-
-/* PyTorch tells OpenMP its thread count in each thread the first time that it is asked there. The
- * two libraries share that runtime, so asking is all it takes to follow torch.set_num_threads. */
-void follow_torch(void)
-{
-    static _Thread_local bool asked;
-    PyObject *torch = asked ? NULL : PyDict_GetItem(PyImport_GetModuleDict(), torch_name);
-    if (!torch)
-        return;
-    PyObject *count = PyObject_CallMethod(torch, "get_num_threads", NULL);
-    asked = count != NULL;
-    Py_XDECREF(count);
-    PyErr_Clear();
-}
-
-/* A name that the library does not know stays as it is, and planning then refuses it. */
-static bool read_options(signature *s)
-{
-    tk_options *o = &s->options;
-    o->size = sizeof *o;
-    follow_torch();
-    s->default_threads = tk_default_threads();
-    PyObject *options;
-    if (PyContextVar_Get(options_variable, NULL, &options) < 0)
-        return false;
-    if (!options)
-        return true;
-    Py_DECREF(options); /* the variable keeps it */
-    if (!PyArg_ParseTuple(options, "izziLLL", &o->threads, &o->isa, &o->split, &o->blocks,
-                          &o->tile_bytes, &o->streaming, &o->schedule))
-        return false;
-    for (int i = 0; o->isa && tk_isa_at(i); i++)
-        if (strcmp(o->isa, tk_isa_at(i)) == 0)
-            o->isa = tk_isa_at(i);
-    for (int i = 0; o->split && tk_operator_split(s->op, i); i++)
-        if (strcmp(o->split, tk_operator_split(s->op, i)->name) == 0)
-            o->split = tk_operator_split(s->op, i)->name;
-    return true;
-}
 
 /* ---- Tensors ---- */
 
@@ -227,9 +175,14 @@ static bool read_arrays(pending *p)
 
 /* ---- Running ---- */
 
-/* Other arrays can move their memory, and the length of a trimmed output is the first run's. */
+/* Other arrays can move their memory. A number, and the length of a trimmed output, would stay the
+ * first run's. */
 static bool check_recordable(const pending *p)
 {
+    if (p->given->settings.number_from_array)
+        PyErr_Format(PyExc_TypeError,
+                     "%s: %s is an array, but a recording would not see it change; pass a number",
+                     p->s.op->name, p->given->settings.number_from_array);
     for (int i = 0; i < p->s.tensor_count; i++) {
         const tk_tensor_info *info = tk_operator_tensor(p->s.op, i);
         if (info->trimmed_by)
@@ -274,7 +227,7 @@ static bool run(const pending *p)
     return_workspace(w);
     if (status != TK_OK)
         return raise_error(&error);
-    return !recording || record_call(recording, &p->s, &plan, p->buffers, p->arrays);
+    return !recording || record_call(recording, &p->s, p->buffers, p->arrays);
 }
 
 static bool note_writes(const pending *p)

@@ -19,15 +19,6 @@ typedef struct arguments {
  * does not have. */
 PyObject *call_operator(const arguments *a, int tensor_count, uint32_t outputs);
 
-/* The context variable that holds the caller's options. */
-extern PyObject *options_variable;
-
-/* Makes the calling thread take PyTorch's number of threads, if PyTorch is loaded. */
-void follow_torch(void);
-
-/* Sets the exception that suits the error, and returns false. */
-bool raise_error(const tk_error *error);
-
 bool calls_start(void);
 
 #endif

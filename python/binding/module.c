@@ -1,6 +1,7 @@
 /* tilekey._core. _core.pyi describes it. */
 #include "call.h"
 #include "operator_type.h"
+#include "options.h"
 #include "recording.h"
 #include "study.h"
 

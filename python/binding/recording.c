@@ -1,79 +1,135 @@
 #include "recording.h"
 
-#include "call.h"
+#include "errors.h"
+#include "options.h"
 
 typedef struct recording {
     PyObject base;
-    PyObject *calls;  /* a bytearray of tk_listed_call */
-    PyObject *plans;  /* a dict from a signature's bytes to its plan's, so that layers share one */
+    tk_program *program;
     PyObject *arrays; /* a list, which keeps their memory alive */
-    size_t workspace_bytes;
+    PyObject *token;  /* of the context variable, inside the `with` */
+    bool running;
 } recording;
 
 PyObject *recording_variable;
 
-/* Python's allocator aligns the data of a bytes object well enough for a plan. */
-static const tk_plan *keep_plan(recording *r, const signature *s, const tk_plan *plan)
+static bool is_idle(const recording *r)
 {
-    PyObject *key = PyBytes_FromStringAndSize((const char *)s, (Py_ssize_t)signature_bytes(s));
-    PyObject *copy = key ? PyBytes_FromStringAndSize((const char *)plan, sizeof *plan) : NULL;
-    PyObject *kept = copy ? PyDict_SetDefault(r->plans, key, copy) : NULL;
-    Py_XDECREF(key);
-    Py_XDECREF(copy);
-    return kept ? (const tk_plan *)PyBytes_AS_STRING(kept) : NULL;
+    if (r->running)
+        PyErr_SetString(PyExc_RuntimeError, "the recording is running on another thread");
+    return !r->running;
 }
 
-bool record_call(PyObject *object, const signature *s, const tk_plan *plan, void *const *buffers,
+static bool none_is_open(const char *complaint)
+{
+    PyObject *open;
+    if (PyContextVar_Get(recording_variable, NULL, &open) < 0)
+        return false;
+    Py_XDECREF(open);
+    if (open)
+        PyErr_SetString(PyExc_RuntimeError, complaint);
+    return !open;
+}
+
+bool record_call(PyObject *object, const signature *s, void *const *buffers,
                  PyObject *const *arrays)
 {
     recording *r = (recording *)object;
-    tk_listed_call listed = {keep_plan(r, s, plan)};
-    memcpy(listed.buffers, buffers, sizeof listed.buffers);
-    for (int i = 0; listed.plan && i < s->tensor_count; i++)
+    signature bound;
+    memcpy(&bound, s, signature_bytes(s));
+    for (int i = 0; i < s->tensor_count; i++) {
+        bound.tensors[i].data = buffers[i];
         if (arrays[i] && PyList_Append(r->arrays, arrays[i]) < 0)
             return false;
-    const Py_ssize_t size = PyByteArray_GET_SIZE(r->calls);
-    if (!listed.plan || PyByteArray_Resize(r->calls, size + (Py_ssize_t)sizeof listed) < 0)
-        return false;
-    memcpy(PyByteArray_AS_STRING(r->calls) + size, &listed, sizeof listed);
-    const size_t bytes = tk_plan_workspace(listed.plan);
-    r->workspace_bytes = bytes > r->workspace_bytes ? bytes : r->workspace_bytes;
-    return true;
-}
-
-static Py_ssize_t length(PyObject *object)
-{
-    return PyByteArray_GET_SIZE(((recording *)object)->calls) / (Py_ssize_t)sizeof(tk_listed_call);
+    }
+    _Alignas(8) unsigned char args[TK_MAX_ARGS_BYTES];
+    link_arguments(args, &bound);
+    tk_error error;
+    return is_idle(r) && (tk_program_add(r->program, s->op, args, &s->options, &error) == TK_OK ||
+                          raise_error(&error));
 }
 
 static PyObject *run(PyObject *object, PyObject *unused)
 {
     (void)unused;
-    const recording *r = (const recording *)object;
-    PyObject *open;
-    if (PyContextVar_Get(recording_variable, NULL, &open) < 0)
-        return NULL;
-    Py_XDECREF(open);
-    if (open)
-        return PyErr_Format(PyExc_RuntimeError,
-                            "a recording cannot be run while one is being made");
-    Py_buffer calls; /* no other thread can resize them while this is held */
-    if (PyObject_GetBuffer(r->calls, &calls, PyBUF_SIMPLE) < 0)
-        return NULL;
+    recording *r = (recording *)object;
     follow_torch();
-    const workspace w = borrow_workspace(r->workspace_bytes);
-    if (!w.memory) {
-        PyBuffer_Release(&calls);
+    if (!none_is_open("a recording cannot be run while one is being made") || !is_idle(r))
+        return NULL;
+    const workspace w = borrow_workspace(tk_program_workspace(r->program));
+    if (!w.memory)
         return PyErr_NoMemory();
-    }
     tk_error error;
+    r->running = true;
     PyThreadState *thread = PyEval_SaveThread();
-    const tk_status status = tk_run_list(calls.buf, (size_t)calls.len / sizeof(tk_listed_call),
-                                         w.memory, w.bytes, &error);
+    const tk_status status = tk_program_run(r->program, w.memory, w.bytes, &error);
     PyEval_RestoreThread(thread);
+    r->running = false;
     return_workspace(w);
-    PyBuffer_Release(&calls);
     return status == TK_OK || raise_error(&error) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* These two are in C so that no interrupt can come between opening and the `with` block. */
+static PyObject *enter(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    recording *r = (recording *)object;
+    if (r->token)
+        return PyErr_Format(PyExc_RuntimeError, "a recording is being made already");
+    if (!none_is_open("a recording is being made already"))
+        return NULL;
+    r->token = PyContextVar_Set(recording_variable, object);
+    return r->token ? Py_NewRef(object) : NULL;
+}
+
+static PyObject *leave(PyObject *object, PyObject *exception)
+{
+    (void)exception;
+    recording *r = (recording *)object;
+    const bool failed = r->token && PyContextVar_Reset(recording_variable, r->token) < 0;
+    Py_CLEAR(r->token);
+    return failed ? NULL : Py_NewRef(Py_None);
+}
+
+static tk_program_totals totals_of(PyObject *object)
+{
+    tk_program_totals totals;
+    tk_program_summary(((recording *)object)->program, &totals);
+    return totals;
+}
+
+static Py_ssize_t length(PyObject *object)
+{
+    return (Py_ssize_t)totals_of(object).calls;
+}
+
+static PyObject *summary(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const tk_program_totals t = totals_of(object);
+    return Py_BuildValue("{sL sL sL sL sL sL sd sd}", "calls", (long long)t.calls, "steps",
+                         (long long)t.steps, "checks", (long long)t.checks, "barriers",
+                         (long long)t.barriers, "lone_phases", (long long)t.lone_phases, "workers",
+                         (long long)t.workers, "modelled_seconds", 1e-9 * t.nanoseconds,
+                         "serial_share", t.calls ? t.serial_nanoseconds / t.nanoseconds : 0);
+}
+
+static PyObject *steps(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    PyObject *records = PyList_New(0);
+    tk_step s;
+    for (int64_t i = 0; records && tk_program_step(((recording *)object)->program, i, &s); i++) {
+        PyObject *record =
+            Py_BuildValue("{sL sL ss ss si sO sO sd}", "phase", (long long)s.phase, "call",
+                          (long long)s.call, "operator", s.op->name, "split", tk_plan_split(s.plan),
+                          "blocks", s.blocks, "repeated", s.blocks ? Py_False : Py_True, "checked",
+                          s.checked ? Py_True : Py_False, "modelled_seconds", 1e-9 * s.nanoseconds);
+        if (!record || PyList_Append(records, record) < 0)
+            Py_CLEAR(records);
+        Py_XDECREF(record);
+    }
+    return records;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -82,10 +138,9 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords)
     recording *r = (recording *)type->tp_alloc(type, 0);
     if (!r)
         return NULL;
-    r->calls = PyByteArray_FromStringAndSize(NULL, 0);
-    r->plans = PyDict_New();
-    r->arrays = PyList_New(0);
-    if (!r->calls || !r->plans || !r->arrays)
+    r->program = tk_program_new();
+    r->arrays = r->program ? PyList_New(0) : PyErr_NoMemory();
+    if (!r->arrays)
         Py_CLEAR(r);
     return (PyObject *)r;
 }
@@ -93,14 +148,18 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords)
 static void destroy(PyObject *object)
 {
     recording *r = (recording *)object;
-    Py_XDECREF(r->calls);
-    Py_XDECREF(r->plans);
+    tk_program_free(r->program);
     Py_XDECREF(r->arrays);
+    Py_XDECREF(r->token);
     Py_TYPE(object)->tp_free(object);
 }
 
 static PyMethodDef methods[] = {
     {"run", run, METH_NOARGS, "Run the calls again, on whatever their arrays hold now."},
+    {"steps", steps, METH_NOARGS, "Return a record of what each call does in each phase."},
+    {"summary", summary, METH_NOARGS, "Return the counts of barriers and checks, and the like."},
+    {"__enter__", enter, METH_NOARGS, NULL},
+    {"__exit__", leave, METH_VARARGS, NULL},
     {0},
 };
 

@@ -1,5 +1,4 @@
-/* tilekey._core.Recording: calls that are kept, bound to their arrays, to be run again in one go.
- */
+/* tilekey._core.Recording: a program, and the arrays that it is bound to. */
 #ifndef PYTHON_BINDING_RECORDING_H
 #define PYTHON_BINDING_RECORDING_H
 
@@ -14,7 +13,7 @@ extern PyTypeObject recording_type;
 extern PyObject *recording_variable;
 
 /* Returns false with an exception set. */
-bool record_call(PyObject *recording, const signature *s, const tk_plan *plan, void *const *buffers,
+bool record_call(PyObject *recording, const signature *s, void *const *buffers,
                  PyObject *const *arrays);
 
 #endif

@@ -56,6 +56,9 @@ bool set_attribute(settings *s, const tk_attribute_info *info, PyObject *value)
     void *field = s->attributes + info->offset;
     if (info->kind == TK_CHOICE)
         return read_choice(field, s->op, info, value);
+    if (!PyLong_Check(value) && !PyFloat_Check(value) &&
+        PyObject_HasAttrString(value, "__dlpack__"))
+        s->number_from_array = info->name;
     if (info->kind == TK_NUMBER)
         return read_number(field, s->op, info, value);
     return (*(int32_t *)field = PyObject_IsTrue(value)) >= 0;

@@ -12,6 +12,7 @@ typedef struct settings {
     _Alignas(
         8) unsigned char attributes[TK_MAX_ARGS_BYTES]; /* the argument struct, without tensors */
     tk_dtype dtypes[TK_MAX_TENSORS]; /* what an array holds, or an output is to be */
+    const char *number_from_array;   /* the name of such an attribute, or NULL */
 } settings;
 
 void settings_start(settings *s, const tk_operator *op);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "call.h"
+#include "errors.h"
 #include "lab/race.h"
 #include "tiling/base/partition.h"
 

@@ -103,11 +103,11 @@ def options(
         _core.options.reset(token)
 
 
-@contextmanager
-def record() -> Iterator[_core.Recording]:
-    """Keep the calls that are made within the block, so that `run` can repeat them in one go.
+def record() -> _core.Recording:
+    """Keep the calls that are made within the block, as a program that `run` repeats in one go.
 
     They run as usual, and take only NumPy arrays. A recording holds those arrays and the options.
+    `steps` and `summary` say how it is planned.
 
     >>> x = np.float32([1, -1])
     >>> with record() as calls:
@@ -116,12 +116,7 @@ def record() -> Iterator[_core.Recording]:
     >>> calls.run()
     >>> y.tolist()
     [127, -1]
+    >>> calls.summary()["barriers"], calls.steps()[0]["operator"]
+    (1, 'quantize')
     """
-    if _core.recording.get(None) is not None:
-        raise RuntimeError("a recording is being made already")
-    recording = _core.Recording()
-    token = _core.recording.set(recording)
-    try:
-        yield recording
-    finally:
-        _core.recording.reset(token)
+    return _core.Recording()

@@ -12,6 +12,22 @@ void *real_malloc(size_t bytes) __asm__("__real_malloc");
 void *real_calloc(size_t count, size_t bytes) __asm__("__real_calloc");
 void *scarce_malloc(size_t bytes) __asm__("__wrap_malloc");
 void *scarce_calloc(size_t count, size_t bytes) __asm__("__wrap_calloc");
+void *real_realloc(void *old, size_t bytes) __asm__("__real_realloc");
+void *scarce_realloc(void *old, size_t bytes) __asm__("__wrap_realloc");
+void *real_aligned(size_t alignment, size_t bytes) __asm__("__real_aligned_alloc");
+void *scarce_aligned(size_t alignment, size_t bytes) __asm__("__wrap_aligned_alloc");
+
+void *scarce_realloc(void *old, size_t bytes)
+{
+    refusals += exhausted;
+    return exhausted ? NULL : real_realloc(old, bytes);
+}
+
+void *scarce_aligned(size_t alignment, size_t bytes)
+{
+    refusals += exhausted;
+    return exhausted ? NULL : real_aligned(alignment, bytes);
+}
 
 void *scarce_malloc(size_t bytes)
 {
@@ -69,6 +85,30 @@ TEST(planning_binding_and_running_allocate_nothing)
     assert_int_equal(refusals, 0);
 }
 
+TEST(a_program_that_cannot_grow_still_runs_and_allocates_nothing)
+{
+    static char workspace[16 << 20];
+    const tk_options options = {sizeof options, .threads = 2, .blocks = 2};
+    for (int i = 0; i < corpus_size(); i += 7) {
+        settle(&s, i, false);
+        unsettle(&s);
+        tk_program *program = tk_program_new();
+        assert_int_equal(tk_program_add(program, e->op, e->args, &options, NULL), TK_OK);
+        exhausted = true;
+        const tk_program *another = tk_program_new();
+        const tk_status adding = tk_program_add(program, e->op, e->args, NULL, NULL);
+        refusals = 0;
+        const tk_status running = tk_program_run(program, workspace, sizeof workspace, NULL);
+        exhausted = false;
+        assert_null(another);
+        assert_int_equal(adding, TK_ERROR_MEMORY);
+        assert_int_equal(running, TK_OK);
+        assert_int_equal(refusals, 0);
+        assert_true(outputs_are(&s, &s.expected));
+        tk_program_free(program);
+    }
+}
+
 TEST(tuning_files_are_neither_loaded_nor_saved)
 {
     exhausted = true;
@@ -85,6 +125,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_one_call_form_succeeds_or_says_so_and_writes_nothing),
         cmocka_unit_test(planning_binding_and_running_allocate_nothing),
+        cmocka_unit_test(a_program_that_cannot_grow_still_runs_and_allocates_nothing),
         cmocka_unit_test(tuning_files_are_neither_loaded_nor_saved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,7 +13,6 @@
 #endif
 
 #include "dispatch/machine/machine.h"
-#include "dispatch/threads.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/settled.h"
 #include "tests/harness/tasks.h"
@@ -138,13 +137,13 @@ TEST(a_subnormal_product_survives_a_caller_that_flushes)
 
 /* ---- Processes and stacks ---- */
 
-TEST(a_forked_child_gets_the_same_bytes)
+TEST(a_forked_child_gets_the_same_bytes_on_one_thread)
 {
     assert_true(call_is_right(&calls[0], 2));
     const pid_t child = fork();
     if (child == 0) {
         alarm(300); /* a hang must end as a failure */
-        _exit(calls_are_right(2) ? 0 : 1);
+        _exit(tk_default_threads() == 1 && calls_are_right(2) ? 0 : 1);
     }
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);
@@ -197,7 +196,7 @@ TEST(a_call_inside_a_region_is_serial)
 
 static int team_of_a_call(void)
 {
-    return (int)max64(2, tk_default_workers(0));
+    return (int)max64(2, tk_default_threads());
 }
 
 TEST(the_state_of_the_team_s_threads_is_neither_used_nor_changed)
@@ -249,20 +248,26 @@ TEST(a_container_gets_no_more_threads_than_its_quota)
     tk_plan planned = plan_under_quota(1, 192);
     assert_int_equal(tk_plan_workers(&planned), 1);
     assert_int_equal(sum_of_thread_ids(), alone);
-    planned = plan_under_quota(4, 8);
-    assert_int_equal(tk_plan_workers(&planned), 4);
+    planned = plan_under_quota(2, 8);
+    assert_int_equal(tk_plan_workers(&planned), min64(2, omp_get_num_procs()));
+}
+
+TEST(a_host_that_asks_for_more_threads_than_cpus_does_not_get_them)
+{
+    const tk_plan planned = plan_under_quota(0, 3 * omp_get_num_procs());
+    assert_int_equal(tk_plan_workers(&planned), min64(64, omp_get_num_procs()));
 }
 
 TEST(threads_survive_calls_of_different_widths)
 {
-    const int usual = omp_get_max_threads();
-    omp_set_num_threads(8);
+    int *setting = &((machine *)tk_machine())->threads;
+    *setting = 8;
     const int size = tk_default_threads();
     assert_true(call_is_right(&calls[0], size));
     const long before = sum_of_thread_ids();
     for (int threads = 1; threads <= size; threads++)
         assert_true(call_is_right(&calls[0], threads));
-    omp_set_num_threads(usual);
+    *setting = 0;
     assert_int_equal(sum_of_thread_ids(), before);
 }
 #endif
@@ -272,12 +277,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
 #ifdef _OPENMP /* first, before any thread is there that could still be ending */
         cmocka_unit_test(a_container_gets_no_more_threads_than_its_quota),
+        cmocka_unit_test(a_host_that_asks_for_more_threads_than_cpus_does_not_get_them),
         cmocka_unit_test(threads_survive_calls_of_different_widths),
 #endif
         cmocka_unit_test(the_rounding_mode_and_flags_are_neither_used_nor_changed),
         cmocka_unit_test(flushing_and_traps_are_neither_used_nor_changed),
         cmocka_unit_test(a_subnormal_product_survives_a_caller_that_flushes),
-        cmocka_unit_test(a_forked_child_gets_the_same_bytes),
+        cmocka_unit_test(a_forked_child_gets_the_same_bytes_on_one_thread),
         cmocka_unit_test(a_stack_of_64_kib_is_enough),
 #ifdef _OPENMP
         cmocka_unit_test(a_call_inside_a_region_is_serial),

@@ -8,71 +8,78 @@
 
 /* ---- Claiming ---- */
 
-enum { MOST_BLOCKS = 100 };
+enum { MOST_WORKERS = 2 * QUEUES_IN_GROUP + 3, MOST_SLOTS = 9 };
 
-static team crew;
-static _Atomic int runs[MOST_BLOCKS][MAX_PIECES], runner[MOST_BLOCKS], busy[MAX_QUEUES + 3],
-    clashes;
+static struct {
+    team team;
+    team_phase phase;
+    int phases_left;
+    int runs[MOST_WORKERS][MOST_SLOTS], tasks_of[MOST_WORKERS];
+    _Atomic int wrong;
+} crew;
 
-static void note_piece(const void *context, int block, int piece, int worker)
+/* Plain memory will do for the counts, if the team orders its phases as it should. */
+static bool next_phase(void *fixed, int workers, int worker, team_phase *phase)
 {
-    clashes += worker >= *(const int *)context || busy[worker]++ > 0;
+    (void)worker;
+    for (int q = 0; q < MOST_WORKERS; q++)
+        for (int slot = 0; slot < MOST_SLOTS; slot++)
+            crew.wrong += crew.runs[q][slot] != (q < crew.phase.queues && slot < crew.phase.slots);
+    memset(crew.runs, 0, sizeof crew.runs);
+    memset(crew.tasks_of, 0, sizeof crew.tasks_of);
+    *phase = crew.phase = (team_phase){(int)random_between(1, workers),
+                                       (int)random_between(1, MOST_SLOTS), *(bool *)fixed};
+    return crew.phases_left-- > 0;
+}
+
+static void note_task(const void *fixed, int queues, int queue, int slot, int worker, int *last)
+{
+    crew.wrong += queues != crew.phase.queues || worker >= queues ||
+                  (*(const bool *)fixed && queue != worker) || (*last)++ != crew.tasks_of[worker]++;
     sched_yield();
-    runner[block] = worker;
-    busy[worker]--;
-    runs[block][piece]++;
+    crew.runs[queue][slot]++;
 }
 
 static void *help(void *worker)
 {
-    tk_help(&crew, (int)(intptr_t)worker);
+    tk_team_work(&crew.team, (int)(intptr_t)worker);
     return NULL;
 }
 
-/* `present` of the team's threads turn up. Returns the pieces that did not run just once, or that
- * went to another's worker in a fixed job. */
-static int share_jobs(int size, int present, bool fixed, int jobs)
+/* Every `step`-th of the team's threads turns up. Returns the slots that did not run just once, or
+ * that went to a worker who may not have them. */
+static int work_through(int workers, int step, bool fixed, int phases)
 {
-    pthread_t helpers[COUNT_OF(busy)];
-    int wrong = 0;
-    tk_team_start(&crew, size);
-    for (intptr_t i = 1; i < present; i++)
+    static team_word words[2 * MOST_WORKERS];
+    pthread_t helpers[MOST_WORKERS];
+    memset(&crew, 0, sizeof crew);
+    crew.phases_left = phases;
+    tk_team_start(&crew.team, (team_job){next_phase, note_task, &fixed}, workers, words);
+    for (intptr_t i = step; i < workers; i += step)
         assert_int_equal(pthread_create(&helpers[i], NULL, help, (void *)i), 0);
-    while (jobs-- > 0) {
-        const int workers = (int)random_between(size > MAX_QUEUES ? size : 2, size + 1);
-        const int blocks = (int)random_between(workers, MOST_BLOCKS),
-                  pieces = (int)random_between(1, MAX_PIECES);
-        tk_share_out(&crew,
-                     &(const team_job){note_piece, &workers, blocks, pieces, workers, fixed});
-        for (int b = 0; b < blocks; b++) {
-            const range own = partition(blocks, min64(workers, size), runner[b]);
-            wrong += fixed && (b < own.first || b >= own.end);
-            for (int piece = 0; piece < pieces; piece++)
-                wrong += atomic_exchange(&runs[b][piece], 0) != 1;
-        }
-    }
-    crew.dismissed = true;
-    for (int i = 1; i < present; i++)
+    tk_team_work(&crew.team, 0);
+    for (int i = step; i < workers; i += step)
         pthread_join(helpers[i], NULL);
-    return wrong + clashes;
+    assert_int_equal(crew.phases_left, -1);
+    return crew.wrong;
 }
 
-TEST(each_piece_runs_once_on_a_worker_that_the_job_has)
+TEST(each_slot_runs_once_on_a_worker_that_the_phase_has)
 {
-    assert_int_equal(share_jobs(2, 2, false, 100), 0);
-    assert_int_equal(share_jobs(5, 5, false, 30), 0);
-    assert_int_equal(share_jobs(MAX_QUEUES + 3, MAX_QUEUES + 3, false, 2), 0);
+    assert_int_equal(work_through(2, 1, false, 100), 0);
+    assert_int_equal(work_through(5, 1, false, 30), 0);
+    assert_int_equal(work_through(MOST_WORKERS, 1, false, 8), 0);
 }
 
 TEST(a_helper_that_never_comes_is_not_waited_for)
 {
-    assert_int_equal(share_jobs(4, 1, false, 3), 0);
-    assert_int_equal(share_jobs(4, 2, false, 3), 0);
+    assert_int_equal(work_through(MOST_WORKERS, MOST_WORKERS, false, 8), 0);
+    assert_int_equal(work_through(MOST_WORKERS, 7, false, 8), 0);
 }
 
-TEST(a_fixed_job_leaves_each_worker_its_own_blocks)
+TEST(a_fixed_phase_leaves_each_worker_its_own_queue)
 {
-    assert_int_equal(share_jobs(3, 3, true, 20), 0);
+    assert_int_equal(work_through(3, 1, true, 20), 0);
 }
 
 TEST(pieces_cover_a_share_and_get_shorter)
@@ -186,9 +193,9 @@ TEST(a_block_runs_the_units_that_its_caller_gave_it)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_piece_runs_once_on_a_worker_that_the_job_has),
+        cmocka_unit_test(each_slot_runs_once_on_a_worker_that_the_phase_has),
         cmocka_unit_test(a_helper_that_never_comes_is_not_waited_for),
-        cmocka_unit_test(a_fixed_job_leaves_each_worker_its_own_blocks),
+        cmocka_unit_test(a_fixed_phase_leaves_each_worker_its_own_queue),
         cmocka_unit_test(pieces_cover_a_share_and_get_shorter),
         cmocka_unit_test(a_team_that_stalls_often_costs_little_more_than_one_thread),
         cmocka_unit_test(a_team_that_seldom_stalls_never_rests),

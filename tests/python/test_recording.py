@@ -1,6 +1,7 @@
 """Calls that are recorded, and run again in one go."""
 
 import gc
+import sys
 
 import numpy as np
 import pytest
@@ -55,3 +56,58 @@ def test_what_cannot_be_repeated_is_refused():
         with pytest.raises(RuntimeError, match="being made"), tk.record():
             pass
     assert len(calls) == 0
+
+
+def test_a_number_in_an_array_is_refused_since_it_could_change():
+    x = np.float32([1, 2])
+    with tk.record() as calls:
+        with pytest.raises(TypeError, match="addr: alpha is an array"):
+            tk.addr(np.zeros((2, 2), np.float32), x, x, alpha=np.array(2.0))
+        out = tk.addr(np.zeros((2, 2), np.float32), x, x, alpha=np.float32(2))
+    assert (len(calls), out[1, 1]) == (1, 8)
+
+
+def test_an_interrupt_at_any_line_leaves_no_recording_open():
+    def interrupt_at(count):
+        def trace(frame, event, argument):
+            nonlocal count
+            if frame.f_code is not recorded.__code__:
+                frame.f_trace_opcodes = True
+                count -= 1
+                if count == 0:
+                    raise KeyboardInterrupt
+            return trace
+
+        return trace
+
+    def recorded():
+        with tk.record():
+            pass
+
+    interrupts, tracer = [], sys.gettrace()
+    for count in range(1, 200):
+        sys.settrace(interrupt_at(count))
+        try:
+            recorded()
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(interrupt)  # its frames stay alive, as in a terminal
+        finally:
+            sys.settrace(tracer)
+        recorded()
+    assert 0 < len(interrupts) < 199
+
+
+def test_a_recording_explains_its_steps(rng):
+    x, weight = rng.standard_normal((1, 512), np.float32), np.ones(512, np.float32)
+    w = tk.pack_weights(rng.standard_normal((2048, 512), np.float32), "q8_0")
+    with tk.options(threads=4), tk.record() as calls:
+        normal = tk.rms_norm_quant(x, weight, dtype="f32").y
+        tk.matmul(normal, w), tk.matmul(normal, w)
+    assert [(s["phase"], s["operator"], s["repeated"]) for s in calls.steps()] == [
+        (0, "rms_norm_quant", True),
+        (0, "matmul", False),
+        (0, "matmul", False),
+    ]
+    summary = calls.summary()
+    assert (summary["barriers"], summary["lone_phases"], summary["workers"]) == (1, 0, 4)
+    assert 0 < summary["serial_share"] < 0.05

@@ -1,5 +1,6 @@
 #include "tiling/planner/planner.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -95,7 +96,8 @@ static int choose_pieces(const plan *p, const estimate *e)
         return 1;
     const double affordable = 1 + allowance * p->nanoseconds / p->blocks /
                                       (p->budget.costs->claim + e->piece_nanoseconds);
-    return (int)max64(1, min64((int64_t)fmin(affordable, MAX_PIECES), p->units / p->blocks));
+    const int64_t most = min64(p->units, MAX_BLOCKS) / p->blocks;
+    return (int)max64(1, min64((int64_t)fmin(affordable, MAX_PIECES), most));
 }
 
 tk_status tk_describe_call(plan *p, const operator_def *op, const void *args, const budget *b,
@@ -117,7 +119,7 @@ tk_status tk_describe_call(plan *p, const operator_def *op, const void *args, co
     return TK_OK;
 }
 
-tk_status tk_split_call(plan *p, const char *split_name, tk_error *error)
+tk_status tk_split_call(plan *p, const char *split_name, bool any_worker, tk_error *error)
 {
     verdict v;
     p->forced = split_name != NULL;
@@ -130,7 +132,7 @@ tk_status tk_split_call(plan *p, const char *split_name, tk_error *error)
     p->phases = v.estimate.phases;
     p->units = v.estimate.units;
     p->blocks = v.blocks;
-    p->workers = (int)min64(v.blocks, p->budget.threads);
+    p->workers = (int)min64(any_worker && v.blocks > 1 ? INT_MAX : v.blocks, p->budget.threads);
     p->nanoseconds =
         p->workers == 1 ? v.nanoseconds : modelled_nanoseconds(p, &v.estimate, 1, p->cold);
     p->pieces = choose_pieces(p, &v.estimate);

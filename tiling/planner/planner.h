@@ -9,8 +9,8 @@ tk_status tk_describe_call(plan *p, const operator_def *op, const void *args, co
                            tk_error *error);
 
 /* Given the kernel's geometry, chooses the split and fills the rest. `split_name` forces one, or is
- * NULL. */
-tk_status tk_split_call(plan *p, const char *split_name, tk_error *error);
+ * NULL. With `any_worker`, every thread gets scratch memory, however few the blocks. */
+tk_status tk_split_call(plan *p, const char *split_name, bool any_worker, tk_error *error);
 
 /* A split's estimate, with the number of blocks that suits it and the time it would then take. */
 typedef struct verdict {
