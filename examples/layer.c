@@ -6,6 +6,7 @@
  * It prints a digest of the outputs, which is the same on every machine, and fails if that is not
  * DIGEST. FILE gets the outputs as f32. The weights are made up, and so are the tokens' embeddings.
  */
+#include <err.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,10 +22,8 @@ static tk_error error;
 
 static void must(tk_status status)
 {
-    if (status != TK_OK) {
-        puts(error.message);
-        exit(EXIT_FAILURE);
-    }
+    if (status != TK_OK)
+        errx(EXIT_FAILURE, "%s", error.message);
 }
 
 // clang-format off
@@ -73,12 +72,12 @@ static int32_t page_table[PAGES] = {2, 0, 1}, positions[TOKENS], slots[TOKENS], 
 static int8_t cache[2][PAGES][KV_HEADS][PAGE][CHANNELS];
 static float cache_scales[2][PAGES][KV_HEADS][PAGE];
 
-static float hidden[TOKENS][WIDTH], normal[TOKENS][WIDTH], update[TOKENS][WIDTH];
-
-/* A norm writes the codes that a product reads: int8, with a scale for each 32. */
+/* A norm writes floats, or the codes that a product reads: int8, with a scale for each 32. */
+static float hidden[TOKENS][WIDTH], update[TOKENS][WIDTH], normal[TOKENS][WIDTH];
 static int8_t codes[TOKENS][WIDTH];
 static float scales[TOKENS][WIDTH / 32];
 #define CODES(name) .name = TENSOR(codes, TK_INT8, n, WIDTH), .scale = F32(scales, n, WIDTH / 32)
+#define FLOATS(name) .name = F32(normal, n, WIDTH)
 
 /* Some of the heads of each token's row of q, k and v. */
 static tk_tensor heads_of(float (*fused)[FUSED], int32_t n, int64_t first, int64_t heads)
@@ -129,36 +128,36 @@ static void mixture(int32_t n)
     static int32_t experts[TOKENS][TOP_K], places[TOKENS][TOP_K], rows[TOKENS * TOP_K],
         totals[EXPERTS];
     const int32_t m = n * TOP_K;
-    const tk_tensor *x = F32(normal, n, WIDTH), *groups = INT32(totals, EXPERTS),
-                    *gates = F32(both, m, 2 * MIDDLE), *middle = TENSOR(gated, TK_Q8_0, m, MIDDLE);
-    ADD(matmul, .x = x, WEIGHTS(router), .y = F32(logits, n, EXPERTS));
+    const tk_tensor *groups = INT32(totals, EXPERTS), *gates = F32(both, m, 2 * MIDDLE),
+                    *middle = TENSOR(gated, TK_Q8_0, m, MIDDLE);
+    ADD(matmul, FLOATS(x), WEIGHTS(router), .y = F32(logits, n, EXPERTS));
     ADD(route, .logits = F32(logits, n, EXPERTS), .top_k = tk_integer(TOP_K),
         .weights = F32(shares, n, TOP_K), .experts = INT32(experts, n, TOP_K),
         .places = INT32(places, n, TOP_K), .rows = INT32(rows, m), .group_index = groups);
-    ADD(matmul, .x = x, WEIGHTS(up[1]), .rows = INT32(rows, m), .group_index = groups, .y = gates);
+    ADD(matmul, FLOATS(x), WEIGHTS(up[1]), .rows = INT32(rows, m), .group_index = groups,
+        .y = gates);
     ADD(swiglu_quant, .x = gates, .y = middle);
     ADD(matmul, .x = middle, WEIGHTS(down[1]), .group_index = groups, .y = F32(made, m, WIDTH));
     ADD(combine, .y = F32(made, m, WIDTH), .weights = F32(shares, n, TOP_K),
         .places = INT32(places, n, TOP_K), .out = F32(update, n, WIDTH));
 }
 
-/* For `n` tokens. Each norm also does the addition that comes before it. */
+/* For `n` tokens. Each norm also does the addition that comes before it. A router takes floats. */
 static void plan_layer(int32_t n, int sparse)
 {
-    const tk_tensor *residual = F32(hidden, n, WIDTH), *x = F32(update, n, WIDTH),
-                    *y = F32(normal, n, WIDTH), *middle_norm = F32(norms[1], WIDTH);
+    const tk_tensor *sum = F32(hidden, n, WIDTH), *x = F32(update, n, WIDTH);
     tk_program_free(program);
     program = tk_program_new();
     count = n;
-    ADD(rms_norm_quant, .x = residual, .weight = F32(norms[0], WIDTH), CODES(y), .block_size = 32);
+    ADD(rms_norm_quant, .x = sum, .weight = F32(norms[0], WIDTH), CODES(y), .block_size = 32);
     attend(n);
-    if (sparse) /* the router takes floats */
-        ADD(rms_norm_quant, .x = x, .residual = residual, .weight = middle_norm, .y = y);
+    if (sparse)
+        ADD(rms_norm_quant, x, .residual = sum, .weight = F32(norms[1], WIDTH), FLOATS(y));
     else
-        ADD(rms_norm_quant, .x = x, .residual = residual, .weight = middle_norm, CODES(y),
+        ADD(rms_norm_quant, x, .residual = sum, .weight = F32(norms[1], WIDTH), CODES(y),
             .block_size = 32);
     (sparse ? mixture : dense_mlp)(n);
-    ADD(rms_norm_quant, .x = x, .residual = residual, .weight = F32(norms[2], WIDTH), .y = y);
+    ADD(rms_norm_quant, x, .residual = sum, .weight = F32(norms[2], WIDTH), FLOATS(y));
 }
 
 /* ---- Start-up ---- */
@@ -180,19 +179,16 @@ static weights pack(tk_layout layout, int experts, int n, int k)
     weights w = {.packing = {layout, .n = tk_integer(n), .k = tk_integer(k)}};
     int64_t bytes = 0, copies = experts ? experts : 1;
     tk_packed_bytes(&w.packing, &bytes, NULL);
-    void *memory = aligned_alloc(64, (size_t)(copies * bytes + 63) / 64 * 64);
+    void *data = aligned_alloc(64, (size_t)(copies * bytes + 63) / 64 * 64);
     made_up(floats, (int)copies * n * k, 0, 0.125f);
-    w.packed =
-        experts ? tk_matrix(memory, TK_UINT8, experts, bytes) : tk_vector(memory, TK_UINT8, bytes);
-    const tk_tensor *weight = experts ? F32(floats, experts, n, k) : F32(floats, n, k);
-    must(tk_pack_weights(&(tk_pack_weights_args){sizeof(tk_pack_weights_args), weight,
-                                                 .packed = &w.packed, .format = layout},
-                         NULL, &error));
+    w.packed = *(experts ? TENSOR(data, TK_UINT8, experts, bytes) : TENSOR(data, TK_UINT8, bytes));
+    tk_pack_weights_args args = {sizeof args, .packed = &w.packed, .format = layout};
+    args.weight = experts ? F32(floats, experts, n, k) : F32(floats, n, k);
+    must(tk_pack_weights(&args, NULL, &error));
     return w;
 }
 
-/* A C library's cos and sin differ between machines, so these are series. Pair i turns by 0.75^i.
- */
+/* Series, since a C library's cos and sin differ between machines. Pair i turns by 0.75^i. */
 static void make_tables(void)
 {
     double angle = 1;

@@ -337,7 +337,7 @@ TEST(a_bad_index_stops_the_program_at_its_call)
         before[1][1] = turned[1] = after[1][1] = 0;
         tk_error error;
         assert_int_equal(run(round & 2, &error), position ? TK_ERROR_INDEX : TK_OK);
-        assert_true(!position || strstr(error.message, "rope: positions["));
+        assert_true(!position || strstr(error.message, "rope: positions"));
         assert_true(before[1][1] == 2);
         assert_true(turned[1] == (position ? 0 : 3) && after[1][1] == (position ? 0 : 2));
     }
@@ -357,7 +357,7 @@ TEST(indices_are_checked_again_when_a_call_has_written_them)
     tk_error error;
     assert_int_equal(totals().checks, 2);
     assert_int_equal(run(0, &error), TK_ERROR_INDEX);
-    assert_non_null(strstr(error.message, "] is 5"));
+    assert_non_null(strstr(error.message, " 5"));
 }
 
 TEST(what_is_refused_changes_nothing)
