@@ -1,5 +1,7 @@
 #include "tiling/ops/pack_weights.h"
 
+#include <string.h>
+
 #include "tests/harness/harness.h"
 #include "tests/harness/weights.h"
 
@@ -76,6 +78,25 @@ TEST(a_large_matrix_is_at_most_5_percent_larger_than_its_source)
     }
 }
 
+TEST(sources_may_have_any_alignment)
+{
+    static const tk_layout formats[] = {TK_LAYOUT_F32, TK_LAYOUT_INT8, TK_LAYOUT_Q4_0};
+    static _Alignas(4) char moved[17 * 64 * 4 + 1], result[32 * 64 * 4];
+    for (int i = 0; i < 9; i++) {
+        tk_pack_weights_args args = *(tk_pack_weights_args *)example_start(&e, OP, CONTIGUOUS);
+        example_set(&e, "format", formats[i / 3]);
+        tk_tensor weight = *example_add(&e, "weight", (tk_dtype)(TK_F32 + i % 3), SHAPE(17, 64));
+        fill_normal(&weight, 1, 0);
+        tk_tensor bytes = *example_add_output(&e, "packed", TK_NO_DTYPE);
+        check_example(&e);
+        weight.data = memcpy(moved + 1, weight.data, (size_t)dtype_bytes(weight.dtype) * 17 * 64);
+        bytes.data = result;
+        args.weight = &weight, args.packed = &bytes, args.format = formats[i / 3];
+        assert_int_equal(tk_pack_weights(&args, NULL, NULL), TK_OK);
+        assert_memory_equal(result, e.tensors[PACK_PACKED].data, (size_t)bytes.shape[0]);
+    }
+}
+
 TEST(empty_matrices_pack)
 {
     for (int i = 0; i < 4; i++) {
@@ -140,6 +161,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_key_matches_the_reference),
         cmocka_unit_test(a_large_matrix_is_at_most_5_percent_larger_than_its_source),
+        cmocka_unit_test(sources_may_have_any_alignment),
         cmocka_unit_test(empty_matrices_pack),
         cmocka_unit_test(each_form_refuses_what_it_would_ignore_or_misread),
     };

@@ -163,6 +163,7 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
         const view *v = &tensors[i];
         t->inputs[i] = (pack_input){v->dtype, rows > 0 ? v->stride[0] : 0, v->stride[rows],
                                     v->rank == weight->rank ? last_stride(v) : 0};
+        p->footprint.extents[i].alignment = 1; /* a mapped file may have it anywhere */
     }
     t->packing_stride = tensors[PACK_PACKING].stride[0];
     p->key = PACK_KEY(t->w.layout, t->form) | KEY_FIELD(PACK_DTYPE_SHIFT, weight->dtype);
