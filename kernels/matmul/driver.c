@@ -77,15 +77,6 @@ static range rows_of_experts(const call *c, portion own)
 
 /* ---- Blocks ---- */
 
-static void prepare_share(const call *c, const task *k)
-{
-    const matmul_tiling *t = tiling_of(c);
-    const range rows = share_of(c, k, t->x.rows.count);
-    for (int64_t row = rows.first; row < rows.end; row++)
-        tk_prepare_row(c, prepared_row(t, c->workspace + t->shared_x_offset, row), row,
-                       area_of(c, k->worker));
-}
-
 /* Tiles are numbered along the outputs first. */
 static void multiply_tiles(const call *c, matmul_part part, range tiles, const task *k)
 {
@@ -109,8 +100,10 @@ static void run(const call *c, const task *k)
         .rows = {0, t->y_rows.count}, .panels = {0, t->w.panels}, .blocks = {0, t->w.blocks}};
     if (t->column_units == 0)
         return;
+    if (!k->follows)
+        tk_forget_rows(c, area_of(c, k->worker));
     if (k->phase < t->shares_x) {
-        prepare_share(c, k);
+        tk_prepare_shared_rows(c, area_of(c, k->worker), share_of(c, k, t->x.rows.count));
     } else if (k->phase > t->shares_x) {
         part.panels = items_of(share_of(c, k, t->tile_strips), STRIP_PANELS, t->w.panels);
         each_expert(tk_matmul_join, true, c, part, k);

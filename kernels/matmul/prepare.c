@@ -52,7 +52,11 @@ static void copy_codes(const row_job *j, const char *scale, const char *zero_poi
     if (a->has_zero_point)
         header->zero_point =
             (int64_t) * (const int32_t *)zero_point - (a->dtype == TK_UINT8 ? 128 : 0);
-    if (j->tiling->sum == BLOCK_SUMS)
+    if (j->tiling->sum != BLOCK_SUMS)
+        return;
+    if (a->scale_blocks == 1 && a->scale_stride == sizeof(float))
+        memcpy(j->scales, scale, (size_t)w->blocks * sizeof(float));
+    else
         for (int64_t b = 0; b < w->blocks; b += a->scale_blocks, scale += a->scale_stride)
             fill_scales(j->scales + b, min64(a->scale_blocks, w->blocks - b),
                         *(const float *)scale);
@@ -105,7 +109,7 @@ static void quantise_blocks(const row_job *j)
     }
 }
 
-void tk_prepare_row(const call *c, char *codes, int64_t row, char *area)
+static void prepare_row(const call *c, char *codes, int64_t row, char *area)
 {
     const matmul_tiling *t = tiling_of(c);
     const activations *a = &t->x;
@@ -134,4 +138,38 @@ void tk_prepare_row(const call *c, char *codes, int64_t row, char *area)
     if (flip)
         j.stages->flip_signs(codes, t->w.blocks);
     j.stages->sum_codes(codes, t->w.blocks, a->sums_offset);
+}
+
+/* ---- Where prepared rows are kept ---- */
+
+static char *codes_in(const matmul_tiling *t, char *rows, int64_t row)
+{
+    return rows + row * t->x.row_bytes + CACHE_LINE;
+}
+
+void tk_prepare_shared_rows(const call *c, char *area, range rows)
+{
+    const matmul_tiling *t = tiling_of(c);
+    for (int64_t row = rows.first; row < rows.end; row++)
+        prepare_row(c, codes_in(t, c->workspace + t->shared_x_offset, row), row, area);
+}
+
+void tk_forget_rows(const call *c, char *area)
+{
+    const matmul_tiling *t = tiling_of(c);
+    memset(area + t->slot_rows_offset, -1, (size_t)t->slots * sizeof(int64_t));
+}
+
+const char *tk_prepared_row(const call *c, char *area, int64_t row, int64_t place)
+{
+    const matmul_tiling *t = tiling_of(c);
+    if (t->shares_x)
+        return codes_in(t, c->workspace + t->shared_x_offset, row);
+    const int64_t slot = t->slots == t->x.rows.count ? row : place;
+    int64_t *held = (int64_t *)(area + t->slot_rows_offset) + slot;
+    char *codes = codes_in(t, area + t->slots_offset, slot);
+    if (*held != row)
+        prepare_row(c, codes, row, area);
+    *held = row;
+    return codes;
 }

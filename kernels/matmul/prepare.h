@@ -4,7 +4,16 @@
 
 #include "kernels/matmul/matmul_stages.h"
 
-/* Prepares row number `row` of x, with its codes at `codes`. `area` is the worker's. */
-void tk_prepare_row(const call *c, char *codes, int64_t row, char *area);
+/* In each of these, `area` is the worker's. */
+
+/* The first phase, where x is shared. */
+void tk_prepare_shared_rows(const call *c, char *area, range rows);
+
+/* Empties the worker's slots. */
+void tk_forget_rows(const call *c, char *area);
+
+/* The codes of row number `row` of x, which has this place in its tile. Unless x is shared, or the
+ * worker still holds the row, this prepares it. */
+const char *tk_prepared_row(const call *c, char *area, int64_t row, int64_t place);
 
 #endif

@@ -43,8 +43,8 @@ static void start_job(job *j, const call *c, matmul_part part, int worker)
     j->y = (char **)(j->area + t->y_pointers_offset);
 }
 
-/* Points at a tile's rows of y and of x, and prepares those unless an earlier phase has. The rows
- * that fill up the last kernel repeat the one before them. */
+/* Points at a tile's rows of y and of x. The rows that fill up the last kernel repeat the one
+ * before them. */
 static void hold_rows(job *j, range rows)
 {
     const call *c = j->call;
@@ -57,11 +57,7 @@ static void hold_rows(job *j, range rows)
         if (t->gather_dtype)
             row = read_index(c->buffers[MATMUL_GATHER] + row * loops_inner(&t->gather).stride[0],
                              t->gather_dtype);
-        char *codes = t->shares_x ? prepared_row(t, c->workspace + t->shared_x_offset, row)
-                                  : prepared_row(t, j->area + t->own_x_offset, i);
-        if (!t->shares_x)
-            tk_prepare_row(c, codes, row, j->area);
-        j->x[i] = codes;
+        j->x[i] = tk_prepared_row(c, j->area, row, i);
         j->y[i] = c->buffers[MATMUL_Y] + at.offset[0];
     }
     for (int i = 0; i < MAX_KERNEL_ROWS; i++)

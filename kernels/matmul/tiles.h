@@ -21,10 +21,4 @@ static inline char *area_of(const call *c, int worker)
     return c->workspace + t->areas_offset + worker * t->area_bytes;
 }
 
-/* The codes of one of the prepared rows that start at `rows`. */
-static inline char *prepared_row(const matmul_tiling *t, char *rows, int64_t row)
-{
-    return rows + row * t->x.row_bytes + CACHE_LINE;
-}
-
 #endif

@@ -280,6 +280,24 @@ TEST(the_reference_is_within_its_bound_of_float64)
     }
 }
 
+TEST(a_few_rows_need_no_first_phase_and_leave_no_thread_idle)
+{
+    for (int rows = 1; rows <= 8; rows *= 2) {
+        start(TK_LAYOUT_Q4_0, rows, 4096, 32, TK_F32, -1);
+        for (int threads = 2 * rows; threads <= 256; threads *= 2) {
+            const tk_plan planned =
+                plan_example(&e, (tk_options){.threads = threads, .blocks = threads});
+            assert_int_equal(tk_plan_phases(&planned), 1);
+            assert_int_equal(tk_plan_blocks(&planned), threads);
+        }
+    }
+    for (int rows = 9; rows <= 144; rows *= 4) {
+        start(TK_LAYOUT_Q4_0, rows, 4096, 32, TK_F32, -1);
+        const tk_plan planned = plan_example(&e, (tk_options){.threads = 256, .blocks = 256});
+        assert_int_equal(tk_plan_blocks(&planned), 256);
+    }
+}
+
 TEST(empty_products_succeed)
 {
     for (int i = 0; i < 9; i++) {
@@ -344,6 +362,7 @@ int main(void)
         cmocka_unit_test(empty_experts_are_not_read),
         cmocka_unit_test(a_batch_of_512_changes_no_row),
         cmocka_unit_test(the_reference_is_within_its_bound_of_float64),
+        cmocka_unit_test(a_few_rows_need_no_first_phase_and_leave_no_thread_idle),
         cmocka_unit_test(empty_products_succeed),
         cmocka_unit_test(bad_arguments_are_refused),
     };

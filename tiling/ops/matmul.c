@@ -60,16 +60,6 @@ static int64_t tile_strips(const plan *p, int64_t rows)
                       p->budget.l2_bytes / 4 / (rows * STRIP * 4), 1);
 }
 
-static int64_t unit_panels(const plan *p)
-{
-    return rows_of(p) <= MOST_FEW_ROWS ? 2 : p->geometry->columns / PANEL;
-}
-
-static int64_t column_units(const plan *p)
-{
-    return rows_of(p) > 0 ? ceil_div(tiling(p)->w.panels, unit_panels(p)) : 0;
-}
-
 /* ---- Splits ---- */
 
 static int64_t threads_of(const plan *p)
@@ -77,16 +67,45 @@ static int64_t threads_of(const plan *p)
     return p->budget.blocks ? min64(p->budget.blocks, p->budget.threads) : p->budget.threads;
 }
 
+/* As many as a micro-kernel takes, or fewer if that would leave threads with no columns. */
+static int64_t unit_panels(const plan *p, int which)
+{
+    const bool few = rows_of(p) <= MOST_FEW_ROWS;
+    int64_t panels = few ? 2 : p->geometry->columns / PANEL;
+    while ((few || which == MATMUL_COLUMNS) && panels > 1 &&
+           ceil_div(tiling(p)->w.panels, panels) < threads_of(p))
+        panels /= 2;
+    return panels;
+}
+
+static int64_t column_units(const plan *p, int which)
+{
+    return rows_of(p) > 0 ? ceil_div(tiling(p)->w.panels, unit_panels(p, which)) : 0;
+}
+
+/* Under `tiles`, the rows are cut until every thread can have a tile. */
+static int64_t rows_of_tile(const plan *p, int which)
+{
+    const int64_t cuts =
+        which == MATMUL_TILES ? ceil_div(threads_of(p), max64(1, column_units(p, which))) : 1;
+    return tile_rows(p, ceil_div(rows_of(p), cuts));
+}
+
+static int64_t row_tiles(const plan *p, int which)
+{
+    return max64(1, ceil_div(rows_of(p), rows_of_tile(p, which)));
+}
+
 /* The threads that need each row of x. */
 static double readers_of_row(const plan *p, int which)
 {
-    const int64_t row_tiles = max64(1, ceil_div(rows_of(p), tile_rows(p, rows_of(p))));
     return which == MATMUL_COLUMNS || which == MATMUL_DEPTH ? (double)threads_of(p)
-           : which == MATMUL_TILES ? (double)ceil_div(threads_of(p), row_tiles)
+           : which == MATMUL_TILES ? (double)ceil_div(threads_of(p), row_tiles(p, which))
                                    : 1;
 }
 
-/* The time of all threads together to prepare x, if each block does it or if a first phase does. */
+/* The time of all threads together to prepare x, if each block does it or if a first phase does.
+ * Those that have no row in that phase wait as long. */
 static double preparing(const plan *p, int which, bool shared)
 {
     const matmul_tiling *t = tiling(p);
@@ -94,15 +113,20 @@ static double preparing(const plan *p, int which, bool shared)
     const double row = c->matmul.prepared_row +
                        c->matmul.prepared_vector * 4 * (double)t->w.k / p->budget.vector_bytes;
     const double uses = (double)rows_of(p) * readers_of_row(p, which);
-    return shared ? (double)t->x.rows.count * row + uses * (double)t->x.row_bytes / c->bandwidth.l3
+    return shared ? (double)round_up(t->x.rows.count, threads_of(p)) * row +
+                        uses * (double)t->x.row_bytes / c->bandwidth.l3
                   : uses * row;
 }
 
+/* With a few rows, a first phase would have most of the team wait for one thread. */
 static bool shares_x(const plan *p, int which)
 {
+    const int64_t rows = min64(rows_of(p), tiling(p)->x.rows.count);
+    if (rows <= 1 || (rows <= MOST_FEW_ROWS && rows < threads_of(p)))
+        return false;
     const double barrier = p->budget.costs->barrier * (double)threads_of(p);
-    return rows_of(p) > 0 && (which == MATMUL_DEPTH ||
-                              preparing(p, which, true) + barrier < preparing(p, which, false));
+    return which == MATMUL_DEPTH ||
+           preparing(p, which, true) + barrier < preparing(p, which, false);
 }
 
 /* The time to decode one matrix for so many rows. Kernels for a few do that again in each call. */
@@ -137,17 +161,24 @@ static estimate weigh(const plan *p, int which, const char *reason, int64_t unit
     const int64_t matrices = min64(t->w.experts, rows_of(p));
     const double decode = decoding(p, ceil_div(rows_of(p), max64(1, matrices)));
     const bool shared = shares_x(p, which);
-    /* A piece of the rows decodes all the weights again, and a piece of the outputs needs all of x.
-     */
-    const double again =
-        which == MATMUL_ROWS      ? fmax(decode, (double)t->w.bytes / c->bandwidth.memory)
-        : which == MATMUL_EXPERTS ? 0
-        : shared ? (double)(tile_rows(p, rows_of(p)) * t->x.row_bytes) / c->bandwidth.l3
-                 : preparing(p, MATMUL_ROWS, false);
+    /* A piece of the rows decodes all the weights again. A piece of the outputs needs all of x,
+     * which its worker still holds if that is one tile. */
+    const double tile_bytes = (double)(min64(rows_of(p), rows_of_tile(p, which)) * t->x.row_bytes);
+    const double again = which == MATMUL_ROWS
+                             ? fmax(decode, (double)t->w.bytes / c->bandwidth.memory)
+                         : which == MATMUL_EXPERTS  ? 0
+                         : shared                   ? tile_bytes / c->bandwidth.l3
+                         : row_tiles(p, which) == 1 ? tile_bytes / c->bandwidth.l2
+                                                    : preparing(p, MATMUL_ROWS, false);
+    /* A kernel for many rows takes as long over a narrow unit as over its whole width. */
+    const double padding =
+        rows_of(p) <= MOST_FEW_ROWS
+            ? 1
+            : (double)p->geometry->columns / (double)(PANEL * unit_panels(p, which));
     return (estimate){reason,
                       .phases = 1 + shared,
                       .units = units,
-                      .nanoseconds = (double)rows_of(p) * row_nanoseconds(p) +
+                      .nanoseconds = (double)rows_of(p) * row_nanoseconds(p) * padding +
                                      (double)matrices * passes * decode +
                                      preparing(p, which, shared),
                       .piece_nanoseconds = again,
@@ -166,7 +197,7 @@ static double passes_for(const plan *p, int64_t pieces)
 static estimate estimate_columns(const plan *p)
 {
     return weigh(p, MATMUL_COLUMNS, "each thread reads its own part of the weights, and all of x",
-                 column_units(p), passes_for(p, 1));
+                 column_units(p, MATMUL_COLUMNS), passes_for(p, 1));
 }
 
 static estimate estimate_rows(const plan *p)
@@ -179,8 +210,8 @@ static estimate estimate_rows(const plan *p)
 static estimate estimate_tiles(const plan *p)
 {
     return weigh(p, MATMUL_TILES, "each thread reads a part of x and a part of the weights",
-                 ceil_div(rows_of(p), tile_rows(p, rows_of(p))) * column_units(p),
-                 passes_for(p, 1));
+                 row_tiles(p, MATMUL_TILES) * column_units(p, MATMUL_TILES),
+                 passes_for(p, row_tiles(p, MATMUL_TILES)));
 }
 
 /* Whole experts cannot be shared out evenly: a thread is about half of one away from its due. */
@@ -229,10 +260,11 @@ static void fill(plan *p)
     const bool depth = p->split == MATMUL_DEPTH;
     const int64_t rows = rows_of(p);
     t->shares_x = shares_x(p, p->split);
-    t->unit_panels = unit_panels(p);
-    t->column_units = column_units(p);
-    t->tile_rows = tile_rows(
-        p, p->split == MATMUL_ROWS ? ceil_div(p->units, p->blocks) * p->geometry->rows : rows);
+    t->unit_panels = unit_panels(p, p->split);
+    t->column_units = column_units(p, p->split);
+    t->tile_rows = p->split == MATMUL_ROWS
+                       ? tile_rows(p, ceil_div(p->units, p->blocks) * p->geometry->rows)
+                       : rows_of_tile(p, p->split);
     const int64_t held_rows = min64(t->tile_rows, rows);
     t->tile_strips =
         depth ? ceil_div(t->w.panels, STRIP_PANELS)
@@ -250,7 +282,9 @@ static void fill(plan *p)
     place(t, depth ? 0 : 4 * t->planes * t->plane_stride);
     t->x_pointers_offset = place(t, 8 * (held_rows + MAX_KERNEL_ROWS));
     t->y_pointers_offset = place(t, 8 * held_rows);
-    t->own_x_offset = place(t, t->shares_x ? 0 : held_rows * t->x.row_bytes);
+    t->slots = t->shares_x ? 0 : min64(held_rows, t->x.rows.count);
+    t->slots_offset = place(t, t->slots * t->x.row_bytes);
+    t->slot_rows_offset = place(t, 8 * t->slots);
     t->floats_offset =
         place(t, t->sum == INTEGER_SUM && FLOAT_DTYPES >> t->x.dtype & 1 ? 4 * t->w.k : 0);
     t->unpacked_offset = place(

@@ -97,7 +97,10 @@ typedef struct matmul_tiling {
 
     /* The workspace has what blocks share, and then an area for each worker. */
     int64_t shared_x_offset, shared_sums_offset, areas_offset, area_bytes;
-    int64_t x_pointers_offset, y_pointers_offset, own_x_offset, floats_offset, unpacked_offset;
+    int64_t x_pointers_offset, y_pointers_offset, floats_offset, unpacked_offset;
+
+    /* Unless x is shared, a worker has slots for rows of it, and the number of the row in each. */
+    int64_t slots, slots_offset, slot_rows_offset;
 } matmul_tiling;
 
 _Static_assert(sizeof(matmul_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");
