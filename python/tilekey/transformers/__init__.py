@@ -14,6 +14,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from tilekey.transformers._architecture import architecture_of
 from tilekey.transformers._cache import CACHES, PagedCache
 from tilekey.transformers._checkpoint import from_parameters, from_safetensors
+from tilekey.transformers._encoders import accelerate_encoder, is_encoder
 from tilekey.transformers._gguf import from_gguf
 from tilekey.transformers._model import Accelerated, convert
 from tilekey.transformers._packing import FORMATS, pack_model
@@ -37,6 +38,8 @@ def accelerate(
     `weights` is q8_0, q4_0, int8, f32, f16 or bf16. `cache` is auto, int8, e4m3fn, e5m2, f16 or
     bf16. With a `process_group`, each of its ranks keeps and computes a part of every layer.
     """
+    if is_encoder(model):
+        return accelerate_encoder(model, weights, cache, process_group)
     _check_choices(weights, cache)
     if isinstance(model, Accelerated):
         raise ValueError("the model is accelerated already, and its float weights are gone")

@@ -1,0 +1,1 @@
+"""BERT and its relatives, for embeddings and reranking. docs/encoders.md has the details."""
