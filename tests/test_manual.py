@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PYTORCH_IMPORT = re.compile(r"import torch|transformers import")
+PYTORCH_IMPORT = re.compile(r"import torch|transformers import|tilekey.models import")
 
 
 def blocks(language):
