@@ -101,7 +101,7 @@ def test_a_recording_explains_its_steps(rng):
     x, weight = rng.standard_normal((1, 512), np.float32), np.ones(512, np.float32)
     w = tk.pack_weights(rng.standard_normal((2048, 512), np.float32), format="q8_0")
     with tk.options(threads=4), tk.record() as calls:
-        normal = tk.rms_norm_quant(x, weight, dtype="f32").y
+        normal = tk.rms_norm_quant(x, weight, dtype="f32")[0]
         tk.matmul(normal, w), tk.matmul(normal, w)
     assert [(s["phase"], s["operator"], s["repeated"]) for s in calls.steps()] == [
         (0, "rms_norm_quant", True),
