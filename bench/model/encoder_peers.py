@@ -45,13 +45,14 @@ def _onnx_runtime(file: str | Path, threads: int) -> Forward:
 
 def _fused_and_quantised(folder: Path) -> Path:
     """ONNX Runtime's optimiser for transformers, and then its dynamic quantiser."""
-    from onnx import TensorProto
+    from onnx import TensorProto, helper
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
     path = folder / "minilm-fused-int8.onnx"
     if not path.exists():
         fused = optimize_model(hf_hub_download(EXPORTED, "onnx/model.onnx"), opt_level=0).model
+        fused.opset_import.append(helper.make_opsetid("com.microsoft", 1))
         extra = {"DefaultTensorType": TensorProto.FLOAT}
         quantize_dynamic(fused, path, per_channel=True, extra_options=extra)
     return path
