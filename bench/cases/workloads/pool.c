@@ -5,7 +5,7 @@ static void expand(request *r, const char *dtype)
     const int64_t *shape = r->shape.shape;
     const int64_t sequences = r->shape.rank > 2 ? shape[2] : 1;
     request_default(r, "x", "%s:%" PRId64 "x%" PRId64, dtype, shape[0], shape[1]);
-    request_default(r, "lengths", "int32:%" PRId64 ":constant=%" PRId64, sequences,
+    request_default(r, "lengths", "int32:%" PRId64 ":all=%" PRId64, sequences,
                     sequences ? shape[0] / sequences : 0);
 }
 
