@@ -125,7 +125,8 @@ class Bert:
         if first_only:
             hidden = pool(hidden, batch.lengths, mode="first")
         update = self._product(self._quantise(attended), layer.output)
-        middle = self._product(self._add_and_norm(hidden, update, layer.attention_norm), layer.up)
+        x = self._add_and_norm(hidden, update, layer.attention_norm)
+        middle = self._product(x, layer.up, layer.up_dtype)
         activated = activate_quant(
             middle,
             self.architecture.activation,

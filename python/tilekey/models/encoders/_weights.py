@@ -70,6 +70,7 @@ class Layer(NamedTuple):
     output: Linear
     attention_norm: LayerNorm
     up: Linear
+    up_dtype: Any
     down: Linear
     mlp_norm: LayerNorm
 
@@ -156,12 +157,15 @@ def _layer(
         return Linear(pack_weights(np.concatenate(weights), format=safe), np.concatenate(biases))
 
     parts = [read(name) for name in (names.query, names.key, names.value)]
+    up, norm = read(names.up), c.norm(names.attention_norm, a.width, a.eps)
+    halves = format not in FLOATS and _outputs_suit_f16(*up, norm)  # which then stay in L2
     return Layer(
         packed(*parts),
         FLOATS["f16" if all(_outputs_suit_f16(*part, before) for part in parts) else "bf16"],
         packed(read(names.output)),
-        c.norm(names.attention_norm, a.width, a.eps),
-        packed(read(names.up)),
+        norm,
+        packed(up),
+        FLOATS["f16" if halves else "f32"],
         packed(read(names.down)),
         c.norm(names.mlp_norm, a.width, a.eps),
     )
