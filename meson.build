@@ -36,6 +36,7 @@ operators = [
   'layer_norm_quant',
   'activate_quant',
   'pool',
+  'sample',
 ]
 
 # A target is compiled with its `flags`, and runs on a CPU that has its `features`. One that has a

@@ -51,6 +51,11 @@ static double constant(place p)
     return (double)p.number;
 }
 
+static double percent(place p)
+{
+    return (double)p.number / 100;
+}
+
 static double scales(place p)
 {
     return (0.5 + uniform(p)) / (double)p.number;
@@ -140,6 +145,7 @@ static const struct {
     {"random", "floats around 0 with variance 1; integers over their whole range", bell},
     {"zeros", "all 0", zeros},
     {"all", "all N", constant},
+    {"percent", "all N / 100", percent},
     {"scales", "from 0.5 / N to 1.5 / N", scales},
     {"below", "whole numbers below N, evenly", below},
     {"zipf", "whole numbers below N, a few of them common", zipf},

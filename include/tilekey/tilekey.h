@@ -25,6 +25,7 @@
 #include "rms_norm_quant.h"
 #include "rope.h"
 #include "route.h"
+#include "sample.h"
 #include "swiglu_quant.h"
 #include "unique.h"
 #include "unpack_weights.h"

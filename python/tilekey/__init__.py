@@ -10,6 +10,7 @@ from tilekey._layer import Routing, combine, rms_norm_quant, rope, route
 from tilekey._matrices import addr, matrix_diag
 from tilekey._options import default_threads, isas, options, record, splits
 from tilekey._quantisers import dequantize, quant_update_scatter, quantize, swiglu_quant
+from tilekey._sampling import Sampled, sample
 from tilekey._study import explain, sweep
 from tilekey._unique import unique
 from tilekey._weights import PackedWeights, matmul, pack_weights, unpack_weights
@@ -19,6 +20,7 @@ __all__ = [
     "PackedWeights",
     "Recording",
     "Routing",
+    "Sampled",
     "activate_quant",
     "addr",
     "attention",
@@ -39,6 +41,7 @@ __all__ = [
     "rms_norm_quant",
     "rope",
     "route",
+    "sample",
     "splits",
     "sweep",
     "swiglu_quant",

@@ -22,6 +22,7 @@ from tilekey import _weights as weights
 from tilekey._arrays import dtype_name
 from tilekey._attention import attention
 from tilekey._core import Operator
+from tilekey._sampling import sample
 from tilekey._schema import arguments_of
 from tilekey._unique import unique
 
@@ -211,6 +212,22 @@ def _fake_pool(
     return x.new_empty((x if lengths is None else lengths).shape[0], x.shape[1], dtype=dtype)
 
 
+def _sample(logits: Tensor, **settings: Any) -> tuple[Tensor, ...]:
+    results = sample(logits, **settings)
+    return (
+        tuple(results)
+        if results.logprobs is not None
+        else (results.tokens, *_fake_sample(logits)[1:])
+    )
+
+
+def _fake_sample(logits: Tensor, top_n: int | None = None, **_: Any) -> tuple[Tensor, ...]:
+    rows, dtypes = logits.shape[0], (torch.int64, torch.float32, torch.int64, torch.int64)
+    reported = [[0]] * 3 if top_n is None else [[rows, 1 + top_n], [rows, top_n], [rows]]
+    shapes = zip([[rows], *reported], dtypes, strict=True)
+    return tuple(logits.new_empty(shape, dtype=dtype) for shape, dtype in shapes)
+
+
 _register_quantiser(quantisers.quantize, _fake_quantize)
 _register_quantiser(quantisers.swiglu_quant, _fake_swiglu_quant)
 _register(quantisers.quant_update_scatter, 0, lambda **_: None, _quant_update_scatter)
@@ -230,3 +247,4 @@ _register(layer.combine, 1, _fake_combine)
 _register_quantiser(encoder_layer.layer_norm_quant, _fake_quantize)
 _register_quantiser(encoder_layer.activate_quant, _fake_quantize)
 _register(encoder_layer.pool, 1, _fake_pool)
+_register(sample, 4, _fake_sample, _sample)

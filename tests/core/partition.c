@@ -195,6 +195,16 @@ static void make_pool(const char *split_name, int64_t many)
     example_add_output(&e, "out", TK_NO_DTYPE);
 }
 
+static void make_sample(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "sample", CONTIGUOUS);
+    example_add(&e, "logits", TK_BF16, SHAPE(many, 3));
+    example_add(&e, "seeds", TK_INT32, SHAPE(many));
+    example_add(&e, "positions", TK_INT32, SHAPE(1));
+    example_add_output(&e, "tokens", TK_NO_DTYPE);
+}
+
 static void make_rope(const char *split_name, int64_t many)
 {
     (void)split_name;

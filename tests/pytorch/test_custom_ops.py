@@ -47,6 +47,8 @@ CALLS = [
     (ops.activate_quant, (X,), {"activation": "gelu", "dtype": "f16"}),
     (ops.activate_quant_asymmetric, (X,), {"activation": "relu"}),
     (ops.pool, (X, torch.tensor([2, 3])), {"mode": "max", "dtype": torch.float16}),
+    (ops.sample, (X, torch.arange(5), torch.tensor([3]), X[:, 0].abs()), {}),
+    (ops.sample, (X.half(), torch.arange(5), torch.arange(5)), {"top_n": 2}),
     (ops.rope, (X[:, None], X[:, :4], X[:, 4:8], torch.arange(5)), {"interleaved": True}),
     (ops.route, (X.half(),), {"top_k": 2, "renormalize": False}),
     (ops.combine, (X, X[:2, :2], torch.tensor([[4, 0], [1, 1]])), {"dtype": torch.float16}),

@@ -37,6 +37,7 @@ static const struct {
     {"layer_norm_quant x=bf16:7x4096 weight=bf16:4096 y=q8_0:7x4096", 7},
     {"activate_quant x=bf16:7x4096 y=q8_0:7x4096 activation=gelu", 7},
     {"pool x=bf16:7x4096 out=bf16:7x4096 normalize=1", 7},
+    {"sample logits=bf16:7x4096 seeds=int32:7 positions=int32:7 tokens=int32:7", 7},
     {"rope x=bf16:7x32x128 cos=f32:2x64 sin=f32:2x64 positions=int32:7:1,0,0 out=bf16:7x32x128", 7},
     {"combine y=bf16:3x4096 weights=f32:7x2 places=int32:7x2:2,0,1 out=bf16:7x4096", 7},
     {"matmul x=int8:7x32 w=uint8:163840 y=bf16:7x4096 layout=int8 n=4096 k=32", 7},
