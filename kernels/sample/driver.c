@@ -184,7 +184,7 @@ static int64_t draw(const row *r)
     stages->weigh(r->room.keys, some.keys, some.count, r->max, factor);
     some.keys = r->room.keys;
     pad(some.keys, some.count);
-    int32_t least = min_p > 0 ? (int32_t)ceilf(fminf(min_p, 1) * WHOLE_WEIGHT) : 1;
+    int32_t least = min_p > 0 ? (int32_t)ceilf(fminf(min_p, 1) * (float)WHOLE_WEIGHT) : 1;
     int64_t total = stages->sum_from(some.keys, some.count, least);
     if (top_p < 1) {
         /* Weights up to (total - wanted) / count cannot add up to more than may be dropped. */

@@ -36,7 +36,7 @@ def _integers(name: str, value: Array | None) -> Array | None:
 def _reals(name: str, value: Array | None, most: float) -> Array | None:
     if isinstance(value, Real):
         value = np.array([value], np.float32)
-    if hasattr(value, "shape") and math.prod(value.shape):
+    if value is not None and hasattr(value, "shape") and math.prod(value.shape):
         for extreme in value.min().item(), value.max().item():
             if not 0 <= extreme <= most:
                 raise ValueError(f"sample: {name} has {extreme:g}, but it must be from 0 to {most}")
