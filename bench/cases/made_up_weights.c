@@ -7,7 +7,7 @@ void make_up_weights(request *r, tk_packing *packing, int64_t n, int64_t k, int6
     packing->layout = packing->layout ? packing->layout : TK_LAYOUT_Q4_0;
     packing->n = tk_integer(n);
     packing->k = tk_integer(k);
-    if (packing->layout >= TK_LAYOUT_INT4_F32 && packing->group_size.kind == TK_UNSET)
+    if (tk_layout_about(packing->layout)->has_group_size && packing->group_size.kind == TK_UNSET)
         packing->group_size = tk_integer(k % 128 == 0 ? 128 : 32);
     int64_t bytes;
     tk_error error;

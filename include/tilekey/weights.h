@@ -37,6 +37,26 @@ typedef enum tk_layout {
     TK_LAYOUT_UINT4_BF16 = 19,
 } tk_layout;
 
+/* What a host needs to know of a layout. */
+typedef struct tk_layout_info {
+    const char *name;       /* ggml's, where that has the type */
+    int32_t layout;         /* a tk_layout */
+    int32_t block_length;   /* K is a multiple of this */
+    int32_t ggml_type;      /* the number of the type with the same values, or -1 */
+    int32_t ggml_bytes;     /* of `block_length` values in that type, or 0 */
+    int32_t from_floats;    /* tk_pack_weights takes it as `format` */
+    int32_t from_ggml;      /* ... or as `source` */
+    int32_t has_group_size; /* it is of 4-bit groups */
+
+    /* What tk_matmul turns an x of floats into: TK_F32, TK_Q8_K, or TK_INT8 with a scale for so
+     * many values, where 0 means a row. Given those codes, it writes the same bytes. */
+    int32_t x_dtype, x_block_size;
+} tk_layout_info;
+
+/* Layouts are numbered from 1, with no gaps. Each of these gives NULL if there is none. */
+TK_API const tk_layout_info *tk_layout_about(int32_t layout);
+TK_API const tk_layout_info *tk_layout_of_ggml(int32_t ggml_type);
+
 #define TK_MAX_DEPTH 16777216 /* the largest K */
 
 /* tk_packing_of gives one for weights that are about to be packed. */

@@ -22,12 +22,6 @@ INLINE bool counts_from_origin(tk_layout layout)
     return layout != ANY_GROUPS;
 }
 
-/* q6_K has a scale for each half of a block. */
-INLINE int halves_of(tk_layout layout)
-{
-    return layout == TK_LAYOUT_Q6_K ? 2 : 1;
-}
-
 /* ---- A prepared row's sums ---- */
 
 /* With a min they are floats. Otherwise each is the start of its block's integer sums, which takes
@@ -46,7 +40,7 @@ INLINE void sum_blocks(tk_layout layout, char *codes, int64_t blocks, int64_t su
                 sums = vi32_add_quads(sums, (vi8)quads[q]);
         }
         vu8_store(codes + sums_offset, i,
-                  layouts[layout].has_min ? (vu8)to_float(sums)
+                  formats[layout].has_min ? (vu8)to_float(sums)
                                           : (vu8)(ORIGIN_BITS - zero_of(layout) * sums));
     }
 }
@@ -57,11 +51,11 @@ typedef struct block_factors {
     vf32 scale, min;
 } block_factors;
 
-INLINE block_factors decode_factors(tk_layout layout, const layout_info *info, const char *header,
+INLINE block_factors decode_factors(tk_layout layout, const weight_format *info, const char *header,
                                     const char *block, int half, int part)
 {
     return (block_factors){scale_of(layout, info, header, block, half, part),
-                           layouts[layout].has_min ? min_of(layout, info, header, block, part)
+                           formats[layout].has_min ? min_of(layout, info, header, block, half, part)
                                                    : (vf32){0}};
 }
 
@@ -73,13 +67,13 @@ INLINE int64_t factor_offset(tk_layout layout, int factor)
 
 INLINE int64_t unpacked_bytes(tk_layout layout)
 {
-    return factor_offset(layout, halves_of(layout) + layouts[layout].has_min);
+    return factor_offset(layout, halves_of(layout) * (1 + formats[layout].has_min));
 }
 
 INLINE void unpack_blocks(tile t, const product *given)
 {
     const product p = *given;
-    const layout_info info = layouts[p.w->layout];
+    const weight_format info = formats[p.w->layout];
     block_cursor at = p.at;
     char *to = p.unpacked;
     for (int64_t b = p.blocks.first; b < p.blocks.end; b++, next_block(&at, t.layout, p.w)) {
@@ -94,8 +88,9 @@ INLINE void unpack_blocks(tile t, const product *given)
                     const block_factors f =
                         decode_factors(t.layout, &info, header, block, half, part);
                     vu8_store(lines + factor_offset(t.layout, half), part, (vu8)f.scale);
-                    if (layouts[t.layout].has_min)
-                        vu8_store(lines + factor_offset(t.layout, 1), part, (vu8)f.min);
+                    if (formats[t.layout].has_min)
+                        vu8_store(lines + factor_offset(t.layout, halves_of(t.layout) + half), part,
+                                  (vu8)f.min);
                 }
             }
         }
@@ -103,14 +98,17 @@ INLINE void unpack_blocks(tile t, const product *given)
     }
 }
 
-INLINE block_factors factors_of(tile t, const layout_info *info, const char *header,
+INLINE block_factors factors_of(tile t, const weight_format *info, const char *header,
                                 const char *block, int half, int part)
 {
     if (!t.unpacked)
         return decode_factors(t.layout, info, header, block, half, part);
     return (block_factors){
         widen(TK_F32, block + factor_offset(t.layout, half), part),
-        widen(TK_F32, block + factor_offset(t.layout, layouts[t.layout].has_min), part)};
+        widen(TK_F32,
+              block +
+                  factor_offset(t.layout, formats[t.layout].has_min * halves_of(t.layout) + half),
+              part)};
 }
 
 /* ---- The micro-kernel ---- */
@@ -129,10 +127,10 @@ typedef struct blocks_at {
 } blocks_at;
 
 /* Block b, or one half of it, of the panels from `panel` on. */
-INLINE void add_block(tile t, vf32 held[][MAX_VECTORS], const product *p, const layout_info *info,
+INLINE void add_block(tile t, vf32 held[][MAX_VECTORS], const product *p, const weight_format *info,
                       const blocks_at *w, const char *const x[], int64_t b, int half, int panel)
 {
-    const bool has_min = layouts[t.layout].has_min, origin = counts_from_origin(t.layout);
+    const bool has_min = formats[t.layout].has_min, origin = counts_from_origin(t.layout);
     const int quads = QUADS / halves_of(t.layout);
     const int64_t x_sum = p->sums_offset + 4 * (b * halves_of(t.layout) + half);
     vi32 sums[MAX_KERNEL_ROWS][MAX_VECTORS];
@@ -164,9 +162,9 @@ INLINE void multiply_blocks(tile t, const product *given)
 {
     const product p = *given;
     assume(p.blocks.first < p.blocks.end);
-    const layout_info info = layouts[p.w->layout];
+    const weight_format info = formats[p.w->layout];
     const int64_t header_bytes =
-        layouts[t.layout].group_blocks == 1 ? PANEL * layouts[t.layout].header_bytes : 0;
+        formats[t.layout].group_k_blocks == 1 ? PANEL * formats[t.layout].header_bytes : 0;
     prefetcher next = {p.prefetch_at, p.w->panel_bytes, p.prefetch_bytes};
     const char *x[MAX_KERNEL_ROWS];
     EACH_ROW (r, t)

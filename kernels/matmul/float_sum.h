@@ -18,7 +18,7 @@ INLINE void unpack_floats(tile t, const product *p)
         const char *from = p->panels[panel] + p->at.block;
         char *to = p->unpacked + panel * vectors * VECTOR_BYTES;
         for (int64_t i = 0; i < vectors; i++)
-            vu8_store(to, i, (vu8)widen(layouts[t.layout].dtype, from, i));
+            vu8_store(to, i, (vu8)widen(formats[t.layout].dtype, from, i));
     }
 }
 
@@ -28,7 +28,7 @@ INLINE void add_floats(tile t, vf32 sums[][MAX_VECTORS], const char *const chunk
 {
     vf32 w[MAX_VECTORS];
     EACH_VECTOR (v, t) {
-        w[v] = widen(t.unpacked ? TK_F32 : layouts[t.layout].dtype, chunk[v / PARTS],
+        w[v] = widen(t.unpacked ? TK_F32 : formats[t.layout].dtype, chunk[v / PARTS],
                      k * PARTS + v % PARTS);
         PIN(w[v]);
     }

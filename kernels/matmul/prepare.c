@@ -99,7 +99,7 @@ static void quantise_blocks(const row_job *j)
                        .block_size = K_BLOCK,
                        .rule = &j->tiling->rule,
                        .scales = j->scales + at / K_BLOCK};
-        if (is_k_quant(w->layout)) {
+        if (formats[w->layout].about.x_dtype == TK_Q8_K) {
             out.y = q8_K;
             to->of[TK_Q8_K].blocks(&out);
             copy_q8_K(j->codes + at, out.scales, q8_K, count);
@@ -144,7 +144,7 @@ static void prepare_row(const call *c, char *codes, int64_t row, char *area)
 
 static char *codes_in(const matmul_tiling *t, char *rows, int64_t row)
 {
-    return rows + row * t->x.row_bytes + CACHE_LINE;
+    return rows + row * t->row_bytes + CACHE_LINE;
 }
 
 void tk_prepare_shared_rows(const call *c, char *area, range rows)

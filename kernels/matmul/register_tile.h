@@ -85,26 +85,25 @@ enum { DIGITS_OF_8_BITS = 2 };
 
 INLINE int digit_count(tk_layout layout)
 {
-    return layouts[layout].bits == 8 ? DIGITS_OF_8_BITS : 1;
+    return largest_level_of(layout) > 63 ? DIGITS_OF_8_BITS : 1;
 }
 
 INLINE int exact_quads(tk_layout layout)
 {
-    return layouts[layout].bits == 6                                ? 2
-           : layouts[layout].bits == 5 || layout == TK_LAYOUT_MXFP4 ? 4
-                                                                    : 8;
+    const int largest = digit_count(layout) > 1 ? 15 : largest_level_of(layout);
+    return largest <= 15 ? 8 : largest <= 31 ? 4 : 2;
 }
 
 INLINE bool adds_in_one_run(tk_layout layout)
 {
-    return DIGITS_OF_8_BITS == 1 || (layouts[layout].bits == 4 && exact_quads(layout) == QUADS);
+    return DIGITS_OF_8_BITS == 1 || largest_level_of(layout) <= 15;
 }
 
 /* A dot product of signed bytes takes 8-bit codes with their top bit flipped. */
 INLINE int flip_of(tk_layout layout)
 {
 #ifdef DOT4_IS_SIGNED
-    return layouts[layout].bits == 8 ? 128 : 0;
+    return largest_level_of(layout) > 127 ? 128 : 0;
 #else
     (void)layout;
     return 0;
@@ -114,14 +113,21 @@ INLINE int flip_of(tk_layout layout)
 /* The digit that stands for a weight of 0. */
 INLINE int zero_of(tk_layout layout)
 {
-    return layouts[layout].zero - flip_of(layout);
+    return formats[layout].zero - flip_of(layout);
+}
+
+INLINE vu8 digit_of(tk_layout layout, vu8 levels, int digit)
+{
+    return digit_count(layout) == 1 ? levels ^ (uint8_t)flip_of(layout)
+                                    : move_bits(levels, 4 * digit, 0) & 15;
 }
 
 INLINE vu8 digits_of(tk_layout layout, const char *block, int digit, int quad, int part)
 {
-    const vu8 codes = codes_of(layout, block, quad, part);
-    return digit_count(layout) == 1 ? codes ^ (uint8_t)flip_of(layout)
-                                    : move_bits(codes, 4 * digit, 0) & 15;
+    if (!formats[layout].largest_level)
+        return digit_of(layout, codes_of(layout, block, quad, part), digit);
+    return vu8_shuffle(digit_of(layout, vu8_load_groups(formats[layout].levels), digit),
+                       codes_of(layout, block, quad, part));
 }
 
 /* An unpacked block of one panel has a line for each quad of each digit. */
@@ -157,7 +163,7 @@ INLINE void add_quads(tile t, vi32 sums[][MAX_VECTORS], const char *const block[
             EACH_VECTOR (v, t)
                 sums[r][v] = vi32_dot4(sums[r][v], w[v], codes);
         }
-        if (t.unpacked || layouts[t.layout].bits == 8 || quad % 2)
+        if (t.unpacked || formats[t.layout].bits == 8 || quad % 2)
             FORGET_LOADS();
     }
 #else

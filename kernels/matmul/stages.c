@@ -9,6 +9,9 @@
 /* The panels across a tile of four vectors, or of two where there are only 16 registers. */
 enum { WIDE = VECTOR_BYTES == 64 ? 4 : 1, NARROW = VECTOR_BYTES == 64 ? 2 : 1 };
 
+/* Kernels that read packed weights take one row or FEW_ROWS, and serve up to twice as many. */
+enum { FEW_ROWS = 4 };
+
 /* The rows of the kernels for many. With 32 registers, three leave room for the float sums beside
  * the integer ones, which saves more loads and stores than a taller tile would. With 16, the float
  * sums stay in L1, and wider codes need registers for sums in both 16 and 32 bits. */
@@ -70,110 +73,132 @@ static void sum_integers(char *codes, int64_t blocks, int64_t sums_offset)
     header_of(codes)->sum = sum_row(codes, blocks);
 }
 
-/* ---- One list makes both the functions and the table's rows ---- */
+/* ---- The kernels ---- */
 
 extern const float_row_stages FOR_BASE_TARGET(float_rows);
 extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
 
-#define COMMON                                                                            \
+#define COMMON_STAGES                                                                     \
     .flip_signs = flip_signs, .write = write_any, .floats = &FOR_BASE_TARGET(float_rows), \
     .quantiser = &FOR_BASE_TARGET(f32_quantiser)
+#define COMMON_GEOMETRY \
+    .many.columns = WIDE * PANEL, .few_rows = FEW_ROWS, .most_few_rows = 2 * FEW_ROWS
 
-#define KERNEL(name, body, ...)        \
-    static void name(const product *p) \
-    {                                  \
-        body((tile){__VA_ARGS__}, p);  \
+/* The rest of the arguments are fields of its register tile. */
+#define KERNEL(name, body, id, ...)                             \
+    static void name(const product *p)                          \
+    {                                                           \
+        body((tile){.layout = TK_LAYOUT_##id, __VA_ARGS__}, p); \
     }
+#define ONE_ROW .rows = 1, .panels = WIDE, .least_calls = 1
+#define A_FEW_ROWS(width) .rows = FEW_ROWS, .panels = (width), .least_calls = 1
+#define MANY_ROWS(count) .rows = (count), .panels = WIDE, .least_calls = 3
 
-/* Layouts that unpack to the same form share a kernel for many rows. */
-enum { ROWS_Q4_0 = BLOCK_ROWS, ROWS_Q4_1 = BLOCK_ROWS, ROWS_INT4_F32 = BLOCK_ROWS };
-enum {
-    ROWS_Q5_0 = WIDE_CODE_ROWS,
-    ROWS_Q5_1 = WIDE_CODE_ROWS,
-    ROWS_Q6_K = WIDE_CODE_ROWS,
-    ROWS_Q8_0 = WIDE_CODE_ROWS
-};
-#define MANY_BLOCKS(layout) \
-    KERNEL(many_##layout, multiply_blocks, TK_LAYOUT_##layout, ROWS_##layout, WIDE, 3, true)
-MANY_BLOCKS(Q8_0)
-MANY_BLOCKS(Q5_1)
-MANY_BLOCKS(Q6_K)
-MANY_BLOCKS(INT4_F32)
-#ifdef HAVE_DOT4
-#define many_Q4_0 many_Q8_0
-#define many_Q5_0 many_Q8_0
-#define many_Q4_1 many_Q5_1
+/* Block sums. Formats that unpack to the same form share a kernel for many rows. */
+#define BLOCK_FORM(id, height, digits, halves, factors)                                \
+    KERNEL(many_blocks_##id, multiply_blocks, id, MANY_ROWS(height), .unpacked = true) \
+    static const matmul_geometry block_geometry_##id = {                               \
+        COMMON_GEOMETRY,                                                               \
+        .many.rows = (height),                                                         \
+        .many.column_bytes = QUAD * ((digits)*QUADS + (factors)),                      \
+        .many.operations = WIDE * PARTS * ((digits)*DOT_OPERATIONS + 1 + (factors)),   \
+        .chunk_grain = 1,                                                              \
+        .sums_bytes = 4 * (halves)};
+#define DIGITS(count) count
+#define HALVES(count) count
+#define FACTORS(count) count
+
+BLOCK_FORM(Q8_0, WIDE_CODE_ROWS, DIGITS(DIGITS_OF_8_BITS), HALVES(1), FACTORS(1))
+BLOCK_FORM(Q5_1, WIDE_CODE_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
+BLOCK_FORM(Q6_K, WIDE_CODE_ROWS, DIGITS(1), HALVES(2), FACTORS(2))
+BLOCK_FORM(INT4_F32, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
+#ifdef HAVE_DOT4 /* which does not mind how large a level is */
+#define many_blocks_Q4_0 many_blocks_Q8_0
+#define many_blocks_Q5_0 many_blocks_Q8_0
+#define many_blocks_Q4_1 many_blocks_Q5_1
+#define block_geometry_Q4_0 block_geometry_Q8_0
+#define block_geometry_Q5_0 block_geometry_Q8_0
+#define block_geometry_Q4_1 block_geometry_Q5_1
 #else
-MANY_BLOCKS(Q4_0)
-MANY_BLOCKS(Q5_0)
-MANY_BLOCKS(Q4_1)
+BLOCK_FORM(Q4_0, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(1))
+BLOCK_FORM(Q5_0, WIDE_CODE_ROWS, DIGITS(1), HALVES(1), FACTORS(1))
+BLOCK_FORM(Q4_1, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
 #endif
 
-/* The layout, its kernel for many rows, its digits, and its lines of factors when unpacked. */
-// clang-format off
-#define EACH_BLOCK_LAYOUT(X) \
-    X(Q4_0, Q4_0, 1, 1) X(Q5_0, Q5_0, 1, 1) X(MXFP4, Q5_0, 1, 1) \
-    X(Q8_0, Q8_0, DIGITS_OF_8_BITS, 1) X(INT8, Q8_0, DIGITS_OF_8_BITS, 1) \
-    X(Q4_1, Q4_1, 1, 2) X(Q5_1, Q5_1, 1, 2) X(Q4_K, Q4_1, 1, 2) X(Q5_K, Q5_1, 1, 2) \
-    X(INT4_F32, INT4_F32, 1, 2) X(Q6_K, Q6_K, 1, 2)
-// clang-format on
+#define BLOCK_STAGES(id, like)                                                    \
+    KERNEL(one_blocks_##id, multiply_blocks, id, ONE_ROW)                         \
+    KERNEL(few_blocks_##id, multiply_blocks, id, A_FEW_ROWS(NARROW))              \
+    KERNEL(unpack_blocks_##id, unpack_blocks, id, .panels = WIDE)                 \
+    static void sum_blocks_##id(char *codes, int64_t blocks, int64_t sums_offset) \
+    {                                                                             \
+        sum_blocks(TK_LAYOUT_##id, codes, blocks, sums_offset);                   \
+    }                                                                             \
+    static const matmul_stages block_stages_##id = {COMMON_STAGES,                \
+                                                    .one = one_blocks_##id,       \
+                                                    .few = few_blocks_##id,       \
+                                                    .many = many_blocks_##like,   \
+                                                    .unpack = unpack_blocks_##id, \
+                                                    .sum_codes = sum_blocks_##id};
+BLOCK_STAGES(INT4_F32, INT4_F32)
 
-#define BLOCK_STAGES(layout, like, digits, factors)                                           \
-    KERNEL(one_##layout, multiply_blocks, TK_LAYOUT_##layout, 1, WIDE, 1)                     \
-    KERNEL(few_##layout, multiply_blocks, TK_LAYOUT_##layout, FEW_ROWS, NARROW, 1)            \
-    KERNEL(unpack_##layout, unpack_blocks, TK_LAYOUT_##layout, 0, WIDE)                       \
-    static void sum_##layout(char *codes, int64_t blocks, int64_t sums_offset)                \
-    {                                                                                         \
-        sum_blocks(TK_LAYOUT_##layout, codes, blocks, sums_offset);                           \
-    }                                                                                         \
-    static const matmul_stages stages_##layout = {one_##layout,    few_##layout, many_##like, \
-                                                  unpack_##layout, sum_##layout, COMMON};     \
-    static const geometry geometry_##layout = {                                               \
-        ROWS_##like, WIDE * PANEL, QUAD * ((digits)*QUADS + (factors)),                       \
-        WIDE * PARTS * ((digits)*DOT_OPERATIONS + 1 + (factors))};
-EACH_BLOCK_LAYOUT(BLOCK_STAGES)
-
-/* With a dot product of four bytes, packed int8 is as good as unpacked. */
+/* The integer sum. With a dot product of four bytes, packed int8 is as good as unpacked. */
 enum { UNPACKS_INT8 = DIGITS_OF_8_BITS > 1 };
-KERNEL(one_integers, multiply_integers, TK_LAYOUT_INT8, 1, WIDE, 1)
-KERNEL(few_integers, multiply_integers, TK_LAYOUT_INT8, FEW_ROWS, UNPACKS_INT8 ? NARROW : WIDE, 1)
-KERNEL(many_integers, multiply_integers, TK_LAYOUT_INT8, INTEGER_ROWS, WIDE, 2, UNPACKS_INT8)
-KERNEL(unpack_int8, unpack_integers, TK_LAYOUT_INT8, 0, WIDE)
-static const matmul_stages stages_integers = {one_integers,  few_integers,
-                                              many_integers, UNPACKS_INT8 ? unpack_int8 : NULL,
-                                              sum_integers,  .convert = convert_integers,
-                                              COMMON};
-static const geometry geometry_integers = {INTEGER_ROWS, WIDE *PANEL, DIGITS_OF_8_BITS *K_BLOCK,
-                                           WIDE *PARTS *DIGITS_OF_8_BITS *DOT_OPERATIONS};
+KERNEL(one_integers, multiply_integers, INT8, ONE_ROW)
+KERNEL(few_integers, multiply_integers, INT8, A_FEW_ROWS(UNPACKS_INT8 ? NARROW : WIDE))
+KERNEL(many_integers, multiply_integers, INT8, .rows = INTEGER_ROWS, .panels = WIDE,
+       .least_calls = 2, .unpacked = UNPACKS_INT8)
+KERNEL(unpack_int8, unpack_integers, INT8, .panels = WIDE)
+static const matmul_stages integer_stages = {COMMON_STAGES,
+                                             .one = one_integers,
+                                             .few = few_integers,
+                                             .many = many_integers,
+                                             .unpack = UNPACKS_INT8 ? unpack_int8 : NULL,
+                                             .sum_codes = sum_integers,
+                                             .convert = convert_integers};
+static const matmul_geometry integer_geometry = {
+    COMMON_GEOMETRY, .many.rows = INTEGER_ROWS, .many.column_bytes = DIGITS_OF_8_BITS * K_BLOCK,
+    .many.operations = WIDE * PARTS * DIGITS_OF_8_BITS * DOT_OPERATIONS, .chunk_grain = 1};
 
-KERNEL(many_floats, multiply_floats, TK_LAYOUT_F32, TALL, WIDE, 3, true)
-KERNEL(many_F32, multiply_floats, TK_LAYOUT_F32, TALL, WIDE, 3)
-static const geometry geometry_floats = {TALL, WIDE *PANEL, 4 * K_BLOCK, WIDE *PARTS *K_BLOCK};
+/* The float sum. f32 needs no unpacking. */
+KERNEL(many_floats, multiply_floats, F32, MANY_ROWS(TALL), .unpacked = true)
+KERNEL(many_packed_floats, multiply_floats, F32, MANY_ROWS(TALL))
+static const matmul_geometry float_geometry = {
+    COMMON_GEOMETRY, .many.rows = TALL, .many.column_bytes = 4 * K_BLOCK,
+    .many.operations = WIDE * PARTS * K_BLOCK, .chunk_grain = FLOAT_SPAN};
 
-#define EACH_FLOAT_LAYOUT(X) X(F32) X(F16) X(BF16)
-#define FLOAT_STAGES(layout)                                                             \
-    KERNEL(one_##layout, multiply_floats, TK_LAYOUT_##layout, 1, MAX_VECTORS / PARTS, 1) \
-    KERNEL(few_##layout, multiply_floats, TK_LAYOUT_##layout, FEW_ROWS, WIDE, 1)         \
-    KERNEL(unpack_##layout, unpack_floats, TK_LAYOUT_##layout, 0, WIDE)                  \
-    static const matmul_stages stages_##layout = {                                       \
-        one_##layout, few_##layout, TK_##layout == TK_F32 ? many_F32 : many_floats,      \
-        TK_##layout == TK_F32 ? NULL : unpack_##layout, COMMON};
-EACH_FLOAT_LAYOUT(FLOAT_STAGES)
+#define FLOAT_STAGES(id)                                                                   \
+    KERNEL(one_floats_##id, multiply_floats, id, .rows = 1, .panels = MAX_VECTORS / PARTS, \
+           .least_calls = 1)                                                               \
+    KERNEL(few_floats_##id, multiply_floats, id, A_FEW_ROWS(WIDE))                         \
+    KERNEL(unpack_floats_##id, unpack_floats, id, .panels = WIDE)                          \
+    static const matmul_stages float_stages_##id = {                                       \
+        COMMON_STAGES, .one = one_floats_##id, .few = few_floats_##id,                     \
+        .many = TK_##id == TK_F32 ? many_packed_floats : many_floats,                      \
+        .unpack = TK_##id == TK_F32 ? NULL : unpack_floats_##id};
 
-#define ROW(layout, sum, stages, shape) \
-    {MATMUL_KEY(TK_LAYOUT_##layout, sum), &tk_matmul_driver, &stages_##stages, &geometry_##shape},
-#define BLOCK_ROW(layout, ...) ROW(layout, BLOCK_SUMS, layout, layout)
-#define GROUPS_ROW(layout) ROW(layout, BLOCK_SUMS, INT4_F32, INT4_F32)
-#define FLOAT_ROW(layout) ROW(layout, FLOAT_SUM, layout, floats)
+/* ---- The stages of each family of formats, and their rows of the table ---- */
 
-// clang-format off
-static const kernel kernels[] = {
-    EACH_BLOCK_LAYOUT(BLOCK_ROW)
-    ROW(INT8, INTEGER_SUM, integers, integers)
-    EACH_FLOAT_LAYOUT(FLOAT_ROW)
-    GROUPS_ROW(INT4_F16) GROUPS_ROW(INT4_BF16)
-    GROUPS_ROW(UINT4_F32) GROUPS_ROW(UINT4_F16) GROUPS_ROW(UINT4_BF16)
-};
-// clang-format on
+#define ROW(id, sum, stages, shape) \
+    {MATMUL_KEY(TK_LAYOUT_##id, sum), &tk_matmul_driver, &(stages), &(shape).many},
+#define BLOCK_ROW(id, like) ROW(id, BLOCK_SUMS, block_stages_##id, block_geometry_##like)
+
+#define STAGES_OF_FLOATS(id, like) FLOAT_STAGES(id)
+#define STAGES_OF_ROWS BLOCK_STAGES
+#define STAGES_OF_BLOCKS BLOCK_STAGES
+#define STAGES_OF_K_QUANT BLOCK_STAGES
+#define STAGES_OF_GROUPS(id, like)
+
+#define ROWS_OF_FLOATS(id, like) ROW(id, FLOAT_SUM, float_stages_##id, float_geometry)
+#define ROWS_OF_ROWS(id, like) \
+    ROW(id, INTEGER_SUM, integer_stages, integer_geometry) BLOCK_ROW(id, like)
+#define ROWS_OF_BLOCKS BLOCK_ROW
+#define ROWS_OF_K_QUANT BLOCK_ROW
+#define ROWS_OF_GROUPS(id, like) ROW(id, BLOCK_SUMS, block_stages_##like, block_geometry_##like)
+
+#define STAGES(id, name, family, sources, like, ...) STAGES_OF_##family(id, like)
+EACH_FORMAT(STAGES)
+
+#define TABLE_ROWS(id, name, family, sources, like, ...) ROWS_OF_##family(id, like)
+static const kernel kernels[] = {EACH_FORMAT(TABLE_ROWS)};
 
 const kernel_table FOR_TARGET(matmul) = {MATMUL_KEY(63, 3), kernels, COUNT_OF(kernels)};

@@ -168,11 +168,11 @@ typedef struct micro_kernel {
 /* Where a kernel would be mostly padding, a smaller one does the rest. */
 static inline micro_kernel kernel_for(const job *j, int64_t left)
 {
-    const int64_t many = j->call->plan->geometry->rows;
-    if (j->many && (left >= many - 1 || left > FEW_ROWS))
-        return (micro_kernel){j->stages->many, many};
-    return left > FEW_ROWS / 2 ? (micro_kernel){j->stages->few, FEW_ROWS}
-                               : (micro_kernel){j->stages->one, 1};
+    const matmul_geometry *g = matmul_geometry_of(j->call->plan);
+    if (j->many && (left >= g->many.rows - 1 || left > g->few_rows))
+        return (micro_kernel){j->stages->many, g->many.rows};
+    return left > g->few_rows / 2 ? (micro_kernel){j->stages->few, g->few_rows}
+                                  : (micro_kernel){j->stages->one, 1};
 }
 
 static void multiply_piece(job *j, piece now, piece next)
@@ -254,7 +254,7 @@ void tk_matmul_part(const call *c, matmul_part part, const task *k)
          rows = tile_from(&j, rows.end)) {
         hold_rows(&j, rows);
         j.sums = j.ends ? (float *)j.area : shared_sums(&j, k->block, rows.first);
-        j.many = j.rows > MOST_FEW_ROWS;
+        j.many = j.rows > matmul_geometry_of(c->plan)->most_few_rows;
         j.chunk_blocks = j.many ? j.tiling->unpacked_chunk_blocks : j.tiling->chunk_blocks;
         piece next = {part.panels.first, strip_from(&j, part.panels.first),
                       chunk_from(&j, part.blocks.first)};

@@ -81,7 +81,8 @@ static void copy_floats(job *j, int64_t row, range ks)
 /* Those of the tensor, where ggml's blocks are bytes. */
 static range columns_of(const pack_tiling *t, range ks)
 {
-    const int64_t group = t->w.group_blocks * K_BLOCK, bytes = layouts[t->w.layout].ggml_bytes;
+    const int64_t group = t->w.group_blocks * K_BLOCK,
+                  bytes = formats[t->w.layout].about.ggml_bytes;
     return t->form == FROM_GGML ? (range){ks.first / group * bytes, ks.end / group * bytes} : ks;
 }
 

@@ -48,21 +48,22 @@ INLINE void put_floats(tk_dtype dtype, char *field, int part, vf32 v)
 /* Writes a block's unsigned codes, a quad to a word. */
 INLINE void put_codes(tk_layout layout, const packer *p, const vu32 codes[QUADS])
 {
-    char *lines = p->panel + p->at.block + PANEL * layouts[layout].prefix_bytes;
-    const int extra = layouts[layout].bits - 4;
+    char *lines = p->panel + p->at.block + PANEL * formats[layout].prefix_bytes;
+    const int low = low_bits_of(layout), high = formats[layout].bits - low;
     vu32 out[QUADS] = {0};
     UNROLLED
     for (int q = 0; q < QUADS; q++) {
-        if (extra == 4) {
+        if (formats[layout].bits == 8) {
             out[q] = codes[q];
             continue;
         }
-        out[q / 2] |= (codes[q] & 0x0F0F0F0F) << q % 2 * 4;
-        if (extra > 0)
-            out[NIBBLE_LINES + q * extra / 8] |= (codes[q] >> 4 & 0x03030303) << q * extra % 8;
+        out[q * low / 8] |= (codes[q] & 0x01010101U * ((1U << low) - 1)) << q * low % 8;
+        if (high > 0)
+            out[low + q * high / 8] |= (codes[q] >> low & 0x01010101U * ((1U << high) - 1))
+                                       << q * high % 8;
     }
     UNROLLED
-    for (int line = 0; line < layouts[layout].bits; line++)
+    for (int line = 0; line < formats[layout].bits; line++)
         vu8_store(lines + line * QUAD_LINE, p->part, (vu8)out[line]);
 }
 

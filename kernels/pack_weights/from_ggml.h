@@ -16,7 +16,7 @@ INLINE vu32 spread_bits(vu32 bits)
  * has element j in its low half and j + 16 in its high half. */
 INLINE void pack_ggml_block(tk_layout layout, packer *p, int64_t offset, const packed_shape *w)
 {
-    const layout_info info = layouts[layout];
+    const weight_format info = formats[layout];
     char *header = p->panel + p->at.header;
     vu32 head[4], codes[QUADS];
     read_words(head, p, offset, 4);
@@ -29,7 +29,7 @@ INLINE void pack_ggml_block(tk_layout layout, packer *p, int64_t offset, const p
 
     const vu32 high = info.has_min ? head[1] : head[0] >> 16 | head[1] << 16;
     const int words = info.bits == 8 ? QUADS : QUADS / 2;
-    read_words(codes, p, offset + info.ggml_bytes - 4 * words, words);
+    read_words(codes, p, offset + info.about.ggml_bytes - 4 * words, words);
     UNROLLED
     for (int q = QUADS - 1; q >= 0; q--) {
         codes[q] = info.bits == 8 ? codes[q] ^ 0x80808080 : codes[q % 4] >> q / 4 * 4 & NIBBLES;
@@ -44,7 +44,7 @@ INLINE void pack_ggml_block(tk_layout layout, packer *p, int64_t offset, const p
  * 32 bytes for each two blocks. */
 INLINE void pack_ggml_k(tk_layout layout, packer *p, int64_t offset, const packed_shape *w)
 {
-    const bool has_high = layouts[layout].bits == 5;
+    const bool has_high = formats[layout].bits == 5;
     vu32 head[4], high[QUADS] = {0}, low[QUADS], codes[QUADS];
     read_words(head, p, offset, 4);
     put_halves(p->panel + p->at.header, p->part, head[0]);
@@ -93,14 +93,14 @@ INLINE void pack_ggml_q6_k(packer *p, int64_t offset, const packed_shape *w)
 
 INLINE void pack_ggml(tk_layout layout, packer *p, const pack_tile *tile)
 {
-    const layout_info info = layouts[layout];
-    for (int64_t group = 0; group < tile->count / info.group_blocks; group++) {
+    const weight_format info = formats[layout];
+    for (int64_t group = 0; group < tile->count / info.group_k_blocks; group++) {
         if (layout == TK_LAYOUT_Q6_K)
-            pack_ggml_q6_k(p, group * info.ggml_bytes, tile->w);
-        else if (is_k_quant(layout))
-            pack_ggml_k(layout, p, group * info.ggml_bytes, tile->w);
+            pack_ggml_q6_k(p, group * info.about.ggml_bytes, tile->w);
+        else if (layout == TK_LAYOUT_Q4_K || layout == TK_LAYOUT_Q5_K)
+            pack_ggml_k(layout, p, group * info.about.ggml_bytes, tile->w);
         else
-            pack_ggml_block(layout, p, group * info.ggml_bytes, tile->w);
+            pack_ggml_block(layout, p, group * info.about.ggml_bytes, tile->w);
     }
 }
 

@@ -103,7 +103,7 @@ INLINE void quantise_block(tk_layout layout, const packer *p, int64_t offset)
     put_codes(layout, p, codes);
 }
 
-/* ---- One list makes both the functions and the table's rows ---- */
+/* ---- Each format's stages, and their rows of the table ---- */
 
 INLINE void pack(tk_layout layout, weight_form form, const pack_tile *tile)
 {
@@ -117,7 +117,7 @@ INLINE void pack(tk_layout layout, weight_form form, const pack_tile *tile)
         } else if (form == FROM_CODES) {
             pack_groups(&p, tile);
         } else if (holds_floats(layout)) {
-            keep_floats(layouts[layout].dtype, &p, tile);
+            keep_floats(formats[layout].dtype, &p, tile);
         } else {
             for (int64_t b = 0; b < tile->count; b++, next_block(&p.at, layout, tile->w))
                 quantise_block(layout, &p, b * K_BLOCK * 4);
@@ -125,37 +125,27 @@ INLINE void pack(tk_layout layout, weight_form form, const pack_tile *tile)
     }
 }
 
-// clang-format off
-#define EACH_STAGE(X) \
-    X(F32, FLOATS) X(F16, FLOATS) X(BF16, FLOATS) X(Q4_0, FLOATS) X(Q8_0, FLOATS) \
-    X(Q4_0, GGML) X(Q4_1, GGML) X(Q5_0, GGML) X(Q5_1, GGML) X(Q8_0, GGML) X(MXFP4, GGML) \
-    X(Q4_K, GGML) X(Q5_K, GGML) X(Q6_K, GGML) X(INT8, CODES) X(INT4_F32, CODES)
-// clang-format on
-
 extern const float_row_stages FOR_TARGET(float_rows);
 extern const row_quant_stages FOR_TARGET(f32_quantiser);
 
-#define STAGE(layout, form)                                   \
-    static void pack_##layout##_##form(const pack_tile *tile) \
-    {                                                         \
-        pack(TK_LAYOUT_##layout, FROM_##form, tile);          \
-    }                                                         \
-    static const pack_stages layout##_##form = {              \
-        pack_##layout##_##form, fit_4_bits, &FOR_TARGET(float_rows), &FOR_TARGET(f32_quantiser)};
-EACH_STAGE(STAGE)
+#define PACKER(form, id, family)                          \
+    static void pack_##id##_##form(const pack_tile *tile) \
+    {                                                     \
+        pack(TK_LAYOUT_##id, FROM_##form, tile);          \
+    }
+#define PACKERS(id, name, family, sources, ...) EACH_SOURCE(sources, PACKER, id, family)
+EACH_FORMAT(PACKERS)
 
-#define ROW_FOR(layout, form, stages) \
-    {PACK_KEY(TK_LAYOUT_##layout, FROM_##form), &tk_pack_weights_driver, &(stages)},
-#define ROW(layout, form) ROW_FOR(layout, form, layout##_##form)
-#define GROUPS_ROW(layout) ROW_FOR(layout, CODES, INT4_F32_CODES)
-
-// clang-format off
-static const kernel kernels[] = {
-    EACH_STAGE(ROW)
-    ROW_FOR(INT8, FLOATS, INT8_CODES) /* the driver makes the codes */
-    GROUPS_ROW(INT4_F16) GROUPS_ROW(INT4_BF16)
-    GROUPS_ROW(UINT4_F32) GROUPS_ROW(UINT4_F16) GROUPS_ROW(UINT4_BF16)
-};
-// clang-format on
+/* The 4-bit groups share one stage, and for int8 the driver turns floats into codes. */
+#define ROW(form, id, family)                                                     \
+    {PACK_KEY(TK_LAYOUT_##id, FROM_##form), &tk_pack_weights_driver,              \
+     &(const pack_stages){.pack = (family) == GROUPS_FAMILY ? pack_INT4_F32_CODES \
+                                  : (family) == ROWS_FAMILY ? pack_INT8_CODES     \
+                                                            : pack_##id##_##form, \
+                          .fit_4_bits = fit_4_bits,                               \
+                          .floats = &FOR_TARGET(float_rows),                      \
+                          .quantiser = &FOR_TARGET(f32_quantiser)}},
+#define TABLE_ROWS(id, name, family, sources, ...) EACH_SOURCE(sources, ROW, id, family##_FAMILY)
+static const kernel kernels[] = {EACH_FORMAT(TABLE_ROWS)};
 
 const kernel_table FOR_TARGET(pack_weights) = {PACK_KEY(63, 3), kernels, COUNT_OF(kernels)};

@@ -8,27 +8,26 @@
 INLINE void decode_quad(vf32 v[QUAD], tk_layout layout, const packed_shape *w, const char *panel,
                         block_cursor at, int quad, int part, int64_t left)
 {
-    const layout_info *info = &layouts[w->layout];
+    const weight_format *info = &formats[w->layout];
     const char *header = panel + at.header, *block = panel + at.block;
     if (holds_floats(layout)) {
         UNROLLED
         for (int i = 0; i < QUAD; i++)
-            v[i] = i < left ? widen(layouts[layout].dtype, block, (quad * QUAD + i) * PARTS + part)
+            v[i] = i < left ? widen(formats[layout].dtype, block, (quad * QUAD + i) * PARTS + part)
                             : (vf32){0};
         return;
     }
-    const vu32 codes = (vu32)codes_of(layout, block, quad, part);
+    const vu32 levels = (vu32)levels_of(layout, block, quad, part);
+    const int half = quad * halves_of(layout) / QUADS;
     const vi32 zero = layout == ANY_GROUPS ? zero_point_of(info, header, part)
-                                           : (vi32)vu32_splat((uint32_t)layouts[layout].zero);
-    const vf32 scale =
-        layout == TK_LAYOUT_INT8
-            ? widen(TK_F32, header, part)
-            : scale_of(layout, info, header, block, layout == TK_LAYOUT_Q6_K ? quad / 4 : 0, part);
+                                           : (vi32)vu32_splat((uint32_t)formats[layout].zero);
+    const vf32 scale = layout == TK_LAYOUT_INT8 ? widen(TK_F32, header, part)
+                                                : scale_of(layout, info, header, block, half, part);
     UNROLLED
     for (int i = 0; i < QUAD; i++) {
-        v[i] = to_float((vi32)(codes >> 8 * i & 255) - zero) * scale;
-        if (layouts[layout].has_min && layout != ANY_GROUPS)
-            v[i] += min_of(layout, info, header, block, part);
+        v[i] = to_float((vi32)(levels >> 8 * i & 255) - zero) * scale;
+        if (formats[layout].has_min && layout != ANY_GROUPS)
+            v[i] += min_of(layout, info, header, block, half, part);
     }
 }
 
@@ -51,37 +50,25 @@ INLINE void decode(tk_layout layout, unpacked_tile tile, const packed_shape *w, 
     }
 }
 
-/* ---- One list makes both the functions and the table's rows ---- */
-
-// clang-format off
-#define EACH_STAGE(X) \
-    X(INT8) X(F32) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(MXFP4) \
-    X(Q4_K) X(Q5_K) X(Q6_K) X(INT4_F32)
-// clang-format on
+/* ---- Each format's stage, and its row of the table ---- */
 
 extern const float_row_stages FOR_TARGET(float_rows);
 
-#define STAGE(layout)                                                                         \
-    static void decode_##layout(unpacked_tile tile, const packed_shape *w, const char *panel, \
-                                range rows, range ks, float scale)                            \
-    {                                                                                         \
-        decode(TK_LAYOUT_##layout, tile, w, panel, rows, ks, scale);                          \
-    }                                                                                         \
-    static const unpack_stages stages_##layout = {decode_##layout, &FOR_TARGET(float_rows)};
-EACH_STAGE(STAGE)
+#define DECODER(id, ...)                                                                  \
+    static void decode_##id(unpacked_tile tile, const packed_shape *w, const char *panel, \
+                            range rows, range ks, float scale)                            \
+    {                                                                                     \
+        decode(TK_LAYOUT_##id, tile, w, panel, rows, ks, scale);                          \
+    }
+EACH_FORMAT(DECODER)
 
-#define ROW_FOR(layout, stages) \
-    {KEY_FIELD(UNPACK_LAYOUT_SHIFT, TK_LAYOUT_##layout), &tk_unpack_weights_driver, &(stages)},
-#define ROW(layout) ROW_FOR(layout, stages_##layout)
-#define GROUPS_ROW(layout) ROW_FOR(layout, stages_INT4_F32)
-
-// clang-format off
-static const kernel kernels[] = {
-    EACH_STAGE(ROW)
-    GROUPS_ROW(INT4_F16) GROUPS_ROW(INT4_BF16)
-    GROUPS_ROW(UINT4_F32) GROUPS_ROW(UINT4_F16) GROUPS_ROW(UINT4_BF16)
-};
-// clang-format on
+/* The 4-bit groups share one. */
+#define ROW(id, name, family, ...)                                                                \
+    {KEY_FIELD(UNPACK_LAYOUT_SHIFT, TK_LAYOUT_##id), &tk_unpack_weights_driver,                   \
+     &(const unpack_stages){.decode =                                                             \
+                                family##_FAMILY == GROUPS_FAMILY ? decode_INT4_F32 : decode_##id, \
+                            .floats = &FOR_TARGET(float_rows)}},
+static const kernel kernels[] = {EACH_FORMAT(ROW)};
 
 const kernel_table FOR_TARGET(unpack_weights) = {KEY_FIELD(UNPACK_LAYOUT_SHIFT, 63), kernels,
                                                  COUNT_OF(kernels)};

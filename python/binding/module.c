@@ -24,14 +24,16 @@ static PyObject *splits(PyObject *module, PyObject *name)
     return names;
 }
 
-static PyObject *layouts(PyObject *module, PyObject *unused)
+static PyObject *layout(PyObject *module, PyObject *number)
 {
-    (void)module, (void)unused;
-    PyObject *names = PyList_New(0);
-    for (const tk_choice *c = tk_operator_attribute(tk_operator_named("matmul"), 0)->choices;
-         c->name; c++)
-        append_name(&names, c->name);
-    return names;
+    (void)module;
+    const tk_layout_info *info = tk_layout_about((int32_t)PyLong_AsLong(number));
+    if (!info)
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return Py_BuildValue("siiiNNsi", info->name, info->block_length, info->ggml_type,
+                         info->ggml_bytes, PyBool_FromLong(info->from_floats),
+                         PyBool_FromLong(info->from_ggml), tk_dtype_about(info->x_dtype)->name,
+                         info->x_block_size);
 }
 
 static PyObject *default_threads(PyObject *module, PyObject *unused)
@@ -43,7 +45,7 @@ static PyObject *default_threads(PyObject *module, PyObject *unused)
 
 static PyMethodDef methods[] = {
     {"isas", isas, METH_NOARGS, NULL},
-    {"layouts", layouts, METH_NOARGS, NULL},
+    {"layout", layout, METH_O, NULL},
     {"splits", splits, METH_O, NULL},
     {"default_threads", default_threads, METH_NOARGS, NULL},
     {0},

@@ -40,8 +40,8 @@ class Operator:
         """Return the names of the tensors that are changed in place."""
 
 def isas() -> list[str]: ...
-def layouts() -> list[str]:
-    """Return the names of the layouts of packed weights, by number."""
+def layout(number: int, /) -> tuple[str, int, int, int, bool, bool, str, int] | None:
+    """Return the fields of `_weights.Layout`, or None past the last."""
 
 def splits(operator: str) -> list[str]: ...
 def default_threads() -> int: ...

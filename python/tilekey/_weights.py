@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple
 
+from tilekey import _core
 from tilekey._arrays import NEW, Array, DType, FloatDType, allocate, allocate_aligned, is_tensor
-from tilekey._core import Operator, layouts
+from tilekey._core import Operator
 
 _pack = Operator("pack_weights")
 _unpack = Operator("unpack_weights")
 _matmul = Operator("matmul")
 
-_LAYOUTS = layouts()
+
+class Layout(NamedTuple):
+    """What there is to know of a layout of packed weights, as in tk_layout_info."""
+
+    name: str
+    block_length: int  # K is a multiple of this
+    ggml_type: int  # the number of the type with the same values, or -1
+    ggml_bytes: int  # of `block_length` values in that type, or 0
+    from_floats: bool  # pack_weights takes it as `format`
+    from_ggml: bool  # ... or as `source`
+    x_dtype: str  # what matmul turns floats into: "f32", "q8_K", or "int8" ...
+    x_block_size: int  # ... with a scale for so many values, where 0 means a row
+
+
+def _each_layout() -> Iterator[Layout]:
+    number = 1
+    while fields := _core.layout(number):
+        yield Layout(*fields)
+        number += 1
+
+
+_NUMBERED = dict(enumerate(_each_layout(), 1))
+LAYOUTS = {about.name: about for about in _NUMBERED.values()}
 
 
 class PackedWeights:
@@ -95,7 +118,7 @@ def pack_with(
 ) -> PackedWeights:
     data, packing = _pack.run(allocate=allocate, packed=packed, packing=NEW, **arguments)
     layout, *sizes = packing.tolist()
-    return PackedWeights(data, _LAYOUTS[layout], *sizes)
+    return PackedWeights(data, _NUMBERED[layout].name, *sizes)
 
 
 def unpack_weights(

@@ -8,10 +8,7 @@
 
 int64_t depth_unit(tk_layout format, int64_t group_size)
 {
-    return group_size                 ? group_size
-           : format >= TK_LAYOUT_Q4_K ? 256
-           : format >= TK_LAYOUT_Q4_0 ? 32
-                                      : 1;
+    return group_size ? group_size : tk_layout_about(format)->block_length;
 }
 
 tk_packing packing_of(tk_layout format, int64_t n, int64_t k, int64_t group_size)
@@ -22,7 +19,8 @@ tk_packing packing_of(tk_layout format, int64_t n, int64_t k, int64_t group_size
 
 tk_packing random_packing(tk_layout format, int64_t most_n, int64_t most_k)
 {
-    const int64_t group_size = format >= TK_LAYOUT_INT4_F32 ? ONE_OF(32, 64, 96, 128, 320) : 0;
+    const int64_t group_size =
+        tk_layout_about(format)->has_group_size ? ONE_OF(32, 64, 96, 128, 320) : 0;
     const int64_t unit = depth_unit(format, group_size), n = random_length(most_n);
     return packing_of(format, n, unit * random_length((most_k + unit - 1) / unit), group_size);
 }

@@ -163,7 +163,7 @@ TEST(the_largest_codes_never_saturate)
         set_values(&e.tensors[MATMUL_X], VALUES(127));
         assert_all_near(1032256, 0);
     }
-    for (tk_layout weights = TK_LAYOUT_Q4_0; weights <= TK_LAYOUT_INT4_F32; weights++) {
+    for (tk_layout weights = TK_LAYOUT_Q4_0; tk_layout_about(weights); weights++) {
         for (int i = 0; i < 6; i++) {
             const tk_matmul_args *args = start(weights, 1 + i % 3 * 4, 2, 256, TK_INT8, -1);
             memset(args->w->data,
@@ -193,10 +193,10 @@ TEST(a_sum_may_pass_32_bits)
 TEST(no_tail_is_dropped)
 {
     static const int64_t widths[] = {1, 17, 4304}, depths[] = {96, 576};
-    static const tk_layout formats[] = {TK_LAYOUT_INT8, TK_LAYOUT_Q4_0, TK_LAYOUT_BF16};
+    static const tk_layout chosen[] = {TK_LAYOUT_INT8, TK_LAYOUT_Q4_0, TK_LAYOUT_BF16};
     for (int i = 0; i < 18; i++) {
         const int64_t k = depths[i % 2];
-        const tk_layout weights = formats[i / 6];
+        const tk_layout weights = chosen[i / 6];
         start(weights, 1, widths[i / 2 % 3], k, weights == TK_LAYOUT_BF16 ? TK_F32 : TK_INT8, -1);
         pack_constant(weights == TK_LAYOUT_INT8 ? TK_INT8 : TK_F32, 1, 1, 0);
         set_values(&e.tensors[MATMUL_X], VALUES(1));
@@ -251,16 +251,16 @@ TEST(empty_experts_are_not_read)
 /* The reference knows nothing of other rows, so this holds each to the bytes that it has alone. */
 TEST(a_batch_of_512_changes_no_row)
 {
-    static const tk_layout formats[] = {TK_LAYOUT_INT8, TK_LAYOUT_Q4_0, TK_LAYOUT_F16};
-    for (int i = 0; i < COUNT_OF(formats); i++) {
-        start(formats[i], 512, 70, 64, TK_F32, -1);
+    static const tk_layout chosen[] = {TK_LAYOUT_INT8, TK_LAYOUT_Q4_0, TK_LAYOUT_F16};
+    for (int i = 0; i < COUNT_OF(chosen); i++) {
+        start(chosen[i], 512, 70, 64, TK_F32, -1);
         check_example(&e);
     }
 }
 
 TEST(the_reference_is_within_its_bound_of_float64)
 {
-    for (tk_layout weights = TK_LAYOUT_INT8; weights <= TK_LAYOUT_UINT4_BF16; weights++) {
+    for (tk_layout weights = TK_LAYOUT_INT8; tk_layout_about(weights); weights++) {
         random_start_fixed(weights);
         const tk_matmul_args *args =
             start(weights, 1, 16, 14336, holds_floats(weights) ? TK_F32 : TK_INT8, -1);
@@ -278,6 +278,34 @@ TEST(the_reference_is_within_its_bound_of_float64)
         }
         assert_true(size > 0 && error < 1e-10 * size);
     }
+}
+
+TEST(floats_give_the_bytes_of_the_codes_that_the_layout_names)
+{
+    enum { ROWS = 3, N = 5, K = 512 };
+    static _Alignas(4) char codes[ROWS * 2 * K];
+    static float scales[ROWS * K / 32], y[ROWS * N];
+    const tk_layout_info *info;
+    for (tk_layout weights = TK_LAYOUT_INT8; (info = tk_layout_about(weights)); weights++) {
+        assert_int_equal(info->layout, weights);
+        assert_ptr_equal(tk_layout_of_ggml(info->ggml_type), info->ggml_type < 0 ? NULL : info);
+        if (info->x_dtype == TK_F32)
+            continue;
+        tk_matmul_args args = *start(weights, ROWS, N, K, TK_F32, -1);
+        assert_int_equal(tk_matmul(&args, NULL, NULL), TK_OK);
+        const tk_tensor x = {codes, info->x_dtype, 2, .shape = {ROWS, K}};
+        const tk_tensor scale = {scales, TK_F32, info->x_block_size ? 2 : 1,
+                                 .shape = {ROWS, K / 32}};
+        args.scale = info->x_dtype == TK_INT8 ? &scale : NULL;
+        const tk_quantize_args quantise = {sizeof quantise, .x = args.x, .y = &x,
+                                           .scale = args.scale, .block_size = info->x_block_size};
+        assert_int_equal(tk_quantize(&quantise, NULL, NULL), TK_OK);
+        args.x = &x;
+        args.y = &(const tk_tensor){y, TK_F32, 2, .shape = {ROWS, N}};
+        assert_int_equal(tk_matmul(&args, NULL, NULL), TK_OK);
+        assert_memory_equal(y, e.tensors[MATMUL_Y].data, sizeof y);
+    }
+    assert_null(tk_layout_about(TK_NO_LAYOUT));
 }
 
 TEST(a_few_rows_need_no_first_phase_and_leave_no_thread_idle)
@@ -301,8 +329,8 @@ TEST(a_few_rows_need_no_first_phase_and_leave_no_thread_idle)
 TEST(empty_products_succeed)
 {
     for (int i = 0; i < 9; i++) {
-        static const tk_layout formats[] = {TK_LAYOUT_INT8, TK_LAYOUT_Q4_K, TK_LAYOUT_F32};
-        const tk_matmul_args *args = start(formats[i / 3], i % 3 == 0 ? 0 : 10, i % 3 == 1 ? 0 : 3,
+        static const tk_layout chosen[] = {TK_LAYOUT_INT8, TK_LAYOUT_Q4_K, TK_LAYOUT_F32};
+        const tk_matmul_args *args = start(chosen[i / 3], i % 3 == 0 ? 0 : 10, i % 3 == 1 ? 0 : 3,
                                            i % 3 == 2 ? 0 : 256, TK_F32, -1);
         set_values(example_add(&e, "bias", TK_F32, SHAPE(args->packing.n.as.integer)), VALUES(7));
         assert_all_near(7, 0);
@@ -362,6 +390,7 @@ int main(void)
         cmocka_unit_test(empty_experts_are_not_read),
         cmocka_unit_test(a_batch_of_512_changes_no_row),
         cmocka_unit_test(the_reference_is_within_its_bound_of_float64),
+        cmocka_unit_test(floats_give_the_bytes_of_the_codes_that_the_layout_names),
         cmocka_unit_test(a_few_rows_need_no_first_phase_and_leave_no_thread_idle),
         cmocka_unit_test(empty_products_succeed),
         cmocka_unit_test(bad_arguments_are_refused),

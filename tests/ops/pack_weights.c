@@ -12,9 +12,9 @@ static example e;
 static bool can_pack(tk_layout to, weight_form form, tk_dtype dtype)
 {
     if (form == FROM_FLOATS)
-        return FLOAT_DTYPES >> dtype & 1 && (to <= TK_LAYOUT_Q4_0 || to == TK_LAYOUT_Q8_0);
+        return FLOAT_DTYPES >> dtype & 1 && formats[to].about.from_floats;
     if (form == FROM_GGML)
-        return dtype == TK_UINT8 && layouts[to].ggml_bytes;
+        return dtype == TK_UINT8 && formats[to].about.from_ggml;
     return to == TK_LAYOUT_INT8 ? dtype == TK_INT8 : dtype == TK_UINT8 && has_group_size(to);
 }
 
@@ -31,12 +31,12 @@ static bool make_example(example *made, uint64_t key)
                   groups = k / depth_unit(to, packing.group_size.as.integer);
     const int rank = (int)ONE_OF(2, 2, 3);
     int64_t all[] = {random_between(1, 3), packing.n.as.integer,
-                     form == FROM_GGML ? groups * layouts[to].ggml_bytes : k},
+                     form == FROM_GGML ? groups * formats[to].about.ggml_bytes : k},
             *shape = all + 3 - rank;
     const tk_tensor *weight = example_add(made, "weight", dtype, rank, shape);
     all[2] = groups;
     if (form == FROM_FLOATS) {
-        args->format = (int32_t)(layouts[to].dtype == dtype && one_in(2) ? TK_NO_LAYOUT : to);
+        args->format = (int32_t)(formats[to].dtype == dtype && one_in(2) ? TK_NO_LAYOUT : to);
         fill_normal(weight, one_in(8) ? 1e-38 : 1, ONE_OF(0, 0, 500));
     } else if (form == FROM_GGML) {
         args->source = to;
@@ -44,8 +44,8 @@ static bool make_example(example *made, uint64_t key)
         example_add(made, "scales", (tk_dtype)ONE_OF(TK_F32, TK_F16, TK_BF16), rank - 1, shape);
     } else {
         args->bits = 4;
-        example_add(made, "scales", layouts[to].dtype, rank, shape);
-        if (layouts[to].has_zero_points)
+        example_add(made, "scales", formats[to].dtype, rank, shape);
+        if (formats[to].has_zero_points)
             example_add(made, "zero_points", TK_UINT8, rank, shape);
     }
     tame_example(made);
@@ -63,11 +63,12 @@ TEST(every_key_matches_the_reference)
 
 TEST(a_large_matrix_is_at_most_5_percent_larger_than_its_source)
 {
-    for (tk_layout to = TK_LAYOUT_INT8; to <= TK_LAYOUT_UINT4_BF16; to++) {
+    for (tk_layout to = TK_LAYOUT_INT8; to < (tk_layout)LAYOUT_END; to++) {
         const int64_t n = 1001, k = 1024, group = has_group_size(to) ? 32 : 0;
-        const layout_info *info = &layouts[to];
-        double row = info->ggml_bytes ? (double)k / (double)depth_unit(to, 0) * info->ggml_bytes
-                                      : (double)k * info->bits / 8;
+        const weight_format *info = &formats[to];
+        double row = info->about.ggml_bytes
+                         ? (double)k / (double)depth_unit(to, 0) * info->about.ggml_bytes
+                         : (double)k * info->bits / 8;
         if (group)
             row += (double)k / (double)group *
                    ((double)dtype_bytes(info->dtype) + 0.5 * info->has_zero_points);
@@ -80,18 +81,18 @@ TEST(a_large_matrix_is_at_most_5_percent_larger_than_its_source)
 
 TEST(sources_may_have_any_alignment)
 {
-    static const tk_layout formats[] = {TK_LAYOUT_F32, TK_LAYOUT_INT8, TK_LAYOUT_Q4_0};
+    static const tk_layout chosen[] = {TK_LAYOUT_F32, TK_LAYOUT_INT8, TK_LAYOUT_Q4_0};
     static _Alignas(4) char moved[17 * 64 * 4 + 1], result[32 * 64 * 4];
     for (int i = 0; i < 9; i++) {
         tk_pack_weights_args args = *(tk_pack_weights_args *)example_start(&e, OP, CONTIGUOUS);
-        example_set(&e, "format", formats[i / 3]);
+        example_set(&e, "format", chosen[i / 3]);
         tk_tensor weight = *example_add(&e, "weight", (tk_dtype)(TK_F32 + i % 3), SHAPE(17, 64));
         fill_normal(&weight, 1, 0);
         tk_tensor bytes = *example_add_output(&e, "packed", TK_NO_DTYPE);
         check_example(&e);
         weight.data = memcpy(moved + 1, weight.data, (size_t)dtype_bytes(weight.dtype) * 17 * 64);
         bytes.data = result;
-        args.weight = &weight, args.packed = &bytes, args.format = formats[i / 3];
+        args.weight = &weight, args.packed = &bytes, args.format = chosen[i / 3];
         assert_int_equal(tk_pack_weights(&args, NULL, NULL), TK_OK);
         assert_memory_equal(result, e.tensors[PACK_PACKED].data, (size_t)bytes.shape[0]);
     }

@@ -115,7 +115,7 @@ typedef struct layout {
     uint64_t largest, overflow, nan; /* codes */
 } layout;
 
-static const layout layouts[] = {
+static const layout formats[] = {
     [TK_F16] = {5, 10, 0x7BFF, 0x7C00, 0x7E00},
     [TK_BF16] = {8, 7, 0x7F7F, 0x7F80, 0x7FC0},
     [TK_E4M3FN] = {4, 3, 0x7E, 0x7E, 0x7F},
@@ -224,7 +224,7 @@ double decode(tk_dtype dtype, uint64_t bits)
     case TK_BF16:
     case TK_E4M3FN:
     case TK_E5M2:
-        return decode_ieee(&layouts[dtype], bits);
+        return decode_ieee(&formats[dtype], bits);
     case TK_HIFLOAT8:
         return decode_hifloat8((int)bits);
     default:
@@ -251,7 +251,7 @@ uint64_t encode(tk_dtype dtype, double value)
     case TK_BF16:
     case TK_E4M3FN:
     case TK_E5M2:
-        return encode_ieee(&layouts[dtype], value);
+        return encode_ieee(&formats[dtype], value);
     case TK_HIFLOAT8:
         return encode_hifloat8((float)value, false);
     case TK_INT8:

@@ -17,6 +17,19 @@ static int64_t rows_of(const plan *p)
     return tiling(p)->w.n > 0 ? tiling(p)->y_rows.count : 0;
 }
 
+static bool are_few(const plan *p, int64_t rows)
+{
+    return rows <= matmul_geometry_of(p)->most_few_rows;
+}
+
+/* Of a prepared row. An odd number of lines keeps the rows out of each other's cache sets. */
+static int64_t row_bytes(const plan *p)
+{
+    const matmul_tiling *t = tiling(p);
+    const int64_t sums = round_up(t->w.blocks, PANEL) * matmul_geometry_of(p)->sums_bytes;
+    return round_up(CACHE_LINE + t->x.sums_offset + sums, CACHE_LINE) | CACHE_LINE;
+}
+
 /* ---- Cache blocking ---- */
 
 /* Cuts `count` into equal pieces of at most about `most`, each a multiple of `grain`. */
@@ -35,7 +48,7 @@ static int64_t chunk_blocks(const plan *p, bool unpacked)
     const int64_t fitting =
         unpacked ? p->budget.tile_bytes * 4 / 3 / (STRIP * p->geometry->column_bytes)
                  : p->budget.tile_bytes / 2 / (STRIP_PANELS * block_bytes_of(t->w.layout));
-    return even_piece(t->w.blocks, fitting, t->sum == FLOAT_SUM ? FLOAT_SPAN : 1);
+    return even_piece(t->w.blocks, fitting, matmul_geometry_of(p)->chunk_grain);
 }
 
 /* A chunk of a tile's rows stays in a quarter of L2 while every strip goes by. Each tile of rows
@@ -54,7 +67,7 @@ static int64_t tile_rows(const plan *p, int64_t rows)
 static int64_t tile_strips(const plan *p, int64_t rows)
 {
     const matmul_tiling *t = tiling(p);
-    if (rows * t->x.row_bytes <= p->budget.l2_bytes / 2)
+    if (rows * row_bytes(p) <= p->budget.l2_bytes / 2)
         return 1;
     return even_piece(ceil_div(t->w.panels, STRIP_PANELS),
                       p->budget.l2_bytes / 4 / (rows * STRIP * 4), 1);
@@ -70,7 +83,7 @@ static int64_t threads_of(const plan *p)
 /* As many as a micro-kernel takes, or fewer if that would leave threads with no columns. */
 static int64_t unit_panels(const plan *p, int which)
 {
-    const bool few = rows_of(p) <= MOST_FEW_ROWS;
+    const bool few = are_few(p, rows_of(p));
     int64_t panels = few ? 2 : p->geometry->columns / PANEL;
     while ((few || which == MATMUL_COLUMNS) && panels > 1 &&
            ceil_div(tiling(p)->w.panels, panels) < threads_of(p))
@@ -114,7 +127,7 @@ static double preparing(const plan *p, int which, bool shared)
                        c->matmul.prepared_vector * 4 * (double)t->w.k / p->budget.vector_bytes;
     const double uses = (double)rows_of(p) * readers_of_row(p, which);
     return shared ? (double)round_up(t->x.rows.count, threads_of(p)) * row +
-                        uses * (double)t->x.row_bytes / c->bandwidth.l3
+                        uses * (double)row_bytes(p) / c->bandwidth.l3
                   : uses * row;
 }
 
@@ -122,7 +135,7 @@ static double preparing(const plan *p, int which, bool shared)
 static bool shares_x(const plan *p, int which)
 {
     const int64_t rows = min64(rows_of(p), tiling(p)->x.rows.count);
-    if (rows <= 1 || (rows <= MOST_FEW_ROWS && rows < threads_of(p)))
+    if (rows <= 1 || (are_few(p, rows) && rows < threads_of(p)))
         return false;
     const double barrier = p->budget.costs->barrier * (double)threads_of(p);
     return which == MATMUL_DEPTH ||
@@ -134,10 +147,10 @@ static double decoding(const plan *p, int64_t rows)
 {
     const costs *c = p->budget.costs;
     const double vectors = (double)tiling(p)->w.bytes / p->budget.vector_bytes;
-    if (rows > MOST_FEW_ROWS)
+    if (!are_few(p, rows))
         return vectors * c->matmul.unpacked_vector;
-    const int64_t rest = rows % FEW_ROWS,
-                  calls = rows / FEW_ROWS + (rest > FEW_ROWS / 2 ? 1 : rest);
+    const int64_t few = matmul_geometry_of(p)->few_rows, rest = rows % few;
+    const int64_t calls = rows / few + (rest > few / 2 ? 1 : rest);
     return vectors * c->matmul.decoded_vector * (double)calls;
 }
 
@@ -163,7 +176,7 @@ static estimate weigh(const plan *p, int which, const char *reason, int64_t unit
     const bool shared = shares_x(p, which);
     /* A piece of the rows decodes all the weights again. A piece of the outputs needs all of x,
      * which its worker still holds if that is one tile. */
-    const double tile_bytes = (double)(min64(rows_of(p), rows_of_tile(p, which)) * t->x.row_bytes);
+    const double tile_bytes = (double)(min64(rows_of(p), rows_of_tile(p, which)) * row_bytes(p));
     const double again = which == MATMUL_ROWS
                              ? fmax(decode, (double)t->w.bytes / c->bandwidth.memory)
                          : which == MATMUL_EXPERTS  ? 0
@@ -171,10 +184,9 @@ static estimate weigh(const plan *p, int which, const char *reason, int64_t unit
                          : row_tiles(p, which) == 1 ? tile_bytes / c->bandwidth.l2
                                                     : preparing(p, MATMUL_ROWS, false);
     /* A kernel for many rows takes as long over a narrow unit as over its whole width. */
-    const double padding =
-        rows_of(p) <= MOST_FEW_ROWS
-            ? 1
-            : (double)p->geometry->columns / (double)(PANEL * unit_panels(p, which));
+    const double padding = are_few(p, rows_of(p)) ? 1
+                                                  : (double)p->geometry->columns /
+                                                        (double)(PANEL * unit_panels(p, which));
     return (estimate){reason,
                       .phases = 1 + shared,
                       .units = units,
@@ -259,6 +271,7 @@ static void fill(plan *p)
     matmul_tiling *t = (matmul_tiling *)p->tiling;
     const bool depth = p->split == MATMUL_DEPTH;
     const int64_t rows = rows_of(p);
+    t->row_bytes = row_bytes(p);
     t->shares_x = shares_x(p, p->split);
     t->unit_panels = unit_panels(p, p->split);
     t->column_units = column_units(p, p->split);
@@ -283,13 +296,13 @@ static void fill(plan *p)
     t->x_pointers_offset = place(t, 8 * (held_rows + MAX_KERNEL_ROWS));
     t->y_pointers_offset = place(t, 8 * held_rows);
     t->slots = t->shares_x ? 0 : min64(held_rows, t->x.rows.count);
-    t->slots_offset = place(t, t->slots * t->x.row_bytes);
+    t->slots_offset = place(t, t->slots * row_bytes(p));
     t->slot_rows_offset = place(t, 8 * t->slots);
     t->floats_offset =
         place(t, t->sum == INTEGER_SUM && FLOAT_DTYPES >> t->x.dtype & 1 ? 4 * t->w.k : 0);
     t->unpacked_offset = place(
-        t, rows > MOST_FEW_ROWS ? t->unpacked_chunk_blocks * STRIP * p->geometry->column_bytes : 0);
-    t->shared_x_offset = reserve(p, t->shares_x ? t->x.rows.count : 0, t->x.row_bytes);
+        t, !are_few(p, rows) ? t->unpacked_chunk_blocks * STRIP * p->geometry->column_bytes : 0);
+    t->shared_x_offset = reserve(p, t->shares_x ? t->x.rows.count : 0, row_bytes(p));
     t->shared_sums_offset = reserve(p, depth ? t->planes : 0, 4 * t->plane_stride);
     t->areas_offset = reserve(p, rows > 0 ? p->workers : 0, t->area_bytes);
 }

@@ -44,16 +44,28 @@ enum {
 
 enum { STRIP_PANELS = 4, STRIP = STRIP_PANELS * PANEL };
 
-/* A micro-kernel that reads packed weights takes one row, or FEW_ROWS. Above MOST_FEW_ROWS it pays
- * to unpack each chunk once, for a micro-kernel of up to MAX_KERNEL_ROWS. */
-enum { FEW_ROWS = 4, MOST_FEW_ROWS = 8, MAX_KERNEL_ROWS = 8 };
+enum { MAX_KERNEL_ROWS = 8 };
+
+/* What the micro-kernels of one key take. Those that read packed weights take one row, or
+ * `few_rows`. Above `most_few_rows` it pays to unpack each chunk once, for the kernel for many. */
+typedef struct matmul_geometry {
+    geometry many; /* first, so that the two pointers convert */
+    int few_rows, most_few_rows;
+    int chunk_grain; /* a chunk is a multiple of so many blocks */
+    int sums_bytes;  /* that the kernels add to a prepared row, for each of its blocks */
+} matmul_geometry;
+
+static inline const matmul_geometry *matmul_geometry_of(const plan *p)
+{
+    return (const matmul_geometry *)p->geometry;
+}
 
 /* An integer sum is kept in 32 bits for this many blocks, and a float sum starts anew after these.
  */
 enum { INTEGER_SPAN = 65536 / K_BLOCK, FLOAT_SPAN = 2 };
 
 /* A prepared row starts with this, on a line of its own. Its codes or floats follow, in whole
- * blocks; and then, for block sums, a scale and a sum of codes for each block. */
+ * blocks; then, for block sums, a scale for each block; and then what its kernels add. */
 typedef struct row_header {
     float scale;
     int32_t sum; /* of its codes */
@@ -69,7 +81,7 @@ typedef struct activations {
     int64_t stride; /* along a row */
     bool has_scale, has_zero_point;
     int64_t scale_blocks, scale_stride; /* the blocks under one scale, and the way to the next */
-    int64_t row_bytes, scales_offset, sums_offset; /* once prepared; offsets are from the codes */
+    int64_t scales_offset, sums_offset; /* once prepared, from the codes */
 } activations;
 
 typedef struct matmul_tiling {
@@ -86,7 +98,8 @@ typedef struct matmul_tiling {
     int64_t y_stride, bias_stride, bias_expert_stride;
 
     /* The split. */
-    int64_t shares_x; /* a first phase prepares every row; otherwise each block prepares its own */
+    int64_t shares_x;  /* a first phase prepares every row; otherwise each block prepares its own */
+    int64_t row_bytes; /* of a prepared row */
     int64_t unit_panels, column_units;
     int64_t tile_rows, tile_strips;
     int64_t chunk_blocks, unpacked_chunk_blocks;

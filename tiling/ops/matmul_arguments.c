@@ -50,7 +50,7 @@ static tk_status check_x(const view *tensors, const packed_shape *w, tk_error *e
     if (holds_floats(w->layout) && !(FLOAT_DTYPES >> x->dtype & 1))
         return FAIL(error, TK_ERROR_DTYPE,
                     "x is %s, but with %s weights it must be f32, f16 or bf16",
-                    dtype_name(x->dtype), layouts[w->layout].name);
+                    dtype_name(x->dtype), layout_name(w->layout));
     if ((present(scale) || present(zero_point)) && x->dtype != TK_INT8 && x->dtype != TK_UINT8)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "%s is given, but x is %s, and only int8 and uint8 take one",
@@ -135,15 +135,10 @@ static void describe_x(activations *a, const view *tensors, const packed_shape *
     a->scale_blocks = blocks_under_scale(scale, x, w);
     a->scale_stride = a->scale_blocks > w->blocks ? 0 : last_stride(scale);
 
-    /* Stages take as many blocks at a time as a vector has lanes. An odd number of lines keeps the
-     * rows out of each other's cache sets. */
+    /* Stages take as many blocks at a time as a vector has lanes. */
     const int64_t blocks = round_up(w->blocks, PANEL), field = sum == BLOCK_SUMS ? 4 * blocks : 0;
     a->scales_offset = sum == FLOAT_SUM ? 4 * w->k : blocks * K_BLOCK;
     a->sums_offset = a->scales_offset + field;
-    a->row_bytes =
-        round_up(CACHE_LINE + a->sums_offset + (w->layout == TK_LAYOUT_Q6_K ? 2 : 1) * field,
-                 CACHE_LINE) |
-        CACHE_LINE;
 }
 
 tk_status tk_describe_matmul(plan *p, const view *tensors, const void *raw, tk_error *error)

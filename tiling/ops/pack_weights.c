@@ -30,16 +30,20 @@ static tk_status check_form(const view *tensors, const tk_pack_weights_args *arg
     return TK_OK;
 }
 
-static tk_layout float_layout(tk_layout of_f32, tk_dtype dtype)
+/* Of floats, or of 4-bit groups with such scales. */
+static tk_layout layout_with(format_family family, tk_dtype dtype, bool has_zero_points)
 {
-    _Static_assert(TK_F16 == TK_F32 + 1 && TK_BF16 == TK_F32 + 2, "layouts go in this order too");
-    return (tk_layout)(of_f32 + (dtype - TK_F32));
+    tk_layout layout = TK_NO_LAYOUT + 1;
+    while (formats[layout].family != family || formats[layout].dtype != dtype ||
+           formats[layout].has_zero_points != has_zero_points)
+        layout++;
+    return layout;
 }
 
 static tk_status read_ggml(tk_packing *packing, const view *weight, tk_layout source,
                            tk_error *error)
 {
-    const layout_info *info = &layouts[source];
+    const tk_layout_info *info = &formats[source].about;
     if (weight->dtype != TK_UINT8)
         return FAIL(error, TK_ERROR_DTYPE, "weight is %s, but ggml's bytes must be uint8",
                     dtype_name(weight->dtype));
@@ -48,7 +52,7 @@ static tk_status read_ggml(tk_packing *packing, const view *weight, tk_layout so
                     "weight has shape %s, but a row of %s is a multiple of %d bytes",
                     SHAPE_OF(weight), info->name, info->ggml_bytes);
     packing->layout = source;
-    packing->k = tk_integer(last_length(weight) / info->ggml_bytes * info->group_blocks * K_BLOCK);
+    packing->k = tk_integer(last_length(weight) / info->ggml_bytes * info->block_length);
     return TK_OK;
 }
 
@@ -90,8 +94,7 @@ static tk_status read_groups(tk_packing *packing, const view *tensors, tk_error 
         return FAIL(error, TK_ERROR_SHAPE,
                     "zero_points has shape %s, but it must have that of scales, %s",
                     SHAPE_OF(zero_points), SHAPE_OF(scales));
-    packing->layout = float_layout(present(zero_points) ? TK_LAYOUT_UINT4_F32 : TK_LAYOUT_INT4_F32,
-                                   scales->dtype);
+    packing->layout = layout_with(GROUPS_FAMILY, scales->dtype, present(zero_points));
     packing->group_size = tk_integer(k == 0 ? K_BLOCK : k / groups);
     return TK_OK;
 }
@@ -110,7 +113,7 @@ static tk_status read_packing(tk_packing *packing, const view *tensors,
     const weight_form form = form_of(weight, args);
     if (form == FROM_FLOATS) {
         packing->layout =
-            args->format ? args->format : (int32_t)float_layout(TK_LAYOUT_F32, weight->dtype);
+            args->format ? args->format : (int32_t)layout_with(FLOATS_FAMILY, weight->dtype, false);
         return TK_OK;
     }
     if (form == FROM_GGML)
@@ -208,26 +211,24 @@ static const tk_tensor_info tensors[] = {
      .optional = true},
 };
 
-static const tk_choice formats[] = {{"none", TK_NO_LAYOUT},   {"int8", TK_LAYOUT_INT8},
-                                    {"f32", TK_LAYOUT_F32},   {"f16", TK_LAYOUT_F16},
-                                    {"bf16", TK_LAYOUT_BF16}, {"q4_0", TK_LAYOUT_Q4_0},
-                                    {"q8_0", TK_LAYOUT_Q8_0}, {0}};
-static const tk_choice sources[] = {{"none", TK_NO_LAYOUT},
-                                    {"q4_0", TK_LAYOUT_Q4_0},
-                                    {"q4_1", TK_LAYOUT_Q4_1},
-                                    {"q5_0", TK_LAYOUT_Q5_0},
-                                    {"q5_1", TK_LAYOUT_Q5_1},
-                                    {"q8_0", TK_LAYOUT_Q8_0},
-                                    {"mxfp4", TK_LAYOUT_MXFP4},
-                                    {"q4_K", TK_LAYOUT_Q4_K},
-                                    {"q5_K", TK_LAYOUT_Q5_K},
-                                    {"q6_K", TK_LAYOUT_Q6_K},
-                                    {0}};
+#define FLOATS_CHOICE(id, name, family, sources, ...) EACH_SOURCE(sources, IF_FLOATS, id, name)
+#define GGML_CHOICE(id, name, family, sources, ...) EACH_SOURCE(sources, IF_GGML, id, name)
+#define IF_FLOATS(form, id, name) form##_IF_FLOATS({name, TK_LAYOUT_##id}, )
+#define IF_GGML(form, id, name) form##_IF_GGML({name, TK_LAYOUT_##id}, )
+#define FLOATS_IF_FLOATS(...) __VA_ARGS__
+#define GGML_IF_FLOATS(...)
+#define CODES_IF_FLOATS(...)
+#define FLOATS_IF_GGML(...)
+#define GGML_IF_GGML(...) __VA_ARGS__
+#define CODES_IF_GGML(...)
+
+static const tk_choice from_floats[] = {{"none", TK_NO_LAYOUT}, EACH_FORMAT(FLOATS_CHOICE){0}};
+static const tk_choice from_ggml[] = {{"none", TK_NO_LAYOUT}, EACH_FORMAT(GGML_CHOICE){0}};
 static const tk_choice widths[] = {{"8", 8}, {"4", 4}, {0}};
 
 static const tk_attribute_info attributes[] = {
-    {ARG(format, "what floats become; by default they stay as they are"), TK_CHOICE, formats},
-    {ARG(source, "the type of ggml's bytes"), TK_CHOICE, sources},
+    {ARG(format, "what floats become; by default they stay as they are"), TK_CHOICE, from_floats},
+    {ARG(source, "the type of ggml's bytes"), TK_CHOICE, from_ggml},
     {ARG(bits, "of a code"), TK_CHOICE, widths},
 };
 

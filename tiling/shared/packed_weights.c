@@ -1,26 +1,20 @@
 #include "tiling/shared/packed_weights.h"
 
-const tk_choice tk_layout_choices[] = {{"none", TK_NO_LAYOUT},
-                                       {"int8", TK_LAYOUT_INT8},
-                                       {"f32", TK_LAYOUT_F32},
-                                       {"f16", TK_LAYOUT_F16},
-                                       {"bf16", TK_LAYOUT_BF16},
-                                       {"q4_0", TK_LAYOUT_Q4_0},
-                                       {"q4_1", TK_LAYOUT_Q4_1},
-                                       {"q5_0", TK_LAYOUT_Q5_0},
-                                       {"q5_1", TK_LAYOUT_Q5_1},
-                                       {"q8_0", TK_LAYOUT_Q8_0},
-                                       {"mxfp4", TK_LAYOUT_MXFP4},
-                                       {"q4_K", TK_LAYOUT_Q4_K},
-                                       {"q5_K", TK_LAYOUT_Q5_K},
-                                       {"q6_K", TK_LAYOUT_Q6_K},
-                                       {"int4_f32", TK_LAYOUT_INT4_F32},
-                                       {"int4_f16", TK_LAYOUT_INT4_F16},
-                                       {"int4_bf16", TK_LAYOUT_INT4_BF16},
-                                       {"uint4_f32", TK_LAYOUT_UINT4_F32},
-                                       {"uint4_f16", TK_LAYOUT_UINT4_F16},
-                                       {"uint4_bf16", TK_LAYOUT_UINT4_BF16},
-                                       {0}};
+#define CHOICE(id, name, ...) {name, TK_LAYOUT_##id},
+const tk_choice tk_layout_choices[] = {{"none", TK_NO_LAYOUT}, EACH_FORMAT(CHOICE){0}};
+
+const tk_layout_info *tk_layout_about(int32_t layout)
+{
+    return layout > TK_NO_LAYOUT && layout < LAYOUT_END ? &formats[layout].about : NULL;
+}
+
+const tk_layout_info *tk_layout_of_ggml(int32_t ggml_type)
+{
+    for (int layout = TK_NO_LAYOUT + 1; ggml_type >= 0 && layout < LAYOUT_END; layout++)
+        if (formats[layout].about.ggml_type == ggml_type)
+            return &formats[layout].about;
+    return NULL;
+}
 
 static tk_status read_length(int64_t *length, tk_scalar number, const char *name, int64_t most,
                              tk_error *error)
@@ -38,39 +32,39 @@ static tk_status read_length(int64_t *length, tk_scalar number, const char *name
 
 static tk_status read_groups(packed_shape *w, tk_scalar group_size, tk_error *error)
 {
-    const layout_info *info = &layouts[w->layout];
+    const weight_format *info = &formats[w->layout];
     w->group_size = 0;
     if (group_size.kind != TK_UNSET)
         TRY(read_length(&w->group_size, group_size, "group_size", TK_MAX_DEPTH, error));
     if (!has_group_size(w->layout) && w->group_size != 0)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "group_size is %" PRId64 ", but the layout %s has no such size", w->group_size,
-                    info->name);
+                    info->about.name);
     if (has_group_size(w->layout) && (w->group_size == 0 || w->group_size % K_BLOCK != 0))
         return FAIL(error, TK_ERROR_SHAPE,
                     "the group size is %" PRId64 ", but it must be a positive multiple of 32",
                     w->group_size);
-    w->group_blocks = w->group_size ? w->group_size / K_BLOCK : info->group_blocks;
+    w->group_blocks = w->group_size ? w->group_size / K_BLOCK : info->group_k_blocks;
     if (w->group_blocks && w->k % (w->group_blocks * K_BLOCK) != 0)
         return FAIL(error, TK_ERROR_SHAPE,
                     "K is %" PRId64 ", but for %s it must be a multiple of %" PRId64, w->k,
-                    info->name, w->group_blocks * K_BLOCK);
+                    info->about.name, w->group_blocks * K_BLOCK);
     return TK_OK;
 }
 
 tk_status tk_shape_of_packing(packed_shape *w, const tk_packing *packing, tk_error *error)
 {
-    if (packing->layout <= TK_NO_LAYOUT || packing->layout >= COUNT_OF(layouts))
+    if (!tk_layout_about(packing->layout))
         return FAIL(
             error, TK_ERROR_ARGUMENT,
             "layout is %d, but it must be the one that the weights were packed in, from 1 to %d",
-            packing->layout, COUNT_OF(layouts) - 1);
+            packing->layout, LAYOUT_END - 1);
     w->layout = (tk_layout)packing->layout;
     TRY(read_length(&w->n, packing->n, "n", MAX_TENSOR_BYTES, error));
     TRY(read_length(&w->k, packing->k, "k", TK_MAX_DEPTH, error));
     TRY(read_groups(w, packing->group_size, error));
 
-    const layout_info *info = &layouts[w->layout];
+    const weight_format *info = &formats[w->layout];
     w->panels = ceil_div(w->n, PANEL);
     w->blocks = ceil_div(w->k, K_BLOCK);
     w->header_bytes = PANEL * info->header_bytes;
@@ -92,7 +86,7 @@ tk_status tk_shape_of_packing(packed_shape *w, const tk_packing *packing, tk_err
     if (__builtin_mul_overflow(w->panels, w->panel_bytes, &w->bytes) || w->bytes > MAX_TENSOR_BYTES)
         return FAIL(error, TK_ERROR_SIZE,
                     "[%" PRId64 ", %" PRId64 "] in %s is more than 2^56 bytes", w->n, w->k,
-                    info->name);
+                    info->about.name);
     w->bytes += slack;
     return TK_OK;
 }
@@ -105,7 +99,7 @@ tk_status tk_shape_of_weights(packed_shape *w, const tk_packing *packing, const 
         return FAIL(error, TK_ERROR_SHAPE,
                     "w has shape %s, but [%" PRId64 ", %" PRId64 "] in %s takes %" PRId64
                     " bytes: it must be [bytes], or [experts, bytes]",
-                    SHAPE_OF(bytes), w->n, w->k, layouts[w->layout].name, w->bytes);
+                    SHAPE_OF(bytes), w->n, w->k, layout_name(w->layout), w->bytes);
     if (last_stride(bytes) != 1)
         return FAIL(error, TK_ERROR_SHAPE,
                     "w has stride %" PRId64

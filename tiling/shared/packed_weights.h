@@ -10,79 +10,17 @@
 #ifndef TILING_SHARED_PACKED_WEIGHTS_H
 #define TILING_SHARED_PACKED_WEIGHTS_H
 
-#include "tilekey/weights.h"
 #include "tiling/planner/operator.h"
+#include "tiling/shared/formats.h"
 
-enum { PANEL = 16, K_BLOCK = 32, QUAD = 4, QUADS = K_BLOCK / QUAD, QUAD_LINE = PANEL * QUAD };
-enum { K_SUPERBLOCK = 256 }; /* of a K-quant */
-
-/* Counts of bytes are for one output. */
-typedef struct layout_info {
-    const char *name;
-    int bits;         /* of a code or a float */
-    int zero;         /* the code that stands for 0, where a constant does */
-    int group_blocks; /* 0 if the group size says, or if the whole panel is one group */
-    int header_bytes, prefix_bytes;
-    int ggml_bytes; /* of a group in ggml's own layout */
-    bool has_min;   /* a value is scale * code + min */
-    bool has_zero_points;
-    tk_dtype dtype; /* of the floats, or of the scales of 4-bit groups */
-} layout_info;
-
-// clang-format off
-static const layout_info layouts[] = {
-    /*                         name         bits zero group header prefix ggml min */
-    [TK_LAYOUT_INT8]       = {"int8",         8, 128, 0, 8, 0},
-    [TK_LAYOUT_F32]        = {"f32",         32,   0, 0, 0, 0,   0, false, false, TK_F32},
-    [TK_LAYOUT_F16]        = {"f16",         16,   0, 0, 0, 0,   0, false, false, TK_F16},
-    [TK_LAYOUT_BF16]       = {"bf16",        16,   0, 0, 0, 0,   0, false, false, TK_BF16},
-    [TK_LAYOUT_Q4_0]       = {"q4_0",         4,   8, 1, 2, 0,  18},
-    [TK_LAYOUT_Q4_1]       = {"q4_1",         4,   0, 1, 4, 0,  20, true},
-    [TK_LAYOUT_Q5_0]       = {"q5_0",         5,  16, 1, 2, 0,  22},
-    [TK_LAYOUT_Q5_1]       = {"q5_1",         5,   0, 1, 4, 0,  24, true},
-    [TK_LAYOUT_Q8_0]       = {"q8_0",         8, 128, 1, 2, 0,  34},
-    [TK_LAYOUT_MXFP4]      = {"mxfp4",        4,  12, 1, 1, 0,  17},
-    [TK_LAYOUT_Q4_K]       = {"q4_K",         4,   0, 8, 4, 2, 144, true},
-    [TK_LAYOUT_Q5_K]       = {"q5_K",         5,   0, 8, 4, 2, 176, true},
-    [TK_LAYOUT_Q6_K]       = {"q6_K",         6,  32, 8, 2, 2, 210},
-    [TK_LAYOUT_INT4_F32]   = {"int4_f32",     4,   0, 0, 4, 0,   0, true, false, TK_F32},
-    [TK_LAYOUT_INT4_F16]   = {"int4_f16",     4,   0, 0, 2, 0,   0, true, false, TK_F16},
-    [TK_LAYOUT_INT4_BF16]  = {"int4_bf16",    4,   0, 0, 2, 0,   0, true, false, TK_BF16},
-    [TK_LAYOUT_UINT4_F32]  = {"uint4_f32",    4,   0, 0, 5, 0,   0, true, true,  TK_F32},
-    [TK_LAYOUT_UINT4_F16]  = {"uint4_f16",    4,   0, 0, 3, 0,   0, true, true,  TK_F16},
-    [TK_LAYOUT_UINT4_BF16] = {"uint4_bf16",   4,   0, 0, 3, 0,   0, true, true,  TK_BF16},
-};
-// clang-format on
+enum { PANEL = 16, QUAD = 4, QUADS = K_BLOCK / QUAD, QUAD_LINE = PANEL * QUAD };
 
 /* The header of int8 has each output's f32 scale, and then the int32 sum of its codes. */
 enum { INT8_SUMS_OFFSET = 4 * PANEL };
 
-static inline bool holds_floats(tk_layout layout)
-{
-    return layout >= TK_LAYOUT_F32 && layout <= TK_LAYOUT_BF16;
-}
-
-static inline bool is_k_quant(tk_layout layout)
-{
-    return layout >= TK_LAYOUT_Q4_K && layout <= TK_LAYOUT_Q6_K;
-}
-
-static inline bool has_group_size(tk_layout layout)
-{
-    return layout >= TK_LAYOUT_INT4_F32;
-}
-
-/* The 4-bit groups share their kernels, which read the header's form as they run. */
-#define ANY_GROUPS TK_LAYOUT_INT4_F32
-
-static inline tk_layout kernel_layout(tk_layout layout)
-{
-    return has_group_size(layout) ? ANY_GROUPS : layout;
-}
-
 static inline int64_t block_bytes_of(tk_layout layout)
 {
-    return PANEL * (layouts[layout].prefix_bytes + layouts[layout].bits * K_BLOCK / 8);
+    return PANEL * (formats[layout].prefix_bytes + formats[layout].bits * K_BLOCK / 8);
 }
 
 /* Checked packed weights, and their sizes in bytes. */
@@ -109,14 +47,14 @@ static inline block_cursor seek_block(const packed_shape *w, int64_t block)
                           w->group_blocks - within};
 }
 
-/* `layout` is w's kernel_layout, as a constant. */
+/* `layout` is w's, or ANY_GROUPS, as a constant. */
 static inline __attribute__((always_inline)) void next_block(block_cursor *at, tk_layout layout,
                                                              const packed_shape *w)
 {
     at->block += block_bytes_of(layout);
-    if (layouts[layout].group_blocks == 1 || --at->left == 0) {
+    if (formats[layout].group_k_blocks == 1 || --at->left == 0) {
         at->header = at->block;
-        at->block += layout == ANY_GROUPS ? w->header_bytes : PANEL * layouts[layout].header_bytes;
+        at->block += layout == ANY_GROUPS ? w->header_bytes : PANEL * formats[layout].header_bytes;
         at->left = w->group_blocks;
     }
 }

@@ -1,5 +1,6 @@
 #include "bench/cases/made_up_weights.h"
 #include "bench/cases/workload.h"
+#include "tiling/shared/formats.h"
 
 static void expand(request *r, const char *dtype)
 {
@@ -28,10 +29,10 @@ static tk_tensor shape_of(const tk_tensor *y, const void *args)
 
 static operand_kind operands_of(const void *args)
 {
-    const int32_t layout = ((const tk_matmul_args *)args)->packing.layout;
-    return layout == TK_LAYOUT_INT8 || layout == TK_LAYOUT_Q8_0 ? FULL_BYTES
-           : layout < TK_LAYOUT_Q4_0                            ? FLOATS
-                                                                : SMALL_CODES;
+    const tk_layout layout = ((const tk_matmul_args *)args)->packing.layout;
+    if (holds_floats(layout))
+        return FLOATS;
+    return largest_level_of(layout) > 63 ? FULL_BYTES : SMALL_CODES;
 }
 
 /* No K-quant has a K of 576. */

@@ -9,12 +9,12 @@ static void expand(request *r, const char *dtype)
     const int64_t k = rows.shape[--rows.rank];
     const text outputs = shape_text(&rows);
     if (args->source) {
-        const layout_info *info = &layouts[args->source];
-        if (k % (info->group_blocks * K_BLOCK) != 0)
+        const tk_layout_info *info = tk_layout_about(args->source);
+        if (k % info->block_length != 0)
             die("K is %" PRId64 ", but for %s it must be a multiple of %d", k, info->name,
-                info->group_blocks * K_BLOCK);
+                info->block_length);
         request_default(r, "weight", "uint8:%sx%" PRId64, outputs.chars,
-                        k / (info->group_blocks * K_BLOCK) * info->ggml_bytes);
+                        k / info->block_length * info->ggml_bytes);
     } else if (args->bits == 4) {
         request_default(r, "weight", "uint8:%s:below=16", shape_text(&r->shape).chars);
         request_default(r, "scales", "%s:%sx%" PRId64 ":scales", dtype, outputs.chars, k / K_BLOCK);

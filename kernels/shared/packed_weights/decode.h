@@ -8,13 +8,16 @@
 
 enum { PARTS = PANEL / LANES };
 
-/* Codes of up to 6 bits have their low halves in four lines, two quads to each. The other bits
- * follow, in one line or two, in the order of the quads. */
-enum { NIBBLE_LINES = QUADS / 2 };
+/* A code of under 8 bits is in two fields: its low 4 bits, or 2, and the rest. The lines of the
+ * first come before those of the second, and each line has as many quads as fit. */
+INLINE int low_bits_of(tk_layout layout)
+{
+    return formats[layout].bits >= 4 ? 4 : 2;
+}
 
 INLINE vu8 code_line(tk_layout layout, const char *block, int line, int part)
 {
-    return vu8_load(block + PANEL * layouts[layout].prefix_bytes + line * QUAD_LINE, part);
+    return vu8_load(block + PANEL * formats[layout].prefix_bytes + line * QUAD_LINE, part);
 }
 
 /* Moves bits within each byte, left or right. What comes in from a neighbour has to be masked. */
@@ -23,21 +26,26 @@ INLINE vu8 move_bits(vu8 bytes, int from, int to)
     return (vu8)(from > to ? (vu32)bytes >> (from - to) : (vu32)bytes << (to - from));
 }
 
-/* For each output, the unsigned codes of one quad of a block. */
+/* For each output, the codes of one quad of a block. */
 INLINE vu8 codes_of(tk_layout layout, const char *block, int quad, int part)
 {
-    static const uint8_t mxfp4_plus_12[16] = {12, 13, 14, 15, 16, 18, 20, 24,
-                                              12, 11, 10, 9,  8,  6,  4,  0};
-    const int extra = layouts[layout].bits - 4;
-    if (extra == 4)
+    if (formats[layout].bits == 8)
         return code_line(layout, block, quad, part);
-    const vu8 low = move_bits(code_line(layout, block, quad / 2, part), quad % 2 * 4, 0) & 15;
-    if (layout == TK_LAYOUT_MXFP4)
-        return vu8_shuffle(vu8_load_groups(mxfp4_plus_12), low);
-    if (extra == 0)
-        return low;
-    const vu8 high = code_line(layout, block, NIBBLE_LINES + quad * extra / 8, part);
-    return low | (move_bits(high, quad * extra % 8, 4) & (uint8_t)(extra == 1 ? 0x10 : 0x30));
+    const int low = low_bits_of(layout), high = formats[layout].bits - low;
+    const vu8 codes = move_bits(code_line(layout, block, quad * low / 8, part), quad * low % 8, 0) &
+                      (uint8_t)((1 << low) - 1);
+    if (high == 0)
+        return codes;
+    const vu8 rest = code_line(layout, block, low + quad * high / 8, part);
+    return codes | (move_bits(rest, quad * high % 8, low) & (uint8_t)(((1 << high) - 1) << low));
+}
+
+INLINE vu8 levels_of(tk_layout layout, const char *block, int quad, int part)
+{
+    const vu8 codes = codes_of(layout, block, quad, part);
+    return formats[layout].largest_level
+               ? vu8_shuffle(vu8_load_groups(formats[layout].levels), codes)
+               : codes;
 }
 
 INLINE vi32 signed_field(const char *field, int part)
@@ -56,9 +64,22 @@ INLINE vf32 mxfp4_scale(vi32 e)
     return (vf32)SELECT(vi32, e < 2, (e + 1) << 21, (vu32)(e - 1) << 23);
 }
 
-/* The scale of a block, or of one half of it for q6_K. That of int8 is for a whole output, and is
+/* The integers in a prefix, by which the header's scale and min are multiplied. */
+INLINE vi32 sub_scale_of(tk_layout layout, const char *block, int half, int part)
+{
+    (void)layout;
+    return signed_field(block + half * PANEL, part);
+}
+
+INLINE vi32 sub_min_of(tk_layout layout, const char *block, int half, int part)
+{
+    (void)layout, (void)half;
+    return signed_field(block + PANEL, part);
+}
+
+/* The scale of a block, or of one half of it. That of int8 is for a whole output, and is
  * not applied block by block. */
-INLINE vf32 scale_of(tk_layout layout, const layout_info *info, const char *header,
+INLINE vf32 scale_of(tk_layout layout, const weight_format *info, const char *header,
                      const char *block, int half, int part)
 {
     if (layout == TK_LAYOUT_INT8)
@@ -68,10 +89,10 @@ INLINE vf32 scale_of(tk_layout layout, const layout_info *info, const char *head
     if (layout == ANY_GROUPS)
         return widen(info->dtype, header, part);
     const vf32 d = widen(TK_F16, header, part);
-    return is_k_quant(layout) ? d * to_float(signed_field(block + half * PANEL, part)) : d;
+    return formats[layout].prefix_bytes ? d * to_float(sub_scale_of(layout, block, half, part)) : d;
 }
 
-INLINE vi32 zero_point_of(const layout_info *info, const char *header, int part)
+INLINE vi32 zero_point_of(const weight_format *info, const char *header, int part)
 {
     return info->has_zero_points
                ? signed_field(header + PANEL * (info->header_bytes - 1), part) & 255
@@ -79,13 +100,14 @@ INLINE vi32 zero_point_of(const layout_info *info, const char *header, int part)
 }
 
 /* For layouts that have a min. */
-INLINE vf32 min_of(tk_layout layout, const layout_info *info, const char *header, const char *block,
-                   int part)
+INLINE vf32 min_of(tk_layout layout, const weight_format *info, const char *header,
+                   const char *block, int half, int part)
 {
     if (layout == ANY_GROUPS)
         return widen(info->dtype, header, part) * to_float(-zero_point_of(info, header, part));
     const vf32 m = widen(TK_F16, header + 2 * PANEL, part);
-    return is_k_quant(layout) ? -(m * to_float(signed_field(block + PANEL, part))) : m;
+    return formats[layout].prefix_bytes ? -(m * to_float(sub_min_of(layout, block, half, part)))
+                                        : m;
 }
 
 #endif
