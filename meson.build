@@ -172,6 +172,9 @@ subdir('bench')
 if get_option('python') or get_option('binding_for') != ''
   subdir('python')
 endif
+if get_option('llama_cpp') != ''
+  subdir('adapters/ggml')
+endif
 if not get_option('python') and not meson.is_subproject()
   subdir('examples')
   subdir('tests')

@@ -46,6 +46,7 @@ python.install_sources(
   'tilekey/_unique.py',
   'tilekey/_weights.py',
   'tilekey/ascend.py',
+  'tilekey/llama_cpp.py',
   'tilekey/py.typed',
   'tilekey/torch_ops.py',
   subdir: 'tilekey',

@@ -43,3 +43,58 @@ build_llama() { # VARIANT PROGRAM...
             -DLLAMA_ALL_WARNINGS=OFF -DGGML_CCACHE=OFF "${flags[@]}" >&2
     flock "$folder" ninja -C "$folder" -j "$(nproc)" "${@:2}" >&2
 }
+
+# Makes ./dev's build include the plug-in. It keeps a copy of the headers, and so outlives the cache.
+configure_plugin() {
+    fetch_llama
+    configure
+    local kept=$PWD/build/llama.cpp-$llama_version
+    [ -d "$kept" ] || {
+        mkdir -p "$kept/ggml/src"
+        cp -r "$llama_source"/ggml/{include,CMakeLists.txt} "$kept/ggml"
+        cp "$llama_source"/ggml/src/*.h "$kept/ggml/src"
+    }
+    grep -qsF "$kept" build/meson-private/cmd_line.txt || meson configure build -Dllama_cpp="$kept" >&2
+}
+
+build_plugin() {
+    configure_plugin
+    build adapters/ggml/lib{ggml-tilekey,tilekey-preload}.so
+}
+
+llama() { # [--stock] PROGRAM [ARGUMENT...]
+    local launcher=("$PWD/build/adapters/ggml/tilekey-llama")
+    if [ "${1:-}" = --stock ]; then
+        launcher=()
+        shift
+    fi
+    if [[ ${1:-} != llama-* ]]; then
+        echo "usage: ./dev llama [--stock] PROGRAM [ARGUMENT...], where PROGRAM is llama-server, llama-cli," \
+            "llama-bench, llama-batched-bench, llama-perplexity or another of llama.cpp's tools" >&2
+        exit 2
+    fi
+    build_llama default "$1"
+    [ ${#launcher[@]} -eq 0 ] || build_plugin
+    cd "$caller_folder"
+    exec "${launcher[@]}" "$llama_bin/$1" "${@:2}"
+}
+
+# Lets .venv import llama-cpp-python from its source, over the libraries in llama_bin.
+use_llama_from_python() {
+    export PYTHONPATH=$llama_home${PYTHONPATH:+:$PYTHONPATH} LLAMA_CPP_LIB_PATH=$llama_bin
+    export TILEKEY_LLAMA_BIN=$llama_bin TILEKEY_LLAMA_SOURCE=$llama_source
+}
+
+test_llama() { # VARIANT [PYTEST_ARGUMENT...]
+    configure_plugin
+    python_package tests/requirements-all.txt
+    build_llama "$1" llama-{server,cli,bench,batched-bench,perplexity,quantize,imatrix} test-{backend-ops,llama-archs}
+    use_llama_from_python
+    .venv/bin/pytest --quiet tests/llama_cpp "${@:2}"
+}
+
+# The host's other builds; llama-cpp-python as pip installs it; and a ggml that must be refused.
+test_other_llamas() {
+    local variant
+    for variant in own-threads loadable; do (test_llama $variant); done
+}

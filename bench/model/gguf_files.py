@@ -54,9 +54,13 @@ def _write_vocabulary(w: Any, tokenizer: Any) -> None:
     w.add_tokenizer_model("gpt2")
     w.add_tokenizer_pre("smollm")
     w.add_token_list(sorted(model["vocab"], key=model["vocab"].get))
+    special = {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+    kinds = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
+    w.add_token_types([kinds[i in special] for i in range(len(model["vocab"]))])
     w.add_token_merges([" ".join(pair) for pair in model["merges"]])
     w.add_bos_token_id(tokenizer.bos_token_id)
     w.add_eos_token_id(tokenizer.eos_token_id)
+    w.add_chat_template(tokenizer.chat_template)
 
 
 def _experts(at: str, name: str, values: Any, gpt_oss: bool) -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import importlib
-import importlib.util
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,10 @@ class Arena(ctypes.Structure):
 
 @functools.cache
 def ggml() -> Any:
-    """Return ggml's CPU backend from llama-cpp-python, or None."""
-    package = importlib.util.find_spec("llama_cpp")
-    if package is None or package.origin is None:
+    """Return ggml's CPU backend from the pinned llama.cpp, or None."""
+    if "TILEKEY_LLAMA_BIN" not in os.environ:
         return None
-    library = ctypes.CDLL(str(Path(package.origin).parent / "lib" / "libggml-cpu.so"))
+    library = ctypes.CDLL(str(Path(os.environ["TILEKEY_LLAMA_BIN"], "libggml-cpu.so")))
     pointer, integer = ctypes.c_void_p, ctypes.c_int64
     for name, arguments in {
         "init": [Arena],
