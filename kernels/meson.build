@@ -1,5 +1,7 @@
 driver_sources = files(
   'attention/cache.c',
+  'attention/fold.c',
+  'attention/rows.c',
   'attention/sequences.c',
   'attention/tile.c',
   'matmul/prepare.c',

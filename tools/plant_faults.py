@@ -85,8 +85,8 @@ FAULTS = [
     Fault(
         "the heads of a tile share their rows",
         "kernels/attention/tile.c",
-        "(head - w->heads.first) * round_up",
-        "(head - w->heads.first) % 2 * round_up",
+        "(head - w->heads.first) * range_length",
+        "(head - w->heads.first) % 2 * range_length",
         "attention",
     ),
     Fault(

@@ -1,89 +1,125 @@
 /* attention's stages. Both of its products are one: rows of words, each broadcast, times a packed
- * strip of STRIP_WORDS words a row. A word is an f32, or beside an int8 cache a pair of int16. */
+ * strip of STRIP_WORDS columns. A word is an f32, or beside an int8 cache a pair of int16. */
 #ifndef KERNELS_ATTENTION_ATTENTION_STAGES_H
 #define KERNELS_ATTENTION_ATTENTION_STAGES_H
 
 #include "kernels/shared/float_rows/float_rows.h"
 #include "tiling/ops/attention.h"
 
-enum { BANDS = CHUNK / BAND };
+enum {
+    BANDS = CHUNK / BAND,
+    ROW_ROOM = TILE_ROWS_OF_Q + 16, /* a vector may start at any row of a tile */
+    ROWS_PER_LOOK = 4,
+};
 
-/* The next chunk's keys while this one's are multiplied, and then its values. Every stage that
- * takes long brings a few lines at a time to L2, so that memory is never idle. L1 has no room for
- * that much, so the direct products fetch into it one band ahead. */
+/* The values while the keys are multiplied, and then the next keys. Every stage that takes long
+ * brings a few lines at a time to L2, so that memory is never idle. */
 typedef struct lookahead {
-    uintptr_t at, end; /* within a band */
-    uintptr_t pitch;   /* from one pair of lines to the next */
-    uintptr_t starts[BANDS], length;
-    int64_t bands; /* that have been started */
+    const char *start;
+    const int64_t *rows, *end; /* their offsets from it, of which a look takes ROWS_PER_LOOK */
+    int64_t at, row_bytes;     /* the byte of each that is next */
 } lookahead;
 
-/* BAND positions of one kv head. Either a position's channels are neighbours, or a channel's
- * positions. */
+/* BAND positions of transposed keys. */
 typedef struct band {
     const char *start;
-    int64_t stride; /* along the other */
-    bool transposed;
+    int64_t stride; /* from one channel to the next */
 } band;
 
-/* Consecutive bands of a chunk, which are laid out alike. */
-typedef struct band_run {
-    const char *starts[BANDS + 1]; /* by their numbers in the chunk; the first follows the last */
-    range numbers;
-    int64_t stride;
-    bool transposed;
-} band_run;
+/* A chunk of one kv head's keys or values. Positions that are not wanted repeat one that is. */
+typedef struct cache_rows {
+    const char *start;
+    const int64_t *offsets; /* of each position's channels from `start`, and of BAND more */
+    const band *bands;      /* in place of those two if the keys are transposed; or else NULL */
+    range wanted;
+    int64_t channels; /* a multiple of 16 */
+    char *room;       /* to transpose 2 * BAND positions in */
+} cache_rows;
+
+/* What some rows make of one chunk. */
+typedef struct chunk_rows {
+    /* The positions that each sees. Both rise with the row, and are equal if it sees none. */
+    _Alignas(CACHE_LINE) int32_t first[ROW_ROOM], end[ROW_ROOM];
+    float max[ROW_ROOM], sum[ROW_ROOM], unit[ROW_ROOM]; /* as in a `partial` */
+
+    /* What the sums so far, and the chunk's, are multiplied by when they are folded together. */
+    float kept[ROW_ROOM], added[ROW_ROOM];
+    int count;
+} chunk_rows;
 
 typedef struct product {
     uint32_t *out;
-    const uint32_t *rows, *strip;
-    int64_t out_pitch, row_pitch; /* in words */
-    int count;                    /* of rows, up to ROW_GROUP */
-    range depth;                  /* in words */
-    int64_t width;
+    const uint32_t *words;    /* of the rows: queries, or weights with a pitch of CHUNK */
+    int64_t out_pitch, pitch; /* in words */
+    const chunk_rows *rows;
+    bool folds; /* a packed product with values, into the sums so far */
 } product;
 
-/* A group of rows against a chunk. */
 typedef struct weighing {
-    row_group *group;
-    int count;
-    range seen[ROW_GROUP], span; /* within the chunk; the span covers them all */
-    uint32_t *scores;            /* CHUNK products for each row, which become its weights */
-    const float *key_scales, *value_scales;
+    uint32_t *scores; /* CHUNK products for each row, which become its weights */
+    bool integer_scores;
+    const float *factors, *offsets; /* for each row: score = (product - offset) * factor */
+    const float *token_scales[2];   /* both NULL if there are neither these nor offsets */
     float softcap;
-    char *partials;
-    int64_t partial_bytes;
 } weighing;
+
+/* What turns some rows' sums into their outputs. The last three may be NULL. */
+typedef struct finishing {
+    const float *max, *sum, *sinks;    /* for each row */
+    const float *scales, *zero_points; /* for each channel */
+} finishing;
+
+/* The stages for one kind of word. */
+typedef struct word_stages {
+    int per_word; /* 2 or 1 */
+
+    /* With a strip that starts at this position of the keys, or at this channel of the values. */
+    void (*multiply[2])(const product *p, const uint32_t *strip, int64_t at, int64_t channels,
+                        lookahead *ahead);
+
+    /* Makes scores into weights, and gives each row its max, sum and unit. */
+    void (*weigh)(const weighing *w, chunk_rows *rows);
+
+    /* Folds the weighted values of each row that sees the chunk into its sums. */
+    void (*fold)(float *sums, int64_t pitch, const uint32_t *words, int64_t words_pitch,
+                 const chunk_rows *rows);
+
+    /* In place. A row that saw nothing keeps its zeros. */
+    void (*finish)(float *sums, int64_t pitch, int count, const finishing *f);
+} word_stages;
+
+/* The stages for one dtype of cache, by OF_KEYS and OF_VALUES. */
+typedef struct cache_stages {
+    const word_stages *words;
+
+    /* Keys have their channels along the depth of a strip, and values their positions. */
+    void (*pack[2])(uint32_t *strip, const cache_rows *from, int64_t at, lookahead *ahead);
+
+    /* Packing and multiplying in one, for up to DIRECT_ROWS rows. Keys of int8 must not be
+     * transposed. */
+    void (*multiply_direct[2])(const product *p, const cache_rows *from, lookahead *ahead);
+} cache_stages;
 
 typedef struct attention_stages {
     const float_row_stages *floats;
-    int per_word; /* 2 or 1 */
+    const cache_stages *caches[DTYPE_END];
 
-    /* Multiplies `values` by `scales` unless that is NULL, and writes them as words. Leaves in
-     * `values` what the words stand for, and returns their unit. */
-    float (*prepare)(uint32_t *words, float *values, const float *scales, int64_t count);
+    void (*scale)(float *values, const float *scales, int64_t count);
     void (*invert)(float *values, int64_t count);
 
-    /* Keys have their channels, a multiple of 16, along the depth of a strip. Values have their
-     * positions, in a strip of CHUNK positions for each STRIP_WORDS channels. */
-    void (*pack[2])(uint32_t *to, const band *from, int64_t channels, lookahead *ahead);
+    /* Writes a query as pairs of int16, leaves those numbers in `values`, and returns their unit.
+     */
+    float (*round_query)(uint32_t *words, float *values, int64_t count);
 
-    void (*multiply)(const product *p, lookahead *ahead);
-
-    /* Packing and multiplying in one, where the product's width is the bands' channels. Keys of
-     * int8 must not be transposed. Values add to the output, unless the depth starts in these
-     * bands. */
-    void (*multiply_direct[2])(const product *p, const band_run *from, lookahead *ahead);
-
-    /* Makes scores into weights, and starts each row's partial. */
-    void (*weigh)(const weighing *w);
-
-    /* Adds each row's partial to its softmax and its sums, unless it saw nothing of the chunk. */
-    void (*fold)(const weighing *w, float *sums, int64_t pitch);
-
-    /* A row's output, in place of its sums. The last two may be NULL. */
-    void (*finish)(float *sums, int64_t pitch, float max, float sum, float sink,
-                   const float *scales, const float *zero_points);
+    /* Takes the chunk into each row's largest score and sum so far, and sets `kept` and `added`. */
+    void (*merge)(float *max, float *sum, chunk_rows *rows);
 } attention_stages;
+
+static inline const cache_stages *cache_stages_of(const call *c, int of)
+{
+    const attention_tiling *t = tiling_of(c);
+    return ((const attention_stages *)stages_of(c))
+        ->caches[t->tensors[TK_ATTENTION_KEYS + of].dtype];
+}
 
 #endif

@@ -1,4 +1,4 @@
-/* Reading a chunk of one kv head, wherever its pages lie. */
+/* Finding a chunk's keys, values and scales, wherever its pages lie. */
 #ifndef KERNELS_ATTENTION_CACHE_H
 #define KERNELS_ATTENTION_CACHE_H
 
@@ -9,30 +9,41 @@ typedef struct slot {
     int64_t page, offset;
 } slot;
 
+/* It serves every kv head. */
 typedef struct chunk {
     const call *call;
     const sequence *sequence;
-    int64_t head, start;
-    range wanted;      /* counted from `start`. No page is looked up for any other position */
+    int64_t number;
+    range wanted; /* counted from its start. No page is looked up for any other position */
+
+    /* For keys and values, as cache_rows has them. They are one table if the strides are alike. */
+    const int64_t *offsets[2];
+    int64_t tables[2][CHUNK + BAND];
+
+    /* Only for scale caches and transposed keys. */
     slot bands[BANDS]; /* where each starts, or else the page of its first wanted position */
     unsigned whole;    /* a bit for each that lies in one page, its unwanted positions too */
 } chunk;
 
 /* Chunk `number`, cut down to these positions of the sequence. */
-void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t head, int64_t number,
-                   range positions);
+void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t number, range positions);
 
-/* Packs the wanted bands among these positions, the first of which goes to `to`. `staged` is room
- * for a band. */
-void tk_pack_chunk(uint32_t *to, const chunk *k, int of, range positions, char *staged,
-                   lookahead *ahead);
+/* Where a cache_rows keeps what it points to. */
+typedef struct row_places {
+    int64_t offsets[CHUNK + BAND];
+    band bands[BANDS];
+} row_places;
 
-/* Multiplies by each wanted band, with no packing. */
-void tk_multiply_chunk(const product *p, const chunk *k, int of, char *staged, lookahead *ahead);
+/* A head's keys or values, where they lie, or in the worker's scratch if no stage can read that. */
+cache_rows tk_rows_of_chunk(const chunk *k, int of, int64_t head, row_places *places,
+                            char *scratch);
 
 /* The scale of each wanted position, from a scale cache. */
-void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of);
+void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of, int64_t head);
 
-void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of);
+void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, int64_t head);
+
+/* Asks for all that is left. */
+void tk_finish_lookahead(lookahead *ahead);
 
 #endif

@@ -1,95 +1,104 @@
-/* Products of one group of rows with bands of floats, which is too little work to repay packing
- * them. Each sum has the order that it has in a packed product. */
+/* Products of a few rows with a cache that becomes floats, which is too little work to repay
+ * packing it. Each sum has the order that it has in a packed product. */
 #ifndef KERNELS_ATTENTION_DIRECT_FLOATS_H
 #define KERNELS_ATTENTION_DIRECT_FLOATS_H
 
-#include "kernels/attention/pack.h"
+#include "kernels/attention/read.h"
 
-/* A lane is a position. */
-INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, const band_run *from,
+/* A lane is a position. Two vectors of them keep enough sums in flight. */
+INLINE void multiply_float_keys(tk_dtype cache, int rows, const product *p, const cache_rows *from,
                                 lookahead *ahead)
 {
-    enum { PARTS = BAND / LANES };
-    const int64_t size = dtype_bytes(cache), together = 16 / size, pitch = p->row_pitch,
-                  channels = p->width;
-    const float *queries = (const float *)p->rows;
-    for (int64_t part = from->numbers.first * PARTS; part < from->numbers.end * PARTS; part++) {
-        const band own = {from->starts[part / PARTS], from->stride, from->transposed};
-        vf32 sums[ROW_GROUP] = {{0}};
-        for (int64_t c = 0; c < channels; c += together) {
-            if (part % PARTS == 0) {
+    const int64_t pitch = p->pitch, channels = from->channels;
+    for (int64_t at = from->wanted.first & -2 * LANES; at < from->wanted.end; at += 2 * LANES) {
+        key_columns keys[2];
+        keys[0] = columns_of(cache, from, at, 0, ahead);
+        keys[1] = columns_of(cache, from, at + LANES, 1, ahead);
+        const float *queries = (const float *)p->words;
+        vf32 sums[DIRECT_ROWS][2] = {{{0}}};
+        for (int64_t c = 0; c < channels; c += 4, queries += 4) {
+            if (c * LANES * paced_bytes(cache) % LOOK_BYTES == 0)
                 look_ahead(ahead);
-                prefetch(TO_L1, from->starts[part / PARTS + 1], c * size * BAND, 16 * BAND);
-            }
-            vf32 keys[16];
-            load_float_keys(cache, keys, own, c, (int)(part % PARTS));
+            const vf32 scales[] = {load_key_scales(cache, keys[0], c),
+                                   load_key_scales(cache, keys[1], c)};
             UNROLLED
-            for (int j = 0; j < together; j++) {
+            for (int j = 0; j < 4; j++) {
+                const vf32 k[] = {load_keys(cache, &keys[0], scales[0]),
+                                  load_keys(cache, &keys[1], scales[1])};
                 UNROLLED
-                for (int row = 0; row < rows; row++)
-                    sums[row] =
-                        vf32_fma(vf32_splat(queries[row * pitch + c + j]), keys[j], sums[row]);
+                for (int i = 0; i < 2 * rows; i++)
+                    sums[i / 2][i % 2] = vf32_fma(vf32_splat(queries[i / 2 * pitch + j]), k[i % 2],
+                                                  sums[i / 2][i % 2]);
             }
         }
         UNROLLED
-        for (int row = 0; row < rows; row++)
-            vu8_store(p->out + row * CHUNK, part, (vu8)sums[row]);
+        for (int i = 0; i < 2 * rows; i++) {
+            vf32 sum = sums[i / 2][i % 2];
+            PIN(sum);
+            vu8_store(p->out + i / 2 * CHUNK + at, i % 2, (vu8)sum);
+        }
     }
 }
 
-/* A lane is a channel. It takes only the positions in `depth`. */
-INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, const band_run *from,
-                                  lookahead *ahead)
+/* A lane is a channel. The rows see the same positions. */
+INLINE void multiply_channels(tk_dtype cache, int rows, int vectors, const product *p, int row,
+                              const cache_rows *from, int64_t channel, lookahead *ahead)
 {
-    enum { VECTORS = VECTOR_REGISTERS / 8, WIDTH = VECTORS * LANES };
-    const int64_t size = dtype_bytes(cache), pitch = p->out_pitch, channels = p->width;
-    const int64_t stride = from->stride;
-    const range depth = {max64(p->depth.first, from->numbers.first * BAND),
-                         min64(p->depth.end, from->numbers.end * BAND)};
-    const bool adds = p->depth.first < depth.first;
-    const float *weights = (const float *)p->rows;
-    uint32_t *out = p->out;
-    spare room;
-    EACH_STEP_ONCE(s, channels, WIDTH, {
-        vf32 sums[ROW_GROUP][VECTORS];
+    enum { ROWS_AHEAD = 8 };
+    const int64_t bytes = vectors * LANES * paced_bytes(cache), *offsets = from->offsets;
+    const char *start = from->start + bytes_before(cache, channel);
+    const unsigned within = (unsigned)(channel & (BLOCK_CHANNELS - 1) & -vectors * LANES);
+    const float *weights = (const float *)p->words + row * CHUNK;
+    vf32 sums[DIRECT_ROWS][4] = {{{0}}};
+    for (int64_t at = p->rows->first[row], end = p->rows->end[row]; at < end; at++) {
+        if (at % (LOOK_BYTES / bytes) == 0)
+            look_ahead(ahead);
+        prefetch(TO_L1, start, offsets[at + ROWS_AHEAD], bytes);
         UNROLLED
-        for (int i = 0; i < rows * VECTORS; i++)
-            sums[i / VECTORS][i % VECTORS] =
-                adds ? widen(TK_F32, out + i / VECTORS * pitch + s.at, i % VECTORS) : vf32_splat(0);
-        for (int64_t at = depth.first; at < depth.end; at++) {
-            if (at % (LOOKAHEAD_BYTES / (WIDTH * size)) == 0)
-                look_ahead(ahead);
-            prefetch(TO_L1, from->starts[(uint64_t)at / BAND + 1],
-                     (at & (BAND - 1)) * stride + s.at * size, WIDTH * size);
-            const void *run = step_source(
-                &room, from->starts[(uint64_t)at / BAND] + (at & (BAND - 1)) * stride, size, s);
+        for (int k = 0; k < vectors; k++) {
+            const vf32 values = load_values(cache, start + offsets[at], within, k);
             UNROLLED
-            for (int k = 0; k < VECTORS; k++) {
-                const vf32 values = load_cached(cache, run, k);
-                UNROLLED
-                for (int row = 0; row < rows; row++)
-                    sums[row][k] =
-                        vf32_fma(vf32_splat(weights[row * CHUNK + at]), values, sums[row][k]);
-            }
+            for (int i = 0; i < rows; i++)
+                sums[i][k] = vf32_fma(vf32_splat(weights[i * CHUNK + at]), values, sums[i][k]);
         }
-        UNROLLED
-        for (int i = 0; i < rows * VECTORS; i++) {
-            vf32 sum = sums[i / VECTORS][i % VECTORS];
-            PIN(sum);
-            vu8_store(out + i / VECTORS * pitch + s.at, i % VECTORS, (vu8)sum);
-        }
-    });
+    }
+    uint32_t *out = p->out + row * p->out_pitch + channel;
+    UNROLLED
+    for (int i = 0; i < rows * vectors; i++) {
+        vf32 sum = sums[i / vectors][i % vectors];
+        PIN(sum);
+        vu8_store(out + i / vectors * p->out_pitch, i % vectors, (vu8)sum);
+    }
 }
 
-INLINE void multiply_direct_floats(tk_dtype cache, int of, const product *p, const band_run *from,
+INLINE void multiply_float_values(tk_dtype cache, int rows, const product *p, int row,
+                                  const cache_rows *from, lookahead *ahead)
+{
+    const int most = VECTOR_REGISTERS == 32 || rows <= 2 ? 4 : 2;
+    int64_t channel = 0;
+    UNROLLED
+    for (int vectors = most; vectors >= LEAST_VECTORS; vectors /= 2)
+        for (; channel + vectors * LANES <= from->channels; channel += vectors * LANES)
+            multiply_channels(cache, rows, vectors, p, row, from, channel, ahead);
+}
+
+/* A weight of 0 does not hide a NaN, so only rows that see the same values go together. */
+INLINE void multiply_direct_floats(tk_dtype cache, int of, const product *p, const cache_rows *from,
                                    lookahead *ahead)
 {
-    UNROLLED
-    for (int rows = 1; rows <= ROW_GROUP; rows++) {
-        if (rows == p->count && of == OF_KEYS)
-            multiply_float_keys(cache, rows, p, from, ahead);
-        else if (rows == p->count)
-            multiply_float_values(cache, rows, p, from, ahead);
+    const chunk_rows *r = p->rows;
+    for (int row = 0, count; row < r->count; row += count) {
+        for (count = 1;
+             row + count < r->count && (of == OF_KEYS || (r->first[row + count] == r->first[row] &&
+                                                          r->end[row + count] == r->end[row]));)
+            count++;
+        UNROLLED
+        for (int rows = 1; rows <= DIRECT_ROWS; rows++) {
+            if (rows == count && of == OF_KEYS)
+                multiply_float_keys(cache, rows, p, from, ahead);
+            else if (rows == count)
+                multiply_float_values(cache, rows, p, row, from, ahead);
+        }
     }
 }
 

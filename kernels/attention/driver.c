@@ -2,12 +2,13 @@
  * has an equal stretch of that, and takes the split's units whose middles lie in it. */
 #include <math.h>
 
+#include "kernels/attention/fold.h"
 #include "kernels/attention/tile.h"
 
 typedef struct share {
     const call *call;
     int worker;
-    tile_pass pass;
+    bool keeps; /* partials, for a second phase */
     double low, high;
 } share;
 
@@ -40,9 +41,8 @@ static range tile_at(const attention_tiling *t, const sequence *s, int64_t row)
 /* In units of one row against one position. */
 static double cost_of_tile(const attention_tiling *t, const sequence *s, range rows)
 {
-    enum { PACKING_AS_ROWS = 4, ROW_AS_POSITIONS = 32 };
-    return (double)((range_length(rows) + PACKING_AS_ROWS) *
-                    (range_length(seen_by_rows(t, s, rows)) + ROW_AS_POSITIONS));
+    return ((double)range_length(rows) + t->packing_as_rows) *
+           ((double)range_length(seen_by_rows(t, s, rows)) + t->row_as_positions);
 }
 
 static double cost_of_head(const attention_tiling *t, const sequence *s)
@@ -56,24 +56,22 @@ static double cost_of_head(const attention_tiling *t, const sequence *s)
 /* A page has its heads side by side, so a tile with few rows takes several heads at once. */
 static int64_t heads_in_tile(const attention_tiling *t, const sequence *s)
 {
-    return max64(1, TILE_ROWS_OF_Q / round_up(range_length(s->tokens) * t->ratio, ROW_GROUP));
+    return max64(1, TILE_ROWS_OF_Q / (range_length(s->tokens) * t->ratio));
 }
 
-/* If the heads are not `whole`, other blocks have some of their tiles or chunks. */
+/* If the heads are not `whole`, other blocks have some of their tiles or turns. */
 static void run_heads(const share *mine, const sequence *s, range heads, double start, bool whole)
 {
     const attention_tiling *t = tiling_of(mine->call);
     EACH_TILE (rows, t, s) {
         const double cost = cost_of_tile(t, s, rows) * (double)range_length(heads);
-        range chunks = chunks_of(seen_by_rows(t, s, rows));
-        bool taken = whole || owns(mine, start, cost);
-        if (mine->pass == KEEP_PARTIALS) {
-            const range own = own_pieces(mine, start, cost, range_length(chunks));
-            chunks = (range){chunks.first + own.first, chunks.first + own.end};
-            taken = range_length(own) > 0;
+        if (mine->keeps) {
+            const range turns = own_pieces(mine, start, cost, turns_of(t, s, heads, rows));
+            if (range_length(turns) > 0)
+                tk_keep_partials(mine->call, mine->worker, s, heads, rows, turns);
+        } else if (whole || owns(mine, start, cost)) {
+            tk_attend(mine->call, mine->worker, s, heads, rows);
         }
-        if (taken)
-            tk_attend(mine->call, mine->worker, s, heads, rows, chunks, mine->pass);
         start += cost;
     }
 }
@@ -82,14 +80,15 @@ static void run(const call *c, const task *k)
 {
     const attention_tiling *t = tiling_of(c);
     const int kind = c->plan->split;
+    if (k->phase == 1) {
+        tk_fold_partials(c, share_of(c, k, t->tokens * t->kv_heads * t->ratio));
+        return;
+    }
     const portion own = portion_of(c, k);
     double total = 0, start = 0;
     for (sequence s = BEFORE_THE_FIRST_SEQUENCE; c->plan->blocks > 1 && next_sequence(c, &s);)
         total += cost_of_head(t, &s) * (double)t->kv_heads;
-    const share mine = {c, k->worker,
-                        kind != ATTENTION_CHUNKS ? WHOLE_TILE
-                        : k->phase == 0          ? KEEP_PARTIALS
-                                                 : FOLD_PARTIALS,
+    const share mine = {c, k->worker, kind == ATTENTION_CHUNKS,
                         own.from > 0 ? total * own.from : -HUGE_VAL,
                         own.to < 1 ? total * own.to : HUGE_VAL};
 
@@ -98,7 +97,7 @@ static void run(const call *c, const task *k)
         if (head_cost == 0)
             continue;
         const int64_t together = heads_in_tile(t, &s);
-        const bool whole = kind <= ATTENTION_HEADS || (together > 1 && mine.pass != KEEP_PARTIALS);
+        const bool whole = kind <= ATTENTION_HEADS || (together > 1 && !mine.keeps);
         range heads = {0, t->kv_heads};
         if (whole && kind != ATTENTION_SEQUENCES)
             heads = own_pieces(&mine, start, cost, t->kv_heads);

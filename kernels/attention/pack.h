@@ -1,178 +1,132 @@
-/* Packing a band of keys or values into strips. */
+/* Packing keys or values into a strip. */
 #ifndef KERNELS_ATTENTION_PACK_H
 #define KERNELS_ATTENTION_PACK_H
 
-#include "kernels/attention/attention_stages.h"
-#include "kernels/vector/float8.h"
-#include "kernels/vector/transpose.h"
+#include "kernels/attention/read.h"
 
-enum { LOOKAHEAD_BYTES = 4 * CACHE_LINE }; /* what one look asks for */
+/* A strip is a row of panels, each as wide as a register tile, and contiguous. */
+enum { PANEL_VECTORS = VECTOR_REGISTERS / 8, PANEL_WORDS = PANEL_VECTORS * LANES };
 
-/* False once there is nothing left to ask for. */
-INLINE bool look_ahead(lookahead *a)
+/* Where a column of a strip starts. Its next word is PANEL_WORDS further on. */
+INLINE int64_t column_at(int64_t column, int64_t depth)
 {
-    if (a->at >= a->end) {
-        if (a->bands == BANDS)
-            return false;
-        a->at = a->starts[a->bands++];
-        a->end = a->at + a->length;
-    }
-    prefetch(TO_L2, (const void *)a->at, 0, 2 * CACHE_LINE);
-    prefetch(TO_L2, (const void *)(a->at + a->pitch), 0, 2 * CACHE_LINE);
-    a->at += 2 * a->pitch;
-    return true;
+    return (column & -PANEL_WORDS) * depth + (column & (PANEL_WORDS - 1));
 }
 
-INLINE vf32 load_cached(tk_dtype cache, const void *run, int64_t index)
+/* The wanted positions of the strip that starts at `at`, in whole vectors. */
+INLINE range wanted_in_strip(const cache_rows *from, int64_t at)
 {
-    return dtype_bytes(cache) == 2 ? widen(cache, run, index) : decode_bytes(cache, run, index);
+    return (range){max64(at, from->wanted.first & -LANES),
+                   min64(at + STRIP_WORDS, from->wanted.end)};
 }
 
 /* ---- int8 ---- */
 
-INLINE vu8 even_bytes(vu32 v)
-{
-#if defined(NATIVE) && defined(__x86_64__)
-    return (vu8)vi16_dot2((vu8)vi16_splat(1), (vi8)v);
-#else
-    return (vu8)((vi16)((vu16)v << 8) >> 8);
-#endif
-}
-
-INLINE vu8 odd_bytes(vu32 v)
-{
-    return (vu8)((vi16)v >> 8);
-}
-
 /* Of each 16 channels, the first four words have the even ones, and the others the odd. */
-INLINE void pack_int8_keys(uint32_t *to, band from, int64_t channels, lookahead *ahead)
+INLINE void pack_int8_keys(uint32_t *strip, const cache_rows *from, int64_t at, lookahead *ahead)
 {
-    for (int64_t c = 0; c < channels; c += 16, to += 8 * STRIP_WORDS) {
-        if (c % 32 == 0)
-            look_ahead(ahead);
-        UNROLLED
-        for (int part = 0; part < BAND / LANES; part++) {
-            if (from.transposed) {
+    const range wanted = wanted_in_strip(from, at);
+    const int64_t channels = from->channels;
+    const char *start = from->start;
+    for (int64_t position = wanted.first; position < wanted.end; position += LANES) {
+        uint32_t *to = strip + column_at(position - at, channels / 2);
+        const int64_t *offsets = from->offsets + position;
+        const band own = from->bands ? from->bands[position / BAND] : (band){0};
+        for (int64_t c = 0; c < channels; c += 16, to += 8 * PANEL_WORDS) {
+            if (c % (2 * LOOK_BYTES / LANES) == 0)
+                look_ahead(ahead);
+            if (own.start) {
                 UNROLLED
                 for (int j = 0; j < 8; j++) {
                     const char *first =
-                        from.start + (c + j % 4 * 4 + j / 4) * from.stride + part * LANES;
+                        own.start + (c + j % 4 * 4 + j / 4) * own.stride + position % BAND;
                     vu8_store(
-                        to + j * STRIP_WORDS, part,
+                        to + j * PANEL_WORDS, 0,
                         (vu8)vu16_join_halves((vu32)vi32_load_i8(first),
-                                              (vu32)vi32_load_i8(first + 2 * from.stride) << 16));
+                                              (vu32)vi32_load_i8(first + 2 * own.stride) << 16));
                 }
                 continue;
             }
             vu32 quads[4];
-            load_columns(quads, from.start + part * LANES * from.stride + c, from.stride);
+            load_row_columns(quads, start + c, offsets);
             UNROLLED
             for (int j = 0; j < 4; j++) {
-                vu8_store(to + j * STRIP_WORDS, part, even_bytes(quads[j]));
-                vu8_store(to + (4 + j) * STRIP_WORDS, part, odd_bytes(quads[j]));
+                vu8_store(to + j * PANEL_WORDS, 0, even_bytes(quads[j]));
+                vu8_store(to + (4 + j) * PANEL_WORDS, 0, odd_bytes(quads[j]));
             }
         }
     }
 }
 
-/* A step of two neighbouring positions. A word has one channel of both, and vector j has channels
- * j, j + 4 and so on. */
-INLINE void pair_values(vu8 pairs[4], const char *first, int64_t stride, step s)
+INLINE void pack_int8_values(uint32_t *strip, const cache_rows *from, int64_t at, lookahead *ahead)
 {
-    spare room[2];
-    const vu32 a = (vu32)vu8_load(step_source(&room[0], first, 1, s), 0);
-    const vu32 b = (vu32)vu8_load(step_source(&room[1], first + stride, 1, s), 0);
-    const vu32 low = (vu32)vu16_join_halves(a, b << 16), high = (vu32)vu16_join_halves(a >> 16, b);
-    pairs[0] = even_bytes(low);
-    pairs[1] = odd_bytes(low);
-    pairs[2] = even_bytes(high);
-    pairs[3] = odd_bytes(high);
-}
-
-INLINE void pack_int8_values(uint32_t *to, band from, int64_t channels, lookahead *ahead)
-{
-    EACH_STEP_ONCE(s, channels, STEP, {
-        uint32_t *words = to + s.at / STRIP_WORDS * (CHUNK / 2 * STRIP_WORDS) + s.at % STRIP_WORDS;
-        UNROLLED
-        for (int pair = 0; pair < BAND / 2; pair++, words += STRIP_WORDS) {
-            if (pair % (256 / STEP) == 0)
+    const range depth = {from->wanted.first / 2, ceil_div(from->wanted.end, 2)};
+    const int64_t width = min64(STRIP_WORDS, from->channels - at), *offsets = from->offsets;
+    const char *start = from->start + at;
+    EACH_STEP_ONCE(s, width, STEP, {
+        uint32_t *words = strip + column_at(s.at, CHUNK / 2);
+        for (int64_t pair = depth.first; pair < depth.end; pair++) {
+            if (pair % (LOOK_BYTES / STEP) == 0)
                 look_ahead(ahead);
             vu8 pairs[4];
-            pair_values(pairs, from.start + 2 * pair * from.stride, from.stride, s);
+            pair_values(pairs, start, offsets + 2 * pair, s);
             UNROLLED
             for (int j = 0; j < 4; j++)
-                vu8_store(words, j, pairs[j]);
+                vu8_store(words + column_at(j * LANES, CHUNK / 2) + pair * PANEL_WORDS, 0,
+                          pairs[j]);
         }
     });
 }
 
 /* ---- Floats ---- */
 
-/* Vector j has channel c + j of LANES positions, for 16 bytes of channels. */
-INLINE void load_float_keys(tk_dtype cache, vf32 keys[16], band from, int64_t c, int part)
-{
-    const int64_t size = dtype_bytes(cache);
-    if (from.transposed) {
-        const char *channel = from.start + c * from.stride;
-        UNROLLED
-        for (int j = 0; j < 16 / size; j++, channel += from.stride) {
-            PIN_OFFSET(channel);
-            keys[j] = load_cached(cache, channel, part);
-        }
-        return;
-    }
-    vu32 words[4];
-    load_columns(words, from.start + part * LANES * from.stride + c * size, from.stride);
-    UNROLLED
-    for (int j = 0; j < 4; j++) {
-        if (cache == TK_BF16) {
-            keys[2 * j] = (vf32)(words[j] << 16);
-            keys[2 * j + 1] = (vf32)(words[j] & 0xFFFF0000);
-        } else if (cache == TK_HIFLOAT8) {
-            UNROLLED
-            for (int k = 0; k < 4; k++)
-                keys[4 * j + k] = decode_hifloat8((vi32)(words[j] << (24 - 8 * k)) >> 24);
-        } else { /* the low halves of the words, and then the high ones */
-            const vu32 parted = (vu32)vu16_parted(words[j]);
-            const vu16 halves[] = {cache == TK_F16 ? (vu16)parted
-                                                   : fp8_as_f16(cache, (vi16)even_bytes(parted)),
-                                   fp8_as_f16(cache, (vi16)odd_bytes(parted))};
-            UNROLLED
-            for (int k = 0; k < 4 / size; k++)
-                keys[4 / size * j + k] = cache == TK_F16 ? widen(TK_F16, halves, k)
-                                                         : widen_fp8(cache, &halves[k % 2], k / 2);
-        }
-    }
-}
-
-INLINE void pack_float_keys(tk_dtype cache, uint32_t *to, band from, int64_t channels,
+INLINE void pack_float_keys(tk_dtype cache, uint32_t *strip, const cache_rows *from, int64_t at,
                             lookahead *ahead)
 {
-    const int64_t size = dtype_bytes(cache), together = 16 / size;
-    for (int64_t c = 0; c < channels; c += together, to += together * STRIP_WORDS) {
-        if (c * size % 32 == 0)
-            look_ahead(ahead);
-        for (int part = 0; part < BAND / LANES; part++) {
-            vf32 keys[16];
-            load_float_keys(cache, keys, from, c, part);
+    const range wanted = wanted_in_strip(from, at);
+    const int64_t channels = from->channels;
+    for (int64_t position = wanted.first; position < wanted.end; position += LANES) {
+        uint32_t *to = strip + column_at(position - at, channels);
+        key_columns keys = columns_of(cache, from, position, 0, ahead);
+        for (int64_t c = 0; c < channels; c += 8) {
+            const vf32 scales = load_key_scales(cache, keys, c);
             UNROLLED
-            for (int j = 0; j < together; j++)
-                vu8_store(to + j * STRIP_WORDS, part, (vu8)keys[j]);
+            for (int j = 0; j < 8; j++)
+                vu8_store(to + (c + j) * PANEL_WORDS, 0, (vu8)load_keys(cache, &keys, scales));
         }
     }
 }
 
-INLINE void pack_float_values(tk_dtype cache, uint32_t *to, band from, int64_t channels,
+/* `width` channels of each position, from one that is a multiple of it. */
+INLINE void pack_channels(tk_dtype cache, int width, uint32_t *to, const cache_rows *from,
+                          int64_t channel, lookahead *ahead)
+{
+    const char *start = from->start + bytes_before(cache, channel);
+    const int64_t *offsets = from->offsets, end = from->wanted.end;
+    for (int64_t position = from->wanted.first; position < end; position++) {
+        if (position % (2 * LOOK_BYTES / (width * paced_bytes(cache))) == 0)
+            look_ahead(ahead);
+        const char *row = start + offsets[position];
+        vf32 values[STRIP_WORDS / LANES];
+        UNROLLED
+        for (int k = 0; k < width / LANES; k++)
+            values[k] = load_values(cache, row, 0, k);
+        UNROLLED
+        for (int k = 0; k < width / LANES; k++)
+            vu8_store(to + column_at(k * LANES, CHUNK) + position * PANEL_WORDS, 0, (vu8)values[k]);
+    }
+}
+
+INLINE void pack_float_values(tk_dtype cache, uint32_t *strip, const cache_rows *from, int64_t at,
                               lookahead *ahead)
 {
-    for (int64_t c = 0; c < channels; c += LANES) {
-        uint32_t *words = to + c / STRIP_WORDS * (CHUNK * STRIP_WORDS) + c % STRIP_WORDS;
-        if (c * dtype_bytes(cache) % 32 == 0)
-            look_ahead(ahead);
-        _Pragma("GCC unroll 4") for (int position = 0; position < BAND; position++)
-            vu8_store(words + position * STRIP_WORDS, 0,
-                      (vu8)load_cached(cache, from.start + position * from.stride, c / LANES));
+    const int narrow = has_blocks(cache) ? BLOCK_CHANNELS : 16;
+    if (at + STRIP_WORDS <= from->channels) {
+        pack_channels(cache, STRIP_WORDS, strip, from, at, ahead);
+        return;
     }
+    for (int64_t c = at; c < from->channels; c += narrow)
+        pack_channels(cache, narrow, strip + column_at(c - at, CHUNK), from, c, ahead);
 }
 
 #endif

@@ -1,15 +1,13 @@
-/* The softmax of a group of rows, a chunk at a time. Scores count in powers of two. Whatever a row
- * has one of is worked out for the whole group at once, a row to a lane. */
+/* The softmax of some rows, a chunk at a time. Scores count in powers of two. Whatever a row has
+ * one of is worked out for LANES rows at once. */
 #ifndef KERNELS_ATTENTION_SOFTMAX_H
 #define KERNELS_ATTENTION_SOFTMAX_H
 
 #include <math.h>
 
-#include "kernels/attention/attention_stages.h"
-#include "kernels/vector/convert.h"
+#include "kernels/attention/product.h"
 #include "kernels/vector/exp2.h"
 #include "kernels/vector/sums.h"
-#include "kernels/vector/transpose.h"
 
 /* How values become int16: the multiplier, and the unit, which is NaN if any is not finite. */
 typedef struct int16_scale {
@@ -28,11 +26,7 @@ INLINE vi16 round_to_int16(const void *values, int64_t index, vf32 multiplier)
                                    vf32_round(widen(TK_F32, values, 2 * index + 1) * multiplier)));
 }
 
-INLINE vf32 word_value(bool integers, const void *words, int64_t index)
-{
-    const vu8 v = vu8_load(words, index);
-    return integers ? __builtin_convertvector((vi32)v, vf32) : (vf32)v;
-}
+/* ---- Scores ---- */
 
 /* x is twice tanh's argument. */
 INLINE vf32 capped(vf32 x, float cap)
@@ -41,100 +35,137 @@ INLINE vf32 capped(vf32 x, float cap)
     return (vf32)((vi32)((1.0f - e) / (1.0f + e) * cap) ^ ((vi32)x & INT32_MIN));
 }
 
-/* Makes a row's products into scores, which are minus infinity where it does not see. Returns their
- * largest in each lane. A NaN may be missed, but makes the row's sum NaN whatever the largest is.
- */
-INLINE vf32 score_row(bool integers, bool plain, const weighing *w, int row, range span)
+/* One row's products, which become its scores and then its weights. */
+typedef struct score_row {
+    uint32_t *scores;
+    range seen, span; /* the span is what it sees, in whole vectors */
+    bool whole;       /* it sees all of the span; a constant if true */
+} score_row;
+
+/* Scores are minus infinity where the row does not see. Returns their largest in each lane. A NaN
+ * may be missed, but makes the row's sum NaN whatever the largest is. */
+INLINE vf32 score(bool integers, bool scaled, float softcap, const weighing *w, int row,
+                  score_row r)
 {
-    uint32_t *scores = w->scores + row * CHUNK;
-    const float factor = w->group->factor[row], offset = w->group->offset[row],
-                softcap = w->softcap;
-    const float *key_scales = w->key_scales;
-    const range seen = w->seen[row];
+    const float factor = w->factors[row], offset = w->offsets[row];
+    const float *scales = w->token_scales[OF_KEYS];
     const vi32 lanes = lane_numbers();
-    vf32 most = vf32_splat(-INFINITY);
-#pragma GCC unroll 4
-    for (int64_t at = span.first; at < span.end; at += LANES) {
-        vf32 score = (word_value(integers, scores + at, 0) - offset) * factor *
-                     widen(TK_F32, key_scales + at, 0);
-        if (!plain && softcap > 0)
-            score = capped(score, softcap);
-        if (!plain && (at < seen.first || at + LANES > seen.end))
-            score = (vf32)SELECT(
-                vi32, (lanes >= (int32_t)(seen.first - at)) & (lanes < (int32_t)(seen.end - at)),
-                score, vf32_splat(-INFINITY));
-        most = vf32_max(most, score);
-        vu8_store(scores + at, 0, (vu8)score);
+    vf32 most[2] = {vf32_splat(-INFINITY), vf32_splat(-INFINITY)};
+#pragma GCC unroll 2
+    for (int64_t at = r.span.first; at < r.span.end; at += LANES) {
+        vf32 x = word_value(integers, vu8_load(r.scores + at, 0));
+        x = scaled ? (x - offset) * factor * widen(TK_F32, scales + at, 0) : x * factor;
+        if (softcap > 0)
+            x = capped(x, softcap);
+        if (!r.whole && (at < r.seen.first || at + LANES > r.seen.end))
+            x = (vf32)SELECT(vi32,
+                             (lanes >= (int32_t)(r.seen.first - at)) &
+                                 (lanes < (int32_t)(r.seen.end - at)),
+                             x, vf32_splat(-INFINITY));
+        const vf32 larger = vf32_max(most[0], x); /* two chains, in turn */
+        most[0] = most[1];
+        most[1] = larger;
+        vu8_store(r.scores + at, 0, (vu8)x);
     }
-    return most;
+    return vf32_max(most[0], most[1]);
 }
 
-/* Makes its scores into weights, which include the values' scales. Returns the sum without those.
- */
-INLINE vf32 weigh_row(bool integers, const weighing *w, int row, range span, float max,
+/* ---- Weights ---- */
+
+/* They include the values' scales. Returns the sum without those. */
+INLINE vf32 weigh_row(bool integers, bool scaled, const weighing *w, score_row r, float max,
                       vi32 *absmax)
 {
-    uint32_t *scores = w->scores + row * CHUNK;
-    const float *value_scales = w->value_scales;
+    const float *scales = w->token_scales[OF_VALUES];
     vf32 sums[SUM_VECTORS] = {{0}};
     vi32 top = {0};
-#pragma GCC unroll 4
-    for (int64_t at = span.first; at < span.end; at += PARTIAL_SUMS) {
+#pragma GCC unroll 2
+    for (int64_t at = r.span.first; at < r.span.end; at += PARTIAL_SUMS) {
         UNROLLED
         for (int k = 0; k < SUM_VECTORS; k++) {
-            const vf32 x = widen(TK_F32, scores + at, k) - max, e = exp2_of(x);
-            const vi32 weight = (vi32)(e * widen(TK_F32, value_scales + at, k)) & ~exp2_vanishes(x);
+            const vf32 x = widen(TK_F32, r.scores + at, k) - max, e = exp2_of(x);
+            const vi32 weight =
+                scaled ? (vi32)(e * widen(TK_F32, scales + at, k)) & ~exp2_vanishes(x) : (vi32)e;
             sums[k] += e;
             if (integers)
                 top = vi32_max(top, weight & INT32_MAX);
-            vu8_store(scores + at, k, (vu8)weight);
+            vu8_store(r.scores + at, k, (vu8)weight);
         }
     }
     *absmax = top;
     return join_sums(sums);
 }
 
-INLINE partial *partial_of(const weighing *w, int row)
+/* Pairs of int16 for the whole chunk, since a product takes rows together that see differently. */
+INLINE void round_weights(score_row r, float multiplier)
 {
-    return (partial *)(w->partials + row * w->partial_bytes);
+    UNROLLED
+    for (int64_t i = 0; i < CHUNK / (2 * LANES); i++)
+        vu8_store(r.scores, i,
+                  i * 2 * LANES >= r.span.first && i * 2 * LANES < r.span.end
+                      ? (vu8)round_to_int16(r.scores, i, vf32_splat(multiplier))
+                      : vu8_splat(0));
 }
 
-/* A `plain` chunk is seen whole by every row, and has no cap. */
-INLINE void weigh_span(bool integers, bool plain, const weighing *w, range span)
+INLINE score_row score_row_of(bool integers, bool whole, const weighing *w, const chunk_rows *rows,
+                              int row)
 {
-    vi32 tops[ROW_GROUP] = {{0}};
-    vf32 sums[ROW_GROUP] = {{0}};
-    for (int row = 0; row < w->count; row++)
-        tops[row] = ordered_bits((vi32)score_row(integers, plain, w, row, span));
-    const vf32 max = (vf32)ordered_bits(max_each(tops));
-    for (int row = 0; row < w->count; row++)
-        sums[row] = weigh_row(integers, w, row, span, max[row], &tops[row]);
-    const vf32 sum = sum_each(sums);
-    const int16_scale scale = int16_scale_of(max_each(tops));
-    for (int row = 0; row < w->count; row++) {
-        uint32_t *scores = w->scores + row * CHUNK;
-        const vf32 multiplier = vf32_splat(scale.multiplier[row]);
-        const int64_t end = integers ? span.end / (2 * LANES) : 0;
-#pragma GCC unroll 4
-        for (int64_t i = span.first / (2 * LANES); i < end; i++)
-            vu8_store(scores, i, (vu8)round_to_int16(scores, i, multiplier));
-        partial *p = partial_of(w, row);
-        p->max = max[row];
-        p->sum = sum[row];
-        p->step = integers ? scale.unit[row] : 1;
+    const int64_t grain = integers && 2 * LANES > PARTIAL_SUMS ? 2 * LANES : PARTIAL_SUMS;
+    const range seen = whole ? (range){0, CHUNK} : (range){rows->first[row], rows->end[row]};
+    return (score_row){w->scores + row * CHUNK,
+                       seen,
+                       {seen.first & -grain, (seen.end + grain - 1) & -grain},
+                       whole};
+}
+
+/* Up to LANES rows. If they are `whole`, each sees all of the chunk, and there is no cap. */
+INLINE void weigh_rows(bool integers, bool scaled, bool whole, const weighing *w, chunk_rows *rows,
+                       int first, int count)
+{
+    vi32 tops[LANES];
+    vf32 sums[LANES];
+    const float softcap = whole ? 0 : w->softcap;
+    for (int i = 0; i < count; i++) {
+        const score_row r = score_row_of(integers, whole, w, rows, first + i);
+        tops[i] = ordered_bits((vi32)(w->integer_scores
+                                          ? score(true, scaled, softcap, w, first + i, r)
+                                          : score(false, scaled, softcap, w, first + i, r)));
+    }
+    vu8_store(rows->max + first, 0, (vu8)ordered_bits(max_each(tops, count)));
+    for (int i = 0; i < count; i++)
+        sums[i] = weigh_row(integers, scaled, w, score_row_of(integers, whole, w, rows, first + i),
+                            rows->max[first + i], &tops[i]);
+    vu8_store(rows->sum + first, 0, (vu8)sum_each(sums, count));
+    if (!integers) {
+        vu8_store(rows->unit + first, 0, (vu8)vf32_splat(1));
+        return;
+    }
+    const int16_scale scale = int16_scale_of(max_each(tops, count));
+    vu8_store(rows->unit + first, 0, (vu8)scale.unit);
+    for (int i = 0; i < count; i++)
+        round_weights(score_row_of(integers, whole, w, rows, first + i), scale.multiplier[i]);
+}
+
+INLINE void weigh(bool integers, const weighing *given, chunk_rows *rows)
+{
+    const weighing w = *given;
+    const bool scaled = w.token_scales[OF_KEYS] != NULL;
+    for (int first = 0; first < rows->count; first += LANES) {
+        const int count = (int)min64(LANES, rows->count - first);
+        const bool whole =
+            w.softcap == 0 && rows->first[first + count - 1] == 0 && rows->end[first] == CHUNK;
+        if (whole && scaled)
+            weigh_rows(integers, true, true, &w, rows, first, count);
+        else if (whole)
+            weigh_rows(integers, false, true, &w, rows, first, count);
+        else if (scaled)
+            weigh_rows(integers, true, false, &w, rows, first, count);
+        else
+            weigh_rows(integers, false, false, &w, rows, first, count);
     }
 }
 
-INLINE void weigh(bool integers, const weighing *w)
-{
-    bool plain = w->softcap == 0;
-    for (int row = 0; row < w->count; row++)
-        plain &= range_length(w->seen[row]) == CHUNK;
-    if (plain)
-        weigh_span(integers, true, w, (range){0, CHUNK});
-    else
-        weigh_span(integers, false, w, (range){w->span.first & -32, round_up(w->span.end, 32)});
-}
+/* ---- From chunks to outputs ---- */
 
 /* The larger of two maxima, and what each one's side is multiplied by to come under it. */
 typedef struct rescaling {
@@ -147,60 +178,70 @@ INLINE rescaling rescale(vf32 first, vf32 second)
     return (rescaling){max, exp2_of(first - max), exp2_of(second - max)};
 }
 
-INLINE void fold(bool integers, const weighing *w, float *sums, int64_t pitch)
+INLINE void merge_rows(float *max, float *sum, chunk_rows *rows)
 {
-    row_group *g = w->group;
-    vf32 max = {0}, sum = {0};
-    UNROLLED
-    for (int row = 0; row < ROW_GROUP; row++) {
-        if (row < w->count && range_length(w->seen[row]) > 0) {
-            max[row] = partial_of(w, row)->max;
-            sum[row] = partial_of(w, row)->sum;
-        }
-    }
-    const rescaling r = rescale((vf32)vu8_load_groups(g->max), max);
-    sum = vf32_fma(sum, r.second, (vf32)vu8_load_groups(g->sum) * r.first);
-    for (int row = 0; row < w->count; row++, sums += pitch) {
-        if (range_length(w->seen[row]) <= 0)
-            continue;
-        const partial *p = partial_of(w, row);
-        const vf32 kept = vf32_splat(r.first[row]), added = vf32_splat(p->step * r.second[row]);
-        g->max[row] = r.max[row];
-        g->sum[row] = sum[row];
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < pitch / LANES; i++)
-            vu8_store(sums, i,
-                      (vu8)vf32_fma(word_value(integers, p->words, i), added,
-                                    widen(TK_F32, sums, i) * kept));
+    for (int i = 0; i * LANES < rows->count; i++) {
+        const vi32 sees = ((vi32)vu8_load(rows->first, i) < (vi32)vu8_load(rows->end, i)) &
+                          (lane_numbers() < rows->count - i * LANES);
+        const vf32 old_max = widen(TK_F32, max, i), old_sum = widen(TK_F32, sum, i);
+        const rescaling r = rescale(old_max, widen(TK_F32, rows->max, i));
+        const vf32 new_sum = vf32_fma(widen(TK_F32, rows->sum, i), r.second, old_sum * r.first);
+        vu8_store(max, i, SELECT(vu8, sees, r.max, old_max));
+        vu8_store(sum, i, SELECT(vu8, sees, new_sum, old_sum));
+        vu8_store(rows->kept, i, (vu8)r.first);
+        vu8_store(rows->added, i, (vu8)(widen(TK_F32, rows->unit, i) * r.second));
     }
 }
 
-INLINE void finish(bool integers, float *sums, int64_t pitch, float max, float sum, float sink,
-                   const float *scales, const float *zero_points)
+INLINE void fold(bool integers, float *sums, int64_t pitch, const uint32_t *words,
+                 int64_t words_pitch, const chunk_rows *rows)
 {
-    for (int64_t at = 0; integers && at < pitch;
-         at += STEP) { /* back to the order of the channels */
-        vu32 v[4];
-        UNROLLED
-        for (int k = 0; k < 4; k++)
-            v[k] = (vu32)vu8_load(sums + at, k);
-        store_columns((char *)(sums + at), 16, v);
+    for (int row = 0; row < rows->count; row++, sums += pitch, words += words_pitch) {
+        if (rows->first[row] == rows->end[row])
+            continue;
+        const vf32 added = vf32_splat(rows->added[row]), kept = vf32_splat(rows->kept[row]);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < pitch / LANES; i++)
+            fold_vector(sums, i, word_value(integers, vu8_load(words, i)), added, kept);
     }
-    vf32 share = vf32_splat(1 / sum);
-    if (sink != -INFINITY) {
-        const rescaling r = rescale(vf32_splat(max), vf32_splat(sink * 1.44269502f));
-        share = r.first / vf32_fma(vf32_splat(sum), r.first, r.second);
-    }
-    for (int64_t at = 0; at < pitch; at += STEP) {
-        UNROLLED
-        for (int k = 0; k < 4; k++) {
-            vf32 v = widen(TK_F32, sums + at, k);
-            if (zero_points)
-                v -= widen(TK_F32, zero_points + at, k) * sum;
+}
+
+/* The reciprocals of LANES rows' denominators. */
+INLINE vf32 shares_of(const finishing *f, int first)
+{
+    const vf32 sum = widen(TK_F32, f->sum + first, 0);
+    if (!f->sinks)
+        return 1.0f / sum;
+    const rescaling r =
+        rescale(widen(TK_F32, f->max + first, 0), widen(TK_F32, f->sinks + first, 0) * 1.44269502f);
+    return r.first / vf32_fma(sum, r.first, r.second);
+}
+
+INLINE void finish(bool integers, float *sums, int64_t pitch, int count, const finishing *given)
+{
+    const finishing f = *given;
+    float shares[LANES];
+    for (int row = 0; row < count; row++, sums += pitch) {
+        if (row % LANES == 0)
+            vu8_store(shares, 0, (vu8)shares_of(&f, row));
+        const float sum = f.sum[row], share = shares[row % LANES];
+        if (sum == 0)
+            continue;
+        for (int64_t at = 0; integers && at < pitch; at += STEP) { /* to the channels' order */
+            vu32 v[4];
+            UNROLLED
+            for (int k = 0; k < 4; k++)
+                v[k] = (vu32)vu8_load(sums + at, k);
+            store_columns((char *)(sums + at), 16, v);
+        }
+        for (int64_t i = 0; i < pitch / LANES; i++) {
+            vf32 v = widen(TK_F32, sums, i);
+            if (f.zero_points)
+                v -= widen(TK_F32, f.zero_points, i) * sum;
             v *= share;
-            if (scales)
-                v *= widen(TK_F32, scales + at, k);
-            vu8_store(sums + at, k, (vu8)v);
+            if (f.scales)
+                v *= widen(TK_F32, f.scales, i);
+            vu8_store(sums, i, (vu8)v);
         }
     }
 }

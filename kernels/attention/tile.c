@@ -4,335 +4,225 @@
 #include <string.h>
 
 #include "kernels/attention/cache.h"
-#include "kernels/shared/prefetch.h"
+#include "kernels/attention/rows.h"
 
 /* It is large, so it takes no initialiser. */
 typedef struct tile {
-    _Alignas(CACHE_LINE) float token_scales[2][CHUNK];
-    float scales[MAX_HEAD_CHANNELS],
-        zero_points[MAX_HEAD_CHANNELS]; /* the keys', and later the values' */
-    row_group all_groups[TILE_ROWS_OF_Q / ROW_GROUP];
+    /* For the rows of one head after another: their queries', and their softmax so far. */
+    _Alignas(CACHE_LINE) float factors[ROW_ROOM], offsets[ROW_ROOM], max[ROW_ROOM], sum[ROW_ROOM];
+    float token_scales[2][CHUNK];
+    chunk_rows rows;
+    row_places places;
     lookahead ahead;
 
-    const call *call;
     const attention_tiling *tiling;
-    const attention_stages *stages;
-    const sequence *sequence;
-    range heads, rows;
-    int64_t count; /* of the rows, which each head has */
-    tile_pass pass;
+    const cache_stages *caches[2];
+    range heads;
+    bool keeps; /* partials, in place of folding them */
+    bool scaled;
     char *scratch;
 
-    /* The head in hand. */
-    int64_t head, first_row;
-    row_group *groups;
+    head_rows head;    /* that is in hand */
+    int64_t first_row; /* of that, among the tile's */
 } tile;
 
 static void hold_head(tile *w, int64_t head)
 {
-    w->head = head;
-    w->first_row = (head - w->heads.first) * round_up(w->count, ROW_GROUP);
-    w->groups = &w->all_groups[w->first_row / ROW_GROUP];
+    w->head.head = head;
+    w->first_row = (head - w->heads.first) * range_length(w->head.rows);
 }
 
-static uint32_t *words_at(const tile *w, int64_t place, int64_t row, int64_t pitch)
+static uint32_t *words_at(const tile *w, int64_t place)
 {
-    return (uint32_t *)(w->scratch + place) + row * pitch;
+    return (uint32_t *)(w->scratch + place);
 }
 
-static uint32_t *query_of(const tile *w, int64_t row)
+static uint32_t *queries_of_head(const tile *w)
 {
-    return words_at(w, w->tiling->queries_at, w->first_row + row, w->tiling->pitch[OF_KEYS]);
+    return words_at(w, w->tiling->queries_at) + w->first_row * w->tiling->query_words;
 }
 
-static float *sums_of(const tile *w, int64_t row)
+static float *sums_of_head(const tile *w)
 {
-    return (float *)words_at(w, w->tiling->sums_at, w->first_row + row,
-                             w->tiling->pitch[OF_VALUES]);
+    return (float *)words_at(w, w->tiling->sums_at) + w->first_row * w->tiling->pitch[OF_VALUES];
 }
 
-/* ---- The rows, coming in and going out ---- */
-
-typedef struct query_head {
-    int64_t query, head; /* within the sequence, and among those that share the kv head */
-} query_head;
-
-static void next_row(query_head *at, int64_t ratio)
-{
-    if (++at->head == ratio)
-        *at = (query_head){at->query + 1, 0};
-}
-
-static char *row_in(const tile *w, int tensor, query_head at)
-{
-    const int64_t *stride = w->tiling->tensors[tensor].stride;
-    return w->call->buffers[tensor] + (w->sequence->tokens.first + at.query) * stride[0] +
-           (w->head * w->tiling->ratio + at.head) * stride[1];
-}
-
-/* The heads of a later query are too far on for the hardware to guess. */
-static void prefetch_row(const tile *w, int tensor, query_head at, int64_t channels)
-{
-    const operand *o = &w->tiling->tensors[tensor];
-    prefetch_span(TO_L1, row_in(w, tensor, at), o->stride[0] * (w->tiling->ratio > 2 ? 2 : 6),
-                  channels * dtype_bytes(o->dtype));
-}
-
-/* One for each channel, and then zeros; or NULL if there are none. */
-static const float *read_factors(const tile *w, float *to, int tensor, int of)
-{
-    const attention_tiling *t = w->tiling;
-    const operand *o = &t->tensors[tensor];
-    if (!o->dtype || t->scaling[of] == SCALED_BY_TOKEN)
-        return NULL;
-    const char *from = w->call->buffers[tensor] + w->head * o->stride[ALONG_HEADS];
-    memset(to, 0, 4 * (size_t)t->pitch[of]);
-    if (o->dtype == TK_INT32)
-        for (int64_t i = 0; i < t->channels[of]; i++)
-            to[i] = (float)*(const int32_t *)(from + i * o->stride[ALONG_CHANNELS]);
-    else
-        tk_read_floats(w->stages->floats, to, from, o->dtype, o->stride[ALONG_CHANNELS],
-                       t->channels[of]);
-    if (t->reciprocal && tensor == TK_ATTENTION_KEY_SCALES + of) {
-        w->stages->invert(to, t->channels[of]);
-        memset(to + t->channels[of], 0, 4 * (size_t)(t->pitch[of] - t->channels[of]));
-    }
-    return to;
-}
-
-/* The scales of the keys' channels go into the query, and their zero points into its offset. */
-static void start_rows(tile *w)
-{
-    const attention_tiling *t = w->tiling;
-    const operand *q = &t->tensors[TK_ATTENTION_Q];
-    const int64_t channels = t->channels[OF_KEYS], pitch = t->pitch[OF_KEYS];
-    const float *scales = read_factors(w, w->scales, TK_ATTENTION_KEY_SCALES, OF_KEYS);
-    const float *zero_points =
-        read_factors(w, w->zero_points, TK_ATTENTION_KEY_ZERO_POINTS, OF_KEYS);
-    _Alignas(CACHE_LINE) float values[MAX_HEAD_CHANNELS];
-    memset(w->groups, 0, (size_t)ceil_div(w->count, ROW_GROUP) * sizeof *w->groups);
-    memset(sums_of(w, 0), 0, 4 * (size_t)(w->count * t->pitch[OF_VALUES]));
-    query_head at = {w->rows.first / t->ratio, w->rows.first % t->ratio};
-    for (int64_t row = 0; row < w->count; row++, next_row(&at, t->ratio)) {
-        row_group *g = &w->groups[row / ROW_GROUP];
-        const int i = (int)(row % ROW_GROUP);
-        g->seen[i] = seen_by(t, w->sequence, (range){at.query, at.query + 1});
-        g->max[i] = -INFINITY;
-        if (w->pass == FOLD_PARTIALS)
-            continue;
-        prefetch_row(w, TK_ATTENTION_Q, at, channels);
-        tk_read_floats(w->stages->floats, values, row_in(w, TK_ATTENTION_Q, at), q->dtype,
-                       q->stride[2], channels);
-        if (channels < pitch)
-            memset(values + channels, 0, 4 * (size_t)(pitch - channels));
-        g->factor[i] = w->stages->prepare(query_of(w, row), values, scales, pitch) * t->scale;
-        for (int64_t k = 0; zero_points && k < channels; k++)
-            g->offset[i] += values[k] * zero_points[k];
-    }
-}
-
-static void finish_rows(tile *w)
-{
-    const attention_tiling *t = w->tiling;
-    const operand *out = &t->tensors[TK_ATTENTION_OUT], *sinks = &t->tensors[TK_ATTENTION_SINKS];
-    const float *scales = read_factors(w, w->scales, TK_ATTENTION_VALUE_SCALES, OF_VALUES);
-    const float *zero_points =
-        read_factors(w, w->zero_points, TK_ATTENTION_VALUE_ZERO_POINTS, OF_VALUES);
-    query_head at = {w->rows.first / t->ratio, w->rows.first % t->ratio};
-    for (int64_t row = 0; row < w->count; row++, next_row(&at, t->ratio)) {
-        const row_group *g = &w->groups[row / ROW_GROUP];
-        const int i = (int)(row % ROW_GROUP);
-        const float sink = sinks->dtype
-                               ? *(const float *)(w->call->buffers[TK_ATTENTION_SINKS] +
-                                                  (w->head * t->ratio + at.head) * sinks->stride[0])
-                               : -INFINITY;
-        prefetch_row(w, TK_ATTENTION_OUT, at, t->channels[OF_VALUES]);
-        if (range_length(g->seen[i]) > 0)
-            w->stages->finish(sums_of(w, row), t->pitch[OF_VALUES], g->max[i], g->sum[i], sink,
-                              scales, zero_points);
-        tk_write_floats(w->stages->floats, row_in(w, TK_ATTENTION_OUT, at), out->dtype,
-                        out->stride[2], sums_of(w, row), t->channels[OF_VALUES]);
-    }
-}
-
-/* ---- One chunk ---- */
-
-/* The group that starts at `row`. False if it sees nothing of the chunk. */
-static bool meet_chunk(weighing *g, tile *w, int64_t row, int64_t number)
-{
-    const attention_tiling *t = w->tiling;
-    g->group = &w->groups[row / ROW_GROUP];
-    g->count = (int)min64(ROW_GROUP, w->count - row);
-    g->span = (range){CHUNK, 0};
-    for (int i = 0; i < g->count; i++) {
-        const range seen = within_chunk(g->group->seen[i], number);
-        g->seen[i] = seen.first < seen.end ? seen : (range){0, 0};
-        if (seen.first < seen.end)
-            g->span = (range){min64(g->span.first, seen.first), max64(g->span.end, seen.end)};
-    }
-    g->scores = words_at(w, t->scores_at, row, CHUNK);
-    g->key_scales = w->token_scales[OF_KEYS];
-    g->value_scales = w->token_scales[OF_VALUES];
-    g->softcap = t->softcap;
-    g->partial_bytes = t->partial_bytes;
-    const int64_t place =
-        ((w->head * t->chunks + number) * t->tokens + w->sequence->tokens.first) * t->ratio +
-        w->rows.first + row;
-    g->partials = w->pass == WHOLE_TILE
-                      ? w->scratch + t->partials_at
-                      : w->call->workspace + t->kept_at + place * t->partial_bytes;
-    return g->span.first < g->span.end;
-}
+/* ---- One turn ---- */
 
 static bool is_direct(const tile *w, int of)
 {
-    return w->count <= ROW_GROUP &&
-           (w->stages->per_word == 1 || w->tiling->order[of] != BY_CHANNEL);
+    return range_length(w->head.rows) <= DIRECT_ROWS &&
+           (w->caches[of]->words->per_word == 1 || w->tiling->order[of] != BY_CHANNEL);
 }
 
-static void multiply_keys(tile *w, const chunk *k)
+/* Keys are packed by their positions, and values by their channels. */
+static void multiply(tile *w, const product *p, const chunk *k, int of)
 {
-    const attention_tiling *t = w->tiling;
-    uint32_t *strip = words_at(w, t->packed_at, 0, 0);
-    product p = {.strip = strip,
-                 .out_pitch = CHUNK,
-                 .row_pitch = t->pitch[OF_KEYS],
-                 .depth = {0, round_up(t->channels[OF_KEYS], 16) / w->stages->per_word}};
-    if (is_direct(w, OF_KEYS)) {
-        p.rows = query_of(w, 0);
-        p.out = words_at(w, t->scores_at, 0, 0);
-        p.count = (int)w->count;
-        p.width = p.depth.end * w->stages->per_word;
-        tk_multiply_chunk(&p, k, OF_KEYS, w->scratch + t->staged_at, &w->ahead);
-        return;
-    }
-    for (int64_t at = k->wanted.first & -STRIP_WORDS; at < k->wanted.end; at += STRIP_WORDS) {
-        tk_pack_chunk(strip, k, OF_KEYS, (range){at, at + STRIP_WORDS}, w->scratch + t->staged_at,
-                      &w->ahead);
-        for (int64_t row = 0; row < w->count; row += ROW_GROUP) {
-            const range *seen = w->groups[row / ROW_GROUP].seen;
-            p.count = (int)min64(ROW_GROUP, w->count - row);
-            p.width = min64(STRIP_WORDS, seen[p.count - 1].end - k->start - at);
-            p.rows = query_of(w, row);
-            p.out = words_at(w, t->scores_at, row, CHUNK) + at;
-            if (seen[0].first < k->start + at + STRIP_WORDS)
-                w->stages->multiply(&p, &w->ahead);
+    const cache_stages *stages = w->caches[of];
+    const cache_rows from = tk_rows_of_chunk(k, of, w->head.head, &w->places, w->scratch);
+    if (is_direct(w, of)) {
+        stages->multiply_direct[of](p, &from, &w->ahead);
+    } else {
+        uint32_t *strip = words_at(w, w->tiling->strip_at);
+        const range columns = of == OF_KEYS ? k->wanted : (range){0, from.channels};
+        for (int64_t at = columns.first & -STRIP_WORDS; at < columns.end; at += STRIP_WORDS) {
+            stages->pack[of](strip, &from, at, &w->ahead);
+            stages->words->multiply[of](p, strip, at, from.channels, &w->ahead);
         }
     }
+    tk_finish_lookahead(&w->ahead);
 }
 
-/* An integer weight of 0 hides any value. A float one does not hide a NaN, so there only rows that
- * see the same go together. */
-static void multiply_values(tile *w, const weighing *g, const chunk *k)
+static void find_weights(tile *w, const chunk *k)
 {
     const attention_tiling *t = w->tiling;
-    const bool pairs = w->stages->per_word == 2;
-    product p = {.out_pitch = g->partial_bytes / 4, .row_pitch = CHUNK};
-    for (int row = 0; row < g->count; row += p.count) {
-        const range seen = g->seen[row];
-        for (p.count = 1; row + p.count < g->count &&
-                          (pairs || memcmp(&g->seen[row + p.count], &seen, sizeof seen) == 0);)
-            p.count++;
-        p.depth = pairs ? (range){g->span.first / 2, ceil_div(g->span.end, 2)} : seen;
-        p.rows = g->scores + row * CHUNK;
-        uint32_t *out = ((partial *)(g->partials + row * g->partial_bytes))->words;
-        if (is_direct(w, OF_VALUES)) {
-            p.out = out;
-            p.width = round_up(t->channels[OF_VALUES], 16);
-            tk_multiply_chunk(&p, k, OF_VALUES, w->scratch + t->staged_at, &w->ahead);
-            continue;
-        }
-        for (int64_t at = 0; at < t->pitch[OF_VALUES]; at += STRIP_WORDS) {
-            p.strip = words_at(w, t->packed_at, at, pairs ? CHUNK / 2 : CHUNK);
-            p.out = out + at;
-            p.width = pairs ? STRIP_WORDS : min64(STRIP_WORDS, t->channels[OF_VALUES] - at);
-            w->stages->multiply(&p, &w->ahead);
-        }
-    }
-}
+    const product p = {.out = words_at(w, t->scores_at),
+                       .out_pitch = CHUNK,
+                       .words = queries_of_head(w),
+                       .pitch = t->query_words,
+                       .rows = &w->rows};
+    multiply(w, &p, k, OF_KEYS);
 
-static void attend_to_chunk(tile *w, const chunk *k, const chunk *next)
-{
-    const attention_tiling *t = w->tiling;
-    tk_aim_lookahead(&w->ahead, next, OF_KEYS);
-    multiply_keys(w, k);
-    tk_aim_lookahead(&w->ahead, next, OF_VALUES);
-    for (int of = OF_KEYS; of <= OF_VALUES; of++)
+    weighing g = {.scores = p.out,
+                  .integer_scores = w->caches[OF_KEYS]->words->per_word == 2,
+                  .factors = w->factors + w->first_row,
+                  .offsets = w->offsets + w->first_row,
+                  .softcap = t->softcap};
+    for (int of = OF_KEYS; of <= OF_VALUES && w->scaled; of++) {
         if (t->scaling[of] == SCALED_BY_TOKEN)
-            tk_read_token_scales(w->token_scales[of], k, of);
-    if (!is_direct(w, OF_VALUES))
-        tk_pack_chunk(words_at(w, t->packed_at, 0, 0), k, OF_VALUES, (range){0, CHUNK},
-                      w->scratch + t->staged_at, &w->ahead);
-    for (int64_t row = 0; row < w->count; row += ROW_GROUP) {
-        weighing g;
-        if (!meet_chunk(&g, w, row, k->start / CHUNK))
-            continue;
-        w->stages->weigh(&g);
-        multiply_values(w, &g, k);
-        if (w->pass == WHOLE_TILE)
-            w->stages->fold(&g, sums_of(w, row), t->pitch[OF_VALUES]);
+            tk_read_token_scales(w->token_scales[of], k, of, w->head.head);
+        g.token_scales[of] = w->token_scales[of];
     }
+    w->caches[OF_VALUES]->words->weigh(&g, &w->rows);
 }
 
-/* ---- All the chunks ---- */
-
-/* After its last chunk, a block most likely goes on to the next heads. */
-static void attend_to_chunks(tile *w, range chunks)
+static product weights_times(const tile *w, uint32_t *out, int64_t out_pitch)
 {
-    const range seen = seen_by_rows(w->tiling, w->sequence, w->rows);
-    for (int i = 0; i < CHUNK; i++)
-        w->token_scales[OF_KEYS][i] = w->token_scales[OF_VALUES][i] = 1;
-    chunk next;
-    tk_find_chunk(&next, w->call, w->sequence, w->heads.first, chunks.first, seen);
-    for (int64_t number = chunks.first; number < chunks.end; number++) {
-        for (int64_t head = w->heads.first; head < w->heads.end; head++) {
-            const chunk now = next;
-            if (head + 1 < w->heads.end)
-                next.head++;
-            else if (number + 1 < chunks.end)
-                tk_find_chunk(&next, w->call, w->sequence, w->heads.first, number + 1, seen);
-            else
-                tk_find_chunk(&next, w->call, w->sequence, min64(head + 1, w->tiling->kv_heads - 1),
-                              seen.first / CHUNK, seen);
-            hold_head(w, head);
-            attend_to_chunk(w, &now, &next);
+    return (product){.out = out,
+                     .out_pitch = out_pitch,
+                     .words = words_at(w, w->tiling->scores_at),
+                     .rows = &w->rows};
+}
+
+static void keep_values(tile *w, const chunk *k)
+{
+    const int64_t bytes = w->tiling->partial_bytes;
+    char *partials = kept_partials(&w->head, k->number);
+    for (int i = 0; i < w->rows.count; i++) {
+        partial *own = (partial *)(partials + i * bytes);
+        own->max = w->rows.max[i];
+        own->sum = w->rows.sum[i];
+        own->unit = w->rows.unit[i];
+    }
+    const product p = weights_times(w, ((partial *)partials)->words, bytes / 4);
+    multiply(w, &p, k, OF_VALUES);
+}
+
+/* A packed product folds as it goes. */
+static void fold_values(tile *w, const chunk *k)
+{
+    const attention_stages *stages = stages_of(k->call);
+    const int64_t pitch = w->tiling->pitch[OF_VALUES];
+    const bool direct = is_direct(w, OF_VALUES);
+    product p = weights_times(
+        w, direct ? words_at(w, w->tiling->strip_at) : (uint32_t *)sums_of_head(w), pitch);
+    p.folds = !direct;
+    stages->merge(w->max + w->first_row, w->sum + w->first_row, &w->rows);
+    multiply(w, &p, k, OF_VALUES);
+    if (direct)
+        w->caches[OF_VALUES]->words->fold(sums_of_head(w), pitch, p.out, pitch, &w->rows);
+}
+
+/* ---- All the turns ---- */
+
+/* After its last turn, a block that takes whole tiles most likely goes on to the next kv head. */
+static void take_turns(tile *w, range turns)
+{
+    const call *c = w->head.call;
+    const sequence *s = w->head.sequence;
+    const range seen = seen_by_rows(w->tiling, s, w->head.rows), heads = w->heads;
+    const bool goes_on = !w->keeps && heads.end < w->tiling->kv_heads && !is_direct(w, OF_VALUES);
+    chunk chunks[2], *k = chunks;
+    int64_t head = heads.first + turns.first % range_length(heads);
+    tk_find_chunk(k, c, s, seen.first / CHUNK + turns.first / range_length(heads), seen);
+    if (is_direct(w, OF_VALUES)) {
+        tk_aim_lookahead(&w->ahead, k, OF_KEYS, head);
+        tk_finish_lookahead(&w->ahead);
+    }
+    for (int64_t turn = turns.first; turn < turns.end; turn++) {
+        hold_head(w, head);
+        if (turn == turns.first || head == heads.first)
+            tk_meet_chunk(&w->rows, &w->head, k->number);
+        tk_aim_lookahead(&w->ahead, k, OF_VALUES, head);
+        find_weights(w, k);
+
+        const bool last = turn + 1 == turns.end;
+        chunk *next = k;
+        if (++head == heads.end && (!last || goes_on)) {
+            next = &chunks[k == chunks];
+            head = last ? head : heads.first;
+            tk_find_chunk(next, c, s, last ? seen.first / CHUNK : k->number + 1, seen);
         }
+        if (!last || goes_on)
+            tk_aim_lookahead(&w->ahead, next, OF_KEYS, head);
+        (w->keeps ? keep_values : fold_values)(w, k);
+        k = next;
     }
 }
 
-static void fold_chunks(tile *w, range chunks)
+static void start_tile(tile *w, const call *c, int worker, const sequence *s, range heads,
+                       range rows)
 {
-    weighing g;
-    for (int64_t number = chunks.first; number < chunks.end; number++)
-        for (int64_t row = 0; row < w->count; row += ROW_GROUP)
-            if (meet_chunk(&g, w, row, number))
-                w->stages->fold(&g, sums_of(w, row), w->tiling->pitch[OF_VALUES]);
+    const attention_tiling *t = w->tiling = tiling_of(c);
+    w->heads = heads;
+    w->head = (head_rows){c, s, heads.first, rows};
+    w->scratch = c->workspace + worker * t->scratch_bytes;
+    w->scaled = t->scaling[OF_KEYS] == SCALED_BY_TOKEN ||
+                t->scaling[OF_VALUES] == SCALED_BY_TOKEN ||
+                t->tensors[TK_ATTENTION_KEY_ZERO_POINTS].dtype;
+    for (int of = OF_KEYS; of <= OF_VALUES; of++) {
+        w->caches[of] = cache_stages_of(c, of);
+        for (int i = 0; i < CHUNK && w->scaled; i++)
+            w->token_scales[of][i] = 1;
+    }
 }
 
-void tk_attend(const call *c, int worker, const sequence *s, range heads, range rows, range chunks,
-               tile_pass pass)
+static void read_queries(tile *w, int64_t head)
+{
+    hold_head(w, head);
+    tk_read_queries(&w->head, queries_of_head(w), w->factors + w->first_row,
+                    w->offsets + w->first_row);
+}
+
+void tk_attend(const call *c, int worker, const sequence *s, range heads, range rows)
 {
     tile w;
-    w.call = c;
-    w.tiling = tiling_of(c);
-    w.stages = stages_of(c);
-    w.sequence = s;
-    w.heads = heads;
-    w.rows = rows;
-    w.count = range_length(rows);
-    w.pass = pass;
-    w.scratch = c->workspace + worker * w.tiling->scratch_bytes;
-
+    start_tile(&w, c, worker, s, heads, rows);
+    w.keeps = false;
+    const int64_t count = range_length(heads) * range_length(rows);
+    memset(words_at(&w, w.tiling->sums_at), 0, 4 * (size_t)(count * w.tiling->pitch[OF_VALUES]));
+    for (int i = 0; i < ROW_ROOM; i++) {
+        w.max[i] = -INFINITY;
+        w.sum[i] = 0;
+    }
+    for (int64_t head = heads.first; head < heads.end; head++)
+        read_queries(&w, head);
+    const int64_t turns = turns_of(w.tiling, s, heads, rows);
+    if (turns > 0)
+        take_turns(&w, (range){0, turns});
     for (int64_t head = heads.first; head < heads.end; head++) {
         hold_head(&w, head);
-        start_rows(&w);
+        tk_write_outputs(&w.head, sums_of_head(&w), w.max + w.first_row, w.sum + w.first_row);
     }
-    if (pass != FOLD_PARTIALS && range_length(chunks) > 0)
-        attend_to_chunks(&w, chunks);
-    for (int64_t head = heads.first; head < heads.end && pass != KEEP_PARTIALS; head++) {
-        hold_head(&w, head);
-        if (pass == FOLD_PARTIALS)
-            fold_chunks(&w, chunks);
-        finish_rows(&w);
-    }
+}
+
+void tk_keep_partials(const call *c, int worker, const sequence *s, range heads, range rows,
+                      range turns)
+{
+    tile w;
+    start_tile(&w, c, worker, s, heads, rows);
+    w.keeps = true;
+    for (int64_t i = 0; i < min64(range_length(turns), range_length(heads)); i++)
+        read_queries(&w, heads.first + (turns.first + i) % range_length(heads));
+    take_turns(&w, turns);
 }

@@ -1,7 +1,7 @@
-/* quant_update_scatter's driver: one for all six splits. */
+/* quant_update_scatter's driver: one for all its splits. */
 #include "kernels/quant_update_scatter/indices.h"
+#include "kernels/quant_update_scatter/scatter_stages.h"
 #include "kernels/shared/prefetch.h"
-#include "kernels/shared/scaled_rows/feeder.h"
 
 /* A block's work on one cache. It is large, so it takes no initialiser. */
 typedef struct job {
@@ -41,7 +41,7 @@ static inline void write_update(job *j, const pointers *first, cursor *at, int64
 static inline void prefetch_run(const scaled_rows_tiling *a, const char *dst, int64_t rows)
 {
     enum { HEAD_BYTES = 256 };
-    const int64_t bytes = min64(HEAD_BYTES, rows * a->channels * a->dst_bytes);
+    const int64_t bytes = min64(HEAD_BYTES, rows * (a->channels >> a->dst_shift) * a->dst_bytes);
     if (a->dst_stride == a->dst_bytes)
         prefetch_span(FOR_STORES, dst, 0, bytes);
 }
@@ -148,6 +148,8 @@ static void write_run(job *j, pointers first, int64_t count, cursor *at)
 /* Pages are nearly always a power of two long, and a division can take as long as a narrow row. */
 static inline destination destination_at(int64_t slot, int64_t page)
 {
+    if (slot < page)
+        return (destination){0, slot};
     return page & (page - 1)
                ? (destination){slot / page, slot % page}
                : (destination){slot >> __builtin_ctzll((uint64_t)page), slot & (page - 1)};
@@ -158,7 +160,7 @@ static inline void prefetch_token(const job *j, int64_t token)
     const int64_t slot = slot_of(j->call, token);
     if (slot < 0)
         return;
-    const pointers first = pointers_at(j, token, destination_at(slot, j->tiling->axis_length));
+    const pointers first = pointers_at(j, token, destination_at(slot, j->tiling->run_length));
     prefetch_run(&j->part->scaled, first.at[AT_DST], 1);
     if (j->part->scaled.form == MEASURED)
         prefetch_line(FOR_STORES, first.at[AT_SCALES], 0);
@@ -167,7 +169,7 @@ static inline void prefetch_token(const job *j, int64_t token)
 static void write_tokens(job *j, range tokens)
 {
     enum { TOKENS_AHEAD = 8 };
-    const int64_t page = j->tiling->axis_length;
+    const int64_t page = j->tiling->run_length;
     cursor at; /* each token leaves it at the start again */
     cursor_seek(&at, &j->part->rows, 0);
     for (int64_t token = tokens.first, count; token < tokens.end; token += count) {
@@ -190,7 +192,29 @@ static void write_tokens(job *j, range tokens)
     }
 }
 
+static void write_heads(job *j, range heads)
+{
+    const loops *rows = &j->part->rows;
+    for (int64_t token = 0; token < j->tiling->updates; token++) {
+        const int64_t slot = slot_of(j->call, token);
+        if (slot < 0)
+            continue;
+        const pointers first = pointers_at(j, token, destination_at(slot, j->tiling->run_length));
+        cursor at;
+        cursor_seek(&at, rows, heads.first);
+        write_update(j, &first, &at, range_length(heads));
+    }
+}
+
 /* ---- Blocks ---- */
+
+static range heads_of(const job *j, const task *k)
+{
+    const scatter_tiling *t = j->tiling;
+    const range own = share_of(j->call, k, token_rows(t));
+    const int64_t before = j->part == t->parts ? 0 : t->parts[0].rows.count;
+    return (range){max64(0, own.first - before), min64(j->part->rows.count, own.end - before)};
+}
 
 static void write_part(job *j, const task *k)
 {
@@ -198,20 +222,26 @@ static void write_part(job *j, const task *k)
     const scatter_part *part = j->part;
     range slabs = {0, part->slabs}, positions = {0, t->positions};
     range *cut = t->assigns_positions ? &positions : &slabs;
-    if (!j->call->in_order)
+    if (t->assigns_heads)
+        *cut = heads_of(j, k);
+    else if (!j->call->in_order)
         *cut = share_of(j->call, k, cut->end);
-    if (range_length(*cut) == 0 || t->updates == 0 || part->rows.count == 0 ||
+    if (range_length(*cut) <= 0 || t->updates == 0 || part->rows.count == 0 ||
         (part->scaled.channels == 0 && part->scaled.form != MEASURED))
         return;
 
     for (int i = 0; i < LOOP_TENSORS; i++)
         j->start.at[i] = j->call->buffers[part->tensors[i]];
-    tk_feeder_start(&j->feeder, &part->scaled, stages_of(j->call));
+    const scatter_stages *stages = stages_of(j->call);
+    tk_feeder_start(&j->feeder, &part->scaled,
+                    stages->unscaled ? &stages->unscaled[part->dtype].rows : &stages->rows);
     j->channels.end = 0;
     do {
         j->channels = (range){j->channels.end,
                               min64(j->channels.end + part->tile_channels, part->scaled.channels)};
-        if (t->paged)
+        if (t->assigns_heads)
+            write_heads(j, *cut);
+        else if (t->paged)
             write_tokens(j, slabs);
         else
             write_slabs(j, slabs, positions);

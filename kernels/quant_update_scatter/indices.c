@@ -103,6 +103,7 @@ tk_status tk_check_indices(call *c, tk_error *error)
 {
     const scatter_tiling *t = tiling_of(c);
     TRY(t->paged ? check_slots(c, error) : check_offsets(c, error));
-    c->in_order = (t->names_batch || t->paged) && c->plan->blocks > 1 && updates_collide(c);
+    c->in_order = (t->names_batch || t->paged) && c->plan->blocks > 1 && !t->assigns_heads &&
+                  updates_collide(c);
     return TK_OK;
 }

@@ -1,6 +1,8 @@
 /* quant_update_scatter's stages, and the table from its keys to them. */
 #include "tiling/ops/quant_update_scatter.h"
 
+#include "kernels/quant_update_scatter/blocks.h"
+#include "kernels/quant_update_scatter/scatter_stages.h"
 #include "kernels/shared/scaled_rows/row_loop.h"
 #include "kernels/vector/absmax.h"
 
@@ -39,7 +41,7 @@ INLINE void convert(tk_dtype updates, tk_dtype var, scaled_run run)
                 v[k] = widen(updates, src, k);
             vu8 results[4];
             narrow(var, v, results);
-            step_write_ahead(run.dst + row * run.dst_stride, results, 2, s, false);
+            step_write_ahead(run.dst + row * run.dst_stride, results, dtype_bytes(var), s, false);
         });
     }
 }
@@ -75,8 +77,9 @@ MEASURE(BF16)
     X(HIFLOAT8, AWAY, __VA_ARGS__) X(HIFLOAT8, HYBRID, __VA_ARGS__)
 #define EACH_SCALING(X, updates) EACH_ENCODER(X, updates, DIVIDE) EACH_ENCODER(X, updates, MULTIPLY)
 #define EACH_KERNEL(X) EACH_SCALING(X, BF16) EACH_SCALING(X, F16) EACH_SCALING(X, F32)
-#define EACH_FLOAT_CACHE(X, updates) X(F16, EVEN, updates, DIVIDE) X(BF16, EVEN, updates, DIVIDE)
-#define EACH_UNSCALED(X) EACH_FLOAT_CACHE(X, BF16) EACH_FLOAT_CACHE(X, F16) EACH_FLOAT_CACHE(X, F32)
+#define EACH_UNSCALED(X, updates) \
+    X(F16, updates) X(BF16, updates) X(F32, updates) X(Q8_0, updates) X(Q4_0, updates)
+#define EACH_UNSCALED_KERNEL(X) EACH_UNSCALED(X, BF16) EACH_UNSCALED(X, F16) EACH_UNSCALED(X, F32)
 // clang-format on
 
 #define STAGE(var, mode, updates, scaling)                                           \
@@ -89,21 +92,33 @@ MEASURE(BF16)
     }
 EACH_KERNEL(STAGE)
 
-#define UNSCALED_STAGE(var, mode, updates, scaling)                         \
-    static void updates##_##scaling##_##var##_##mode(const scaled_run *run) \
-    {                                                                       \
-        convert(TK_##updates, TK_##var, *run);                              \
+#define UNSCALED_STAGE(var, updates)                       \
+    static void updates##_to_##var(const scaled_run *run)  \
+    {                                                      \
+        if (FLOAT_DTYPES >> TK_##var & 1)                  \
+            convert(TK_##updates, TK_##var, *run);         \
+        else                                               \
+            quantise_blocks(TK_##updates, TK_##var, *run); \
     }
-EACH_UNSCALED(UNSCALED_STAGE)
+EACH_UNSCALED_KERNEL(UNSCALED_STAGE)
+
+#define UNSCALED_ENTRY(var, updates) \
+    [TK_##var] = {{updates##_to_##var, &FOR_TARGET(scaled_rows_tools)}, unscaled_##updates},
+static const scatter_stages unscaled_F32[DTYPE_END] = {EACH_UNSCALED(UNSCALED_ENTRY, F32)};
+static const scatter_stages unscaled_F16[DTYPE_END] = {EACH_UNSCALED(UNSCALED_ENTRY, F16)};
+static const scatter_stages unscaled_BF16[DTYPE_END] = {EACH_UNSCALED(UNSCALED_ENTRY, BF16)};
 
 extern const driver tk_quant_update_scatter_driver;
 
-#define ROW(var, mode, updates, scaling)                               \
-    {SCATTER_KEY(TK_##var, TK_##updates, TK_ROUND_##mode, scaling),    \
-     &tk_quant_update_scatter_driver,                                  \
-     &(const scaled_rows_stages){updates##_##scaling##_##var##_##mode, \
-                                 &FOR_TARGET(scaled_rows_tools), measure_##updates}},
-static const kernel kernels[] = {EACH_KERNEL(ROW) EACH_UNSCALED(ROW)};
+#define ROW(var, mode, updates, scaling)                            \
+    {SCATTER_KEY(TK_##var, TK_##updates, TK_ROUND_##mode, scaling), \
+     &tk_quant_update_scatter_driver,                               \
+     &(const scatter_stages){{updates##_##scaling##_##var##_##mode, \
+                              &FOR_TARGET(scaled_rows_tools), measure_##updates}}},
+#define UNSCALED_ROW(var, updates)                                                                \
+    {SCATTER_KEY(TK_##var, TK_##updates, TK_ROUND_EVEN, DIVIDE), &tk_quant_update_scatter_driver, \
+     &unscaled_##updates[TK_##var]},
+static const kernel kernels[] = {EACH_KERNEL(ROW) EACH_UNSCALED_KERNEL(UNSCALED_ROW)};
 
 const kernel_table FOR_TARGET(quant_update_scatter) = {SCATTER_KEY(63, 63, 3, 1), kernels,
                                                        COUNT_OF(kernels)};

@@ -36,25 +36,25 @@ INLINE float sum_across(const vf32 sums[SUM_VECTORS])
     return v[0];
 }
 
-/* The rest of the tree after join_sums, for four such vectors at once. Each lane i of a group of
- * four gets the sum of v[i]. */
-INLINE vf32 sum_each(const vf32 v[4])
+/* The rest of the tree after join_sums, for up to LANES such vectors at once, which it changes.
+ * Lane i gets the sum of v[i]. */
+INLINE vf32 sum_each(vf32 *v, int count)
 {
-    vf32 sums = add_pairs(add_pairs(v[0], v[1]), add_pairs(v[2], v[3]));
     UNROLLED
-    for (int lanes = LANES; lanes > 4; lanes /= 2)
-        sums = add_pairs(sums, sums);
-    return sums;
+    for (int lanes = LANES; lanes > 1; lanes /= 2, count = (count + 1) / 2)
+        for (int i = 0; i < count; i += 2)
+            v[i / 2] = add_pairs(v[i], v[i + (i + 1 < count)]);
+    return v[0];
 }
 
 /* The same for the largest lane. */
-INLINE vi32 max_each(const vi32 v[4])
+INLINE vi32 max_each(vi32 *v, int count)
 {
-    vi32 most = vi32_max_of_pairs(vi32_max_of_pairs(v[0], v[1]), vi32_max_of_pairs(v[2], v[3]));
     UNROLLED
-    for (int lanes = LANES; lanes > 4; lanes /= 2)
-        most = vi32_max_of_pairs(most, most);
-    return most;
+    for (int lanes = LANES; lanes > 1; lanes /= 2, count = (count + 1) / 2)
+        for (int i = 0; i < count; i += 2)
+            v[i / 2] = vi32_max_of_pairs(v[i], v[i + (i + 1 < count)]);
+    return v[0];
 }
 
 #endif

@@ -17,13 +17,16 @@ DType: TypeAlias = Any
 FloatDType: TypeAlias = Any
 """The same, for float32, float16 or bfloat16."""
 
+CacheDTypes: TypeAlias = Any
+"""What uint8 caches hold: one DType for keys and values, or a pair in which either may be None."""
+
 NEW = ...
 """In place of an output, asks the binding to make it if the call has that output."""
 
 CACHE_LINE = 64
 
 # No array library has these, so they are held as uint8.
-_AS_BYTES = {"int4": "uint8", "hifloat8": "uint8", "q8_0": "uint8", "q8_k": "uint8"}
+_AS_BYTES = dict.fromkeys(("int4", "hifloat8", "q4_0", "q8_0", "q8_k"), "uint8")
 
 
 def is_tensor(array: Any) -> bool:
@@ -104,6 +107,11 @@ def export(array: Any, operator: str, name: str) -> Any:
 def dtype_name(dtype: Any) -> str:
     """Return the name of a dtype of NumPy or PyTorch."""
     return getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+
+
+def for_keys_and_values(dtypes: CacheDTypes) -> tuple[DType, DType]:
+    keys, values = dtypes if isinstance(dtypes, tuple | list) else (dtypes, dtypes)
+    return keys, values
 
 
 def viewable(array: Array) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilekey._arrays import NEW, Array, DType, FloatDType
+from tilekey._arrays import NEW, Array, CacheDTypes, FloatDType, for_keys_and_values
 from tilekey._core import Operator
 
 _attention = Operator("attention")
@@ -27,7 +27,7 @@ def attention(
     sinks: Array | None = None,
     reciprocal_scale: bool = False,
     max_length: int | None = None,
-    source: DType | None = None,
+    source: CacheDTypes | None = None,
     dtype: FloatDType | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -35,15 +35,17 @@ def attention(
 
     `lengths` counts each sequence's tokens in the cache, and its `query_lengths` (1) queries are
     the last of them. Without a `page_table`, sequence i is page i. Scales are the scatter's scale
-    cache, or broadcast to [1, kv heads, 1, channels]. `source` says what a uint8 cache holds.
+    cache, or broadcast to [1, kv heads, 1, channels]. `source` says what a uint8 cache holds,
+    such as "q8_0", or ("q8_0", "q4_0") for keys and values that differ.
 
     >>> cache = np.int8([[[[2], [4]]]])
     >>> attention(np.float32([[[0]]]), cache, cache, np.array([2])).tolist()
     [[[3.0]]]
     """
+    keys_dtype, values_dtype = for_keys_and_values(source)
     settings = _attention.settings(
-        keys_dtype=source,
-        values_dtype=source,
+        keys_dtype=keys_dtype,
+        values_dtype=values_dtype,
         out_dtype=dtype,
         scale=scale,
         window=window,

@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from tilekey._arrays import NEW, Array, DType, FloatDType
-from tilekey._core import Operator
+from tilekey._arrays import NEW, Array, CacheDTypes, DType, FloatDType, for_keys_and_values
+from tilekey._core import Operator, Recording, recording
 
 Outputs: TypeAlias = Array | tuple[Array | None, ...] | None
 
@@ -143,7 +143,7 @@ def quant_update_scatter(
     axis: int = -2,
     reciprocal_scale: bool = False,
     round_mode: Literal["rint", "round", "hybrid"] | None = None,
-    dtype: DType | None = None,
+    dtype: CacheDTypes | None = None,
     paged: bool = False,
     skip_slot: int | None = None,
     per_row: bool = False,
@@ -162,19 +162,26 @@ def quant_update_scatter(
     `indices` is [B] offsets along `axis`, or [B, 2] of (batch, offset); if `paged`, it has a slot
     for each token, and `updates` has no axis. One number is every batch's offset, or the first of
     consecutive slots. Scales are for channels, or with `per_row` for heads; or each row finds its
-    own, and writes it to `scale_cache`; a float16 or bfloat16 cache has none. The `value_`
-    arguments are a second cache. `dtype` says what a uint8 cache holds, such as "hifloat8".
+    own, and writes it to `scale_cache`; a cache of floats, q8_0 or q4_0 takes none. The `value_`
+    arguments are a second cache. `dtype` says what a uint8 cache holds, such as "hifloat8", or
+    ("q8_0", "q4_0") for two that differ.
 
     >>> cache, new = np.zeros((1, 3, 2), np.int8), np.float32([[[1, -2]]])
     >>> quant_update_scatter(cache, np.array([1]), new, np.float32([0.5])).tolist()
     [[[0, 0], [2, -4], [0, 0]]]
     """
     if isinstance(indices, int) or getattr(indices, "ndim", 1) == 0:
+        if not isinstance(indices, int | np.generic) and isinstance(recording.get(None), Recording):
+            raise TypeError(
+                "quant_update_scatter: indices is an array of rank 0, which a recording would not"
+                " read again; pass a number, or an array with an index for each update"
+            )
         first = operator.index(indices)
         indices = first + np.arange(len(updates)) if paged else np.full(len(updates), first)
+    var_dtype, value_var_dtype = for_keys_and_values(dtype)
     settings = _scatter.settings(
-        var_dtype=dtype,
-        value_var_dtype=dtype,
+        var_dtype=var_dtype,
+        value_var_dtype=value_var_dtype,
         axis=axis,
         reciprocal_scale=reciprocal_scale,
         round_mode=round_mode,

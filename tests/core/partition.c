@@ -71,6 +71,13 @@ static void make_quantize(const char *split_name, int64_t many)
 static void make_quant_update_scatter(const char *split_name, int64_t many)
 {
     example_start(&e, "quant_update_scatter", CONTIGUOUS);
+    if (is(split_name, "heads")) {
+        example_set(&e, "paged", 1);
+        example_add(&e, "var", TK_F16, SHAPE(3, many, 1, 5));
+        set_values(example_add(&e, "indices", TK_INT32, SHAPE(3)), VALUES(2, 0, 2));
+        example_add(&e, "updates", TK_BF16, SHAPE(3, many, 5));
+        return;
+    }
     const int64_t batches = is(split_name, "axis") ? 2 : many,
                   positions = is(split_name, "axis") ? many : 2;
     example_add(&e, "var", TK_INT8, SHAPE(batches, positions + 1, 5));

@@ -273,8 +273,10 @@ TEST(a_decode_step_has_six_barriers_a_layer_and_little_serial_work)
     for (int i = 0; i < 2 * COUNT_OF(cores); i++) {
         plan_layers(i % 2 ? &wide : &small, cores[i / 2]);
         const tk_program_totals t = totals();
+        const int barriers = i % 2 ? 7 : 6; /* the wide model's fold is too long to repeat */
         const double serial_share = t.serial_nanoseconds / t.nanoseconds;
-        if (t.barriers > 7 * LAYERS || t.lone_phases > 0 || serial_share > (i % 2 ? 0.004 : 0.04)) {
+        if (t.barriers > barriers * LAYERS || t.lone_phases > 0 ||
+            serial_share > (i % 2 ? 0.004 : 0.04)) {
             print_steps();
             fail_msg("on %d cores: %d barriers, %d lone phases, a serial share of %f", cores[i / 2],
                      (int)t.barriers, (int)t.lone_phases, serial_share);

@@ -78,10 +78,10 @@ void tame_weights(const tk_tensor *bytes, const tk_packing *packing)
 
 void tame_ggml_scales(const tk_tensor *x)
 {
-    if (x->dtype != TK_Q8_0 && x->dtype != TK_Q8_K)
+    if (x->dtype != TK_Q8_0 && x->dtype != TK_Q4_0 && x->dtype != TK_Q8_K)
         return;
     for (int64_t i = 0; i < element_count(x); i += tk_dtype_about(x->dtype)->elements)
-        tame((tk_tensor){element_at(x, i), x->dtype == TK_Q8_0 ? TK_F16 : TK_F32});
+        tame((tk_tensor){element_at(x, i), x->dtype == TK_Q8_K ? TK_F32 : TK_F16});
 }
 
 void tame_example(const example *e)
@@ -92,6 +92,9 @@ void tame_example(const example *e)
     if (strcmp(e->op->name, "matmul") == 0) {
         tame_weights(matmul->w, &matmul->packing);
         tame_ggml_scales(matmul->x);
+    } else if (strcmp(e->op->name, "attention") == 0) {
+        tame_ggml_scales(&e->tensors[TK_ATTENTION_KEYS]);
+        tame_ggml_scales(&e->tensors[TK_ATTENTION_VALUES]);
     } else if (strcmp(e->op->name, "unpack_weights") == 0) {
         tame_weights(unpack->w, &unpack->packing);
     } else if (strcmp(e->op->name, "pack_weights") == 0 && pack->bits == 4) {

@@ -1,5 +1,7 @@
 #include "tiling/ops/attention.h"
 
+#include <stdio.h>
+
 #include "tests/harness/encoders.h"
 
 #define OP "attention"
@@ -21,18 +23,33 @@ static void add_factors(example *made, int of, const int64_t *cache, cache_scali
                    VALUES(3, -20, 0, 7, 11));
 }
 
+static bool has_blocks(tk_dtype dtype)
+{
+    return tk_dtype_about(dtype)->elements > 1;
+}
+
+/* The codes stay random bytes. */
+static void fill_cache(const tk_tensor *cache)
+{
+    const int64_t specials = one_in(3) ? 20000 : 0;
+    for (int64_t i = 0; has_blocks(cache->dtype) && i < element_count(cache); i += 32)
+        fill_normal(&(const tk_tensor){element_at(cache, i), TK_F16},
+                    cache->dtype == TK_Q8_0 ? 0.03 : 0.4, specials / 32);
+    if (!has_blocks(cache->dtype) && cache->dtype != TK_INT8)
+        fill_normal(cache, 2, specials);
+}
+
 static void add_cache(example *made, int of, tk_dtype dtype, const int64_t *shape,
                       cache_scaling scaling)
 {
     const layout how = made->layout;
-    const bool transposed = one_in(4);
+    const bool transposed = !has_blocks(dtype) && one_in(4);
     made->layout = transposed || one_in(2) ? CONTIGUOUS : how;
     tk_tensor *cache = example_add(made, of ? "values" : "keys", dtype, 4, shape);
     made->layout = how;
     if (transposed)
         transpose_rows(cache);
-    if (dtype != TK_INT8)
-        fill_normal(cache, 2, one_in(3) ? 20000 : 0);
+    fill_cache(cache);
     add_factors(made, of, shape, scaling);
 }
 
@@ -50,24 +67,30 @@ static void add_attributes(example *made, int64_t longest)
         example_set_number(made, "max_length", tk_integer(longest));
 }
 
-static int64_t random_channels(void)
+static int64_t random_channels(tk_dtype cache)
 {
+    if (has_blocks(cache))
+        return one_in(12) ? 512 : 32 * random_between(1, 5);
     return one_in(12)  ? ONE_OF(192, 500, 512)
            : one_in(3) ? random_length(70)
-                       : ONE_OF(16, 32, 64, 80);
+                       : ONE_OF(16, 32, 48, 64, 80, 128);
 }
 
 static bool make_example(example *made, uint64_t key)
 {
     example_start(made, OP, ANY_LAYOUT);
     const bool paged = key_field(OP, "pages", key), prefill = one_in(2);
-    const int64_t channels[] = {random_channels(), random_channels()};
+    const tk_dtype keys = (tk_dtype)key_field(OP, "cache", key);
+    const tk_dtype caches[] = {
+        keys,
+        one_in(3) ? (tk_dtype)ONE_OF(TK_INT8, TK_E4M3FN, TK_F16, TK_F32, TK_Q8_0, TK_Q4_0) : keys};
+    const int64_t channels[] = {random_channels(caches[0]), random_channels(caches[1])};
     const int64_t sequences = random_between(1, 3), kv_heads = random_between(1, 2),
                   heads = kv_heads * ONE_OF(1, 1, 2, 3, 4, 7);
     const int64_t longest =
         random_length(min64(300, 12000 / (channels[0] + channels[1]) / sequences) + 1);
-    const int64_t page =
-                      paged ? ONE_OF(1, 5, 16, 16, 24, 32, 128) : longest + random_between(0, 20),
+    const int64_t page = paged ? ONE_OF(1, 1, 5, 16, 16, 24, 32, 128)
+                               : longest + random_between(0, 20),
                   own_pages = ceil_div(longest, page);
     const int64_t pages = paged ? own_pages + 1 : sequences;
 
@@ -89,8 +112,7 @@ static bool make_example(example *made, uint64_t key)
                 1, one_in(5) ? 1000 : 0);
     for (int of = OF_KEYS; of <= OF_VALUES; of++)
         add_cache(
-            made, of, (tk_dtype)key_field(OP, "cache", key),
-            (const int64_t[]){pages, kv_heads, page, channels[of]},
+            made, of, caches[of], (const int64_t[]){pages, kv_heads, page, channels[of]},
             (cache_scaling)(of ? random_between(0, 2) : key_field(OP, "key_scales_per", key)));
     if (one_in(3))
         fill_normal(example_add(made, "sinks", TK_F32, 1, &heads), 3, 20);
@@ -101,7 +123,7 @@ static bool make_example(example *made, uint64_t key)
 
 TEST(every_key_matches_the_reference)
 {
-    check_every_key(OP, make_example, 8);
+    check_every_key(OP, make_example, 7);
 }
 
 static void start_plain(tk_dtype cache, int64_t queries, int64_t heads, int64_t length,
@@ -125,10 +147,10 @@ TEST(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window)
     }
 }
 
-/* A tile takes 32 heads of one row, or 3 of 40 rows, and the rest make a shorter one. */
+/* A tile takes 42 heads of three rows, or 3 of 40 rows, and the rest make a shorter one. */
 TEST(kv_heads_that_share_tiles_match_it)
 {
-    static const int64_t cases[][3] = {{1, 35, 1}, {1, 5, 3}, {20, 7, 2}};
+    static const int64_t cases[][3] = {{1, 45, 3}, {1, 5, 1}, {20, 7, 2}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const int64_t queries = cases[i][0], kv_heads = cases[i][1], ratio = cases[i][2];
         const int64_t cache[] = {9, kv_heads, 16, 16};
@@ -142,6 +164,49 @@ TEST(kv_heads_that_share_tiles_match_it)
         add_indices_below(&e, "page_table", 9, SHAPE(1, 9));
         example_add_output(&e, "out", TK_F32);
         check_example(&e);
+    }
+}
+
+/* As llama.cpp has them: sequences take cells in turn, and some sequences are spare. */
+static void start_cells(tk_dtype keys, tk_dtype values, int64_t queries, int64_t length)
+{
+    const int64_t cache[] = {2 * length, 3, 1, 64};
+    example_start(&e, OP, CONTIGUOUS);
+    fill_normal(example_add(&e, "q", TK_F32, SHAPE(queries + 1, 9, 64)), 1, 0);
+    fill_cache(example_add(&e, "keys", keys, 4, cache));
+    fill_cache(example_add(&e, "values", values, 4, cache));
+    set_values(example_add(&e, "lengths", TK_INT32, SHAPE(4)), VALUES((double)length, 0, 40, 0));
+    set_values(example_add(&e, "query_lengths", TK_INT32, SHAPE(4)),
+               VALUES((double)queries, 0, 1, 0));
+    tk_tensor *table =
+        set_values(example_add(&e, "page_table", TK_INT32, SHAPE(4, length)), VALUES(-1));
+    for (int64_t i = 0; i < length; i++)
+        set_bits(table, i, (uint64_t)(2 * i));
+    for (int64_t i = 0; i < 40; i++)
+        set_bits(table, 2 * length + i, (uint64_t)(2 * i + 1));
+    example_add_output(&e, "out", TK_F32);
+}
+
+TEST(pages_of_one_position_match_it)
+{
+    static const tk_dtype caches[][2] = {{TK_F16, TK_F16}, {TK_Q8_0, TK_Q4_0}, {TK_Q4_0, TK_Q8_0}};
+    for (int i = 0; i < 2 * COUNT_OF(caches); i++) {
+        start_cells(caches[i / 2][0], caches[i / 2][1], i % 2 ? 7 : 1, 260);
+        check_example(&e);
+    }
+}
+
+TEST(any_bad_cell_of_a_long_table_is_refused)
+{
+    start_cells(TK_F16, TK_F16, 1, 70);
+    const tk_tensor *table = &e.tensors[TK_ATTENTION_PAGE_TABLE];
+    for (int i = 0; i < 70; i++) {
+        const int32_t cell = (int32_t)ONE_OF(140, -1, INT32_MIN, INT32_MAX);
+        char words[64];
+        snprintf(words, sizeof words, "page_table[0, %d] is %d, but keys has 140", i, cell);
+        set_bits(table, i, (uint32_t)cell);
+        assert_refused(&e, NULL, TK_ERROR_INDEX, words);
+        set_bits(table, i, 139);
     }
 }
 
@@ -221,8 +286,6 @@ TEST(caches_and_their_scales_must_agree)
     example_add(&e, "key_scales", TK_F32, SHAPE(1, 1, 8));
     example_add(&e, "key_zero_points", TK_INT32, SHAPE(1));
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "key_zero_points is given");
-    example_add(&e, "values", TK_E5M2, SHAPE(1, 1, 8, 4));
-    assert_refused(&e, NULL, TK_ERROR_DTYPE, "values is e5m2, but it must be int8");
 }
 
 int main(void)
@@ -231,6 +294,8 @@ int main(void)
         cmocka_unit_test(every_key_matches_the_reference),
         cmocka_unit_test(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window),
         cmocka_unit_test(kv_heads_that_share_tiles_match_it),
+        cmocka_unit_test(pages_of_one_position_match_it),
+        cmocka_unit_test(any_bad_cell_of_a_long_table_is_refused),
         cmocka_unit_test(the_largest_sums_do_not_overflow),
         cmocka_unit_test(the_exponential_is_within_its_bound),
         cmocka_unit_test(bad_lengths_and_pages_are_refused),

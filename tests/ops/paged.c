@@ -179,7 +179,7 @@ TEST(a_cache_of_floats_takes_no_scales)
     example_add(&e, "var", TK_BF16, codes.rank, codes.shape);
     example_add(&e, "quant_scales", TK_F32, SHAPE(1));
     args->reciprocal_scale = true;
-    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "is set, but bf16 has no scales");
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "is set, but bf16 takes no scales");
     args->reciprocal_scale = false;
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "var is bf16, which takes no scales");
 }

@@ -63,6 +63,11 @@ static void add_factors(example *made, uint64_t key, int part, const tk_tensor *
 static void add_cache(example *made, uint64_t key, int part, places at, int64_t channels)
 {
     const bool paged = key_field(OP, "indices", key);
+    tk_dtype dtype = (tk_dtype)key_field(OP, "var", key);
+    if (part == 1 && UNSCALED_CACHE_DTYPES >> dtype & 1 && one_in(2))
+        dtype = (tk_dtype)ONE_OF(TK_F16, TK_BF16, TK_F32, TK_Q8_0, TK_Q4_0);
+    const int64_t block = tk_dtype_about(dtype)->elements;
+    channels = round_up(channels, block);
     const int rank = (int)ONE_OF(3, 3, 4, 4, 5, 8), axis = (int)random_between(1, rank - 2);
     if (part == 1 || axis != rank - 2 || one_in(2))
         example_set_number(made, part ? "value_axis" : "axis",
@@ -88,10 +93,9 @@ static void add_cache(example *made, uint64_t key, int part, places at, int64_t 
                 one_in(2) ? max64(40, 2 * channels * (key_field(OP, "scales_per", key) == MEASURED))
                           : 0);
     const layout how = made->layout;
-    const bool transposed = one_in(5);
+    const bool transposed = block == 1 && one_in(5);
     made->layout = transposed ? CONTIGUOUS : how;
-    tk_tensor *cache = example_add(made, part ? "value_var" : "var",
-                                   (tk_dtype)key_field(OP, "var", key), rank, shape);
+    tk_tensor *cache = example_add(made, part ? "value_var" : "var", dtype, rank, shape);
     if (transposed)
         transpose_rows(cache);
     made->layout = how;
@@ -105,7 +109,7 @@ static int64_t random_channels(void)
 
 static bool key_is_possible(uint64_t key)
 {
-    const bool unscaled = FLOAT_DTYPES >> key_field(OP, "var", key) & 1;
+    const bool unscaled = UNSCALED_CACHE_DTYPES >> key_field(OP, "var", key) & 1;
     if (unscaled != !key_field(OP, "scales", key) ||
         (unscaled && (key_field(OP, "zero_points", key) || key_field(OP, "scaling", key) ||
                       key_field(OP, "scales_per", key) != PER_CHANNEL)))

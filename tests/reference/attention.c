@@ -39,7 +39,6 @@ static float to_int16(float *values, int64_t count)
 typedef struct row {
     const tk_attention_args *args;
     int64_t sequence, kv_head;
-    bool integers;
     float q[MOST_CHANNELS], factor, offset, cap;
     float max, sum, sums[MOST_CHANNELS];
 } row;
@@ -82,18 +81,28 @@ static float channel_scale(const row *r, const tk_tensor *scales, int64_t channe
     return r->args->reciprocal_scale ? 1 / scale : scale;
 }
 
+static double cached(const tk_tensor *cache, int64_t element)
+{
+    if (cache->dtype != TK_Q8_0 && cache->dtype != TK_Q4_0)
+        return get_number(cache, element);
+    uint8_t *block = element_at(cache, element);
+    const int i = (int)(element % 32);
+    const int code =
+        cache->dtype == TK_Q8_0 ? (int8_t)block[2 + i] : (block[2 + i % 16] >> i / 16 * 4 & 15) - 8;
+    return code * get_number(&(const tk_tensor){block, TK_F16}, 0);
+}
+
 /* Of some floats, and as many elements of a cache. */
-static float dot(const row *r, const float *a, const tk_tensor *cache, const int64_t *elements,
-                 int64_t count)
+static float dot(const float *a, const tk_tensor *cache, const int64_t *elements, int64_t count)
 {
     double exact = 0;
     float fused = 0;
     for (int64_t i = 0; i < count; i++) {
-        const double b = get_number(cache, elements[i]);
+        const double b = cached(cache, elements[i]);
         exact += (double)a[i] * b;
         fused = fmaf(a[i], (float)b, fused);
     }
-    return r->integers ? (float)exact : fused;
+    return cache->dtype == TK_INT8 ? (float)exact : fused;
 }
 
 static float score_at(const row *r, int64_t position)
@@ -102,7 +111,7 @@ static float score_at(const row *r, int64_t position)
     int64_t elements[MOST_CHANNELS];
     for (int64_t c = 0; c < channels; c++)
         elements[c] = slot * channels + c;
-    const float x = (dot(r, r->q, r->args->keys, elements, channels) - r->offset) * r->factor *
+    const float x = (dot(r->q, r->args->keys, elements, channels) - r->offset) * r->factor *
                     token_scale(r, r->args->key_scales, position);
     const float e = reference_exp2(-fabsf(x));
     return r->cap > 0 ? copysignf((1 - e) / (1 + e) * r->cap, x) : x;
@@ -120,14 +129,14 @@ static void add_chunk(row *r, int64_t first, int64_t count)
         weights[i] = e == 0 ? 0 : e * token_scale(r, r->args->value_scales, first + i);
         elements[i] = slot_of(r, first + i) * r->args->values->shape[3];
     }
-    const float step = r->integers ? to_int16(weights, count) : 1;
+    const float step = r->args->values->dtype == TK_INT8 ? to_int16(weights, count) : 1;
     const float both = fmaxf(r->max, max), kept = reference_exp2(r->max - both),
                 added = reference_exp2(max - both);
     r->max = both;
     r->sum = fmaf(reference_sum_of_16(sums), added, r->sum * kept);
     for (int64_t c = 0; c < r->args->values->shape[3]; c++) {
-        r->sums[c] = fmaf(dot(r, weights, r->args->values, elements, count), step * added,
-                          r->sums[c] * kept);
+        r->sums[c] =
+            fmaf(dot(weights, r->args->values, elements, count), step * added, r->sums[c] * kept);
         for (int64_t i = 0; i < count; i++)
             elements[i]++;
     }
@@ -149,7 +158,7 @@ static void start_row(row *r, int64_t number)
     for (int64_t c = 0; c < channels; c++)
         r->q[c] =
             (float)get_number(a->q, number * channels + c) * channel_scale(r, a->key_scales, c);
-    r->factor = (r->integers ? to_int16(r->q, channels) : 1) *
+    r->factor = (a->keys->dtype == TK_INT8 ? to_int16(r->q, channels) : 1) *
                 (float)(scale * M_LOG2E * (cap > 0 ? 2 / cap : 1));
     r->cap = (float)(cap * M_LOG2E);
     for (int64_t c = 0; a->key_zero_points && c < channels; c++)
@@ -186,8 +195,7 @@ void reference_attention(const void *arguments)
             const int64_t first =
                 a->window.kind && p >= a->window.as.integer ? p - a->window.as.integer + 1 : 0;
             for (int64_t h = 0; h < heads; h++) {
-                row r = {a, s, h / (heads / a->keys->shape[1]), a->keys->dtype == TK_INT8,
-                         .max = -INFINITY};
+                row r = {a, s, h / (heads / a->keys->shape[1]), .max = -INFINITY};
                 attend(&r, number++, first, a->non_causal ? length : p + 1);
             }
         }

@@ -1,5 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/reference/reference.h"
 
@@ -60,6 +61,28 @@ static void scale_row(const tk_quant_update_scatter_args *args, const cache *c, 
     }
 }
 
+/* ggml's roundings. Where its result is not defined, the codes are those of 0. */
+static void write_block(uint8_t *block, tk_dtype dtype, const float *u)
+{
+    float extreme = 0;
+    bool finite = true;
+    for (int i = 0; i < 32; i++) {
+        extreme = fabsf(u[i]) > fabsf(extreme) ? u[i] : extreme;
+        finite &= isfinite(u[i]) != 0;
+    }
+    const float d = dtype == TK_Q8_0 ? fabsf(extreme) / 127 : extreme / -8,
+                multiplier = dtype == TK_Q8_0 ? 127 / fabsf(extreme) : 1 / d;
+    set_number(&(const tk_tensor){block, TK_F16}, 0, finite ? d : NAN);
+    memset(block + 2, 0, 16);
+    for (int i = 0; i < 32; i++) {
+        const float v = finite && isfinite(multiplier) ? u[i] * multiplier : 0;
+        if (dtype == TK_Q8_0)
+            block[2 + i] = (uint8_t)encode(TK_INT8, v);
+        else
+            block[2 + i % 16] |= (uint8_t)((int)fminf(15, v + 8.5f) << i / 16 * 4);
+    }
+}
+
 static void scatter(const tk_quant_update_scatter_args *args, cache c)
 {
     tk_tensor rows = *c.updates;
@@ -74,7 +97,10 @@ static void scatter(const tk_quant_update_scatter_args *args, cache c)
         for (int64_t i = 0; i < channels; i++)
             u[i] = (float)get_number(c.updates, row * channels + i);
         scale_row(args, &c, u, channels, from, place);
-        for (int64_t i = 0; i < channels; i++)
+        const bool blocks = tk_dtype_about(c.var->dtype)->elements > 1;
+        for (int64_t i = 0; blocks && i < channels; i += 32)
+            write_block(element_at(c.var, place * channels + i), c.var->dtype, u + i);
+        for (int64_t i = 0; !blocks && i < channels; i++)
             set_bits(c.var, place * channels + i,
                      args->round_mode == TK_ROUND_HYBRID ? encode_hifloat8(u[i], true)
                                                          : encode(c.var->dtype, u[i]));

@@ -12,20 +12,32 @@ static cache_order order_of(const view *cache, int of)
                                                                      : SCATTERED;
 }
 
-/* Each part has room for f32, of which int16 takes half. */
+static int64_t take_scratch(attention_tiling *t, int64_t bytes)
+{
+    const int64_t at = t->scratch_bytes;
+    t->scratch_bytes += round_up(bytes, CACHE_LINE);
+    return at;
+}
+
 static void lay_out_scratch(attention_tiling *t)
 {
-    const int64_t head_rows = round_up(min64(t->tokens * t->ratio, TILE_ROWS_OF_Q), ROW_GROUP);
+    const int64_t head_rows = min64(t->tokens * t->ratio, TILE_ROWS_OF_Q);
     const int64_t rows = min64(head_rows * min64(t->kv_heads, TILE_ROWS_OF_Q), TILE_ROWS_OF_Q);
     const int64_t keys = t->pitch[OF_KEYS], values = t->pitch[OF_VALUES];
+    int64_t staged = 0;
+    for (int of = OF_KEYS; of <= OF_VALUES; of++)
+        if (t->order[of] != BY_POSITION)
+            staged =
+                max64(staged, t->pitch[of] * dtype_bytes(t->tensors[TK_ATTENTION_KEYS + of].dtype));
+    t->query_words = t->tensors[TK_ATTENTION_KEYS].dtype == TK_INT8 ? keys / 2 : keys;
     t->partial_bytes = (int64_t)sizeof(partial) + 4 * values;
-    t->queries_at = 0;
-    t->scores_at = t->queries_at + 4 * rows * keys;
-    t->sums_at = t->scores_at + 4 * head_rows * CHUNK;
-    t->packed_at = t->sums_at + 4 * rows * values;
-    t->staged_at = t->packed_at + 4 * max64(STRIP_WORDS * keys, CHUNK * values);
-    t->partials_at = t->staged_at + 2 * BAND * max64(keys, values);
-    t->scratch_bytes = t->partials_at + ROW_GROUP * t->partial_bytes;
+    t->scratch_bytes = 0;
+    t->queries_at = take_scratch(t, 4 * rows * t->query_words);
+    t->scores_at = take_scratch(t, 4 * head_rows * CHUNK);
+    t->sums_at = take_scratch(t, 4 * rows * values);
+    t->strip_at = take_scratch(t, 4 * STRIP_WORDS * max64(keys, CHUNK));
+    t->columns_at = take_scratch(t, 4 * 2 * BAND * keys);
+    t->staged_at = take_scratch(t, CHUNK * staged);
 }
 
 /* As if every sequence had max_length tokens, and an equal share of the queries. */
@@ -40,7 +52,8 @@ static void weigh_work(plan *p, attention_tiling *t)
     const double positions = sequences * (double)t->kv_heads * fmin(length, window + queries - 1);
     const double scales =
         (t->scaling[OF_KEYS] == SCALED_BY_TOKEN) + (t->scaling[OF_VALUES] == SCALED_BY_TOKEN);
-    const double bytes = positions * (channels * (double)dtype_bytes(cache) + 4 * scales);
+    const double bytes =
+        positions * ((double)(t->row_bytes[OF_KEYS] + t->row_bytes[OF_VALUES]) + 4 * scales);
     p->footprint.bytes_read += (int64_t)fmin(bytes, (double)MAX_TENSOR_BYTES);
     p->multiply_adds = (double)(t->tokens * t->ratio * t->kv_heads) * seen * channels;
 
@@ -51,12 +64,16 @@ static void weigh_work(plan *p, attention_tiling *t)
     const double rows = queries * (double)t->ratio, heads = sequences * (double)t->kv_heads;
     const double tiles = heads * ceil(rows / TILE_ROWS_OF_Q);
     const double vector =
-        (rows <= ROW_GROUP ? c->attention.direct_vector : c->attention.packed_vector) +
+        (rows <= DIRECT_ROWS ? c->attention.direct_vector : c->attention.packed_vector) +
         (cache != TK_INT8 && dtype_bytes(cache) == 1 ? c->attention.float8_vector : 0);
     t->nanoseconds =
         tiles * (seen * channels / lanes * vector + ceil(seen / CHUNK) * c->attention.chunk) +
         heads * rows * (seen * c->attention.score + channels * c->attention.row_vector) / floats +
         p->multiply_adds / lanes * c->attention.product;
+
+    const double pair = c->attention.score / floats + channels / lanes * c->attention.product;
+    t->packing_as_rows = ceil(channels / lanes * c->attention.packed_vector / pair);
+    t->row_as_positions = ceil(channels / floats * c->attention.row_vector / pair);
 }
 
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
@@ -77,7 +94,10 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
         const view *cache = &tensors[TK_ATTENTION_KEYS + of],
                    *scales = &tensors[TK_ATTENTION_KEY_SCALES + of];
         t->channels[of] = last_length(cache);
-        t->pitch[of] = round_up(t->channels[of], of == OF_KEYS ? 32 : STRIP_WORDS);
+        t->pitch[of] = round_up(t->channels[of], cache->dtype != TK_INT8 ? 16
+                                                 : of == OF_KEYS         ? 32
+                                                                         : STRIP_WORDS);
+        t->row_bytes[of] = bytes_of_row(cache);
         t->order[of] = order_of(cache, of);
         t->scaling[of] = scaling_of_cache(scales, cache);
         p->footprint.bytes_read -= cache->bytes + scales->bytes;
@@ -138,15 +158,16 @@ static int64_t capped_product(int64_t a, int64_t b)
 static estimate estimate_sequences(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
-    return weigh(p, t->sequences, 1.25,
+    return weigh(p, t->sequences, p->budget.costs->attention.uneven_sequences,
                  "a block reads all the heads of a page, but sequences may be uneven");
 }
 
 static estimate estimate_heads(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
-    estimate e = weigh(p, capped_product(t->sequences, t->kv_heads), 1.02,
-                       "each cached byte is read by one block");
+    estimate e =
+        weigh(p, capped_product(t->sequences, t->kv_heads), p->budget.costs->attention.uneven_heads,
+              "each cached byte is read by one block");
     /* Each piece walks the pages again, and has fewer neighbouring heads to read together. */
     e.piece_nanoseconds = (double)t->chunks * p->budget.costs->attention.chunk;
     return e;
@@ -156,7 +177,7 @@ static estimate estimate_queries(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
     const int64_t tiles = max64(t->sequences, ceil_div(t->tokens * t->ratio, TILE_ROWS_OF_Q));
-    return weigh(p, capped_product(tiles, t->kv_heads), 1.02,
+    return weigh(p, capped_product(tiles, t->kv_heads), p->budget.costs->attention.uneven_heads,
                  "the tiles of a prefill can be shared evenly");
 }
 
@@ -170,8 +191,15 @@ static estimate estimate_chunks(const plan *p)
     estimate e = weigh(p, capped_product(capped_product(t->sequences, t->kv_heads), t->chunks), 1,
                        "threads share a sequence, at the price of keeping each chunk's results");
     e.phases = 2;
-    e.nanoseconds += (double)(t->tokens * t->ratio * t->kv_heads) *
-                     (double)(t->chunks * t->partial_bytes) * 2 / p->budget.costs->bandwidth.l3;
+    const costs *c = p->budget.costs;
+    const double rows = (double)(t->tokens * t->ratio * t->kv_heads), chunks = (double)t->chunks;
+    const double moving = rows * chunks * (double)t->partial_bytes / c->bandwidth.l3;
+    const double merging = chunks * c->attention.fold *
+                           (double)(t->kv_heads * ceil_div(t->tokens * t->ratio, FOLDED_ROWS));
+    e.nanoseconds += 2 * moving + merging;
+    e.fold_nanoseconds = moving + merging +
+                         rows * (double)t->channels[OF_VALUES] * 4 / p->budget.vector_bytes *
+                             c->attention.row_vector;
     return e;
 }
 
@@ -213,7 +241,8 @@ static const split splits[] = {
 static const tk_tensor_info tensors[] = {
     {ARG(q, "[tokens, heads, channels]"), FLOAT_DTYPES, TK_INPUT},
     {ARG(keys, "[pages, kv heads, page length, channels]"), ANY_CACHE_DTYPES, TK_INPUT},
-    {ARG(values, "as keys, perhaps with other channels"), ANY_CACHE_DTYPES, TK_INPUT},
+    {ARG(values, "as keys, perhaps with another dtype or other channels"), ANY_CACHE_DTYPES,
+     TK_INPUT},
     {ARG(lengths, "the tokens of each sequence, the new ones included"), INDEX_DTYPES, TK_INPUT},
     {ARG(page_table, "[sequences, pages]"), INDEX_DTYPES, TK_INPUT, .optional = true},
     {ARG(query_lengths, "the queries of each sequence (1)"), INDEX_DTYPES, TK_INPUT,

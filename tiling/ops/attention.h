@@ -24,8 +24,9 @@ enum {
     CHUNK = 128,          /* positions. It is part of the order of the sums */
     TILE_ROWS_OF_Q = 128, /* enough that packing a chunk costs little beside multiplying it */
     STRIP_WORDS = 64,     /* the width of a packed operand */
-    BAND = 16,            /* positions that are packed at once */
-    ROW_GROUP = 4,        /* rows that are multiplied at once */
+    BAND = 16,            /* positions of transposed keys, or of scales, that are read at once */
+    DIRECT_ROWS = 4,      /* the most that are multiplied with no packing */
+    FOLDED_ROWS = 8,      /* at a time in a second phase, with their sums on the stack */
     MAX_HEAD_CHANNELS = 512,
     MAX_CHUNKED_QUERIES = 64,
 };
@@ -42,22 +43,16 @@ enum { OF_KEYS, OF_VALUES }; /* added to a tensor's number, too */
 /* What one row makes of one chunk. */
 typedef struct partial {
     _Alignas(CACHE_LINE) float max;
-    float sum, step;
+    float sum, unit;
     _Alignas(
-        CACHE_LINE) uint32_t words[]; /* the weighted values, in units of `step`: int32 or f32 */
+        CACHE_LINE) uint32_t words[]; /* the weighted values, in units of `unit`: int32 or f32 */
 } partial;
-
-/* The softmax so far of each row in a group. */
-typedef struct row_group {
-    float factor[ROW_GROUP], offset[ROW_GROUP]; /* score = (product - offset) * factor */
-    float max[ROW_GROUP], sum[ROW_GROUP];
-    range seen[ROW_GROUP];
-} row_group;
 
 typedef struct attention_tiling {
     int64_t tokens, sequences, kv_heads, ratio;
     int64_t pages, page_length, max_length, window;
-    int64_t channels[2], pitch[2]; /* by OF_KEYS and OF_VALUES; the pitch is in words */
+    int64_t channels[2], pitch[2]; /* by OF_KEYS and OF_VALUES; the pitch is padded with zeros */
+    int64_t row_bytes[2], query_words;
     cache_scaling scaling[2];
     cache_order order[2];
     operand tensors[TK_MAX_TENSORS];
@@ -66,11 +61,12 @@ typedef struct attention_tiling {
     bool causal, reciprocal;
 
     /* Where a worker's scratch memory has each of its parts. */
-    int64_t queries_at, scores_at, sums_at, packed_at, staged_at, partials_at, scratch_bytes;
+    int64_t queries_at, scores_at, sums_at, strip_at, columns_at, staged_at, scratch_bytes;
     int64_t partial_bytes;
     int64_t chunks, kept_at; /* the partials that `chunks` keeps: [kv heads, chunks, rows] */
 
     double nanoseconds;
+    double packing_as_rows, row_as_positions; /* what blocks weigh their shares by */
 } attention_tiling;
 
 _Static_assert(sizeof(attention_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");

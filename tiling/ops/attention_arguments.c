@@ -25,9 +25,6 @@ static tk_status check_caches(const view *tensors, tk_error *error)
                                 "[pages, kv heads, page length, channels], with some heads and "
                                 "from 1 to 512 channels",
                                 error);
-    if (values->dtype != keys->dtype)
-        return FAIL(error, TK_ERROR_DTYPE, "values is %s, but it must be %s, as keys is",
-                    dtype_name(values->dtype), dtype_name(keys->dtype));
     for (int d = 0; d < ALONG_CHANNELS; d++)
         if (values->shape[d] != keys->shape[d])
             return refuse_shape(tensors, TK_ATTENTION_VALUES, "as keys in all but the channels",

@@ -13,7 +13,8 @@ static int64_t slab_rows(const scatter_tiling *t, const scatter_part *part)
 
 static int64_t rows_in_budget(const scaled_rows_tiling *a, const budget *b)
 {
-    return max64(1, b->tile_bytes / max64(1, a->channels * (a->src_bytes + a->dst_bytes)));
+    return max64(1, b->tile_bytes /
+                        max64(1, a->channels * (a->src_bytes + (a->dst_shift ? 1 : a->dst_bytes))));
 }
 
 static int64_t channels_in_budget(const budget *b)
@@ -22,8 +23,8 @@ static int64_t channels_in_budget(const budget *b)
     return min64(max64(fitting, CHANNEL_GRAIN), HELD_CHANNELS);
 }
 
-/* What is common to all six is worked out once, as planning runs on every decode step. A second
- * cache is taken to cost what the first does. */
+/* What is common to all the splits is worked out once, as planning runs on every decode step. A
+ * second cache is taken to cost what the first does. */
 static void weigh_common(scatter_tiling *t, const budget *b)
 {
     const scaled_rows_tiling *a = &t->parts[0].scaled;
@@ -74,6 +75,7 @@ static void fill(plan *p, bool assigns_positions, tile_shape shape)
 {
     scatter_tiling *t = (scatter_tiling *)p->tiling;
     t->assigns_positions = assigns_positions;
+    t->assigns_heads = false;
     t->prefetches = shape == TILE_SLABS || shape == TILE_ROWS;
     t->spans_slabs = shape == TILE_SHARE || shape == TILE_SLABS ||
                      (shape == TILE_CHANNELS && !assigns_positions);
@@ -126,7 +128,31 @@ EACH_SPLIT(SPLIT_FUNCTIONS)
 
 #define SPLIT_RECORD(name, assigns_positions, shape, summary, reason) \
     {{#name, summary}, (assigns_positions) ? "positions" : "slabs", estimate_##name, fill_##name},
-static const split splits[] = {EACH_SPLIT(SPLIT_RECORD)};
+
+static estimate estimate_heads(const plan *p)
+{
+    const scatter_tiling *t = (const scatter_tiling *)p->tiling;
+    if (!t->paged)
+        return (estimate){"slabs are heads already, where a call is not paged", .refused = true};
+    estimate e = weigh(p, false, TILE_SHARE, "threads share even one token, but each visits all");
+    e.units = token_rows(t);
+    e.shared_nanoseconds = (double)t->updates * p->budget.costs->scatter.seek;
+    e.nanoseconds += e.shared_nanoseconds;
+    return e;
+}
+
+/* Each block writes its heads in the order of the tokens, so it does not matter if slots repeat. */
+static void fill_heads(plan *p)
+{
+    fill(p, false, TILE_SHARE);
+    ((scatter_tiling *)p->tiling)->assigns_heads = true;
+    p->workspace_bytes = 0;
+}
+
+static const split splits[] = {
+    EACH_SPLIT(SPLIT_RECORD) //
+    {{"heads", "the heads of paged tokens are dealt"}, "heads", estimate_heads, fill_heads},
+};
 
 /* ---- The key, and what every split shares ---- */
 
@@ -166,6 +192,7 @@ static void describe_part(plan *p, const view *tensors, const tk_quant_update_sc
     const view *var = of[AT_DST];
     const int axis = (int)axis_of(args, index, var->rank);
 
+    part->dtype = var->dtype;
     part->slabs = t->updates;
     part->position_rows = 1;
     loops_clear(&part->rows);
@@ -181,7 +208,7 @@ static void describe_part(plan *p, const view *tensors, const tk_quant_update_sc
     }
     part->update = strides_along(of, form, 0, -1);
     part->batch = strides_along(of, form, -1, 0);
-    part->position = strides_along(of, form, -1, axis);
+    part->position = strides_along(of, form, -1, t->paged && t->axis_length == 1 ? 0 : axis);
 }
 
 /* Only the tokens that have slots are read, and only their slots written. */
@@ -194,7 +221,7 @@ static void count_traffic(plan *p, const view *tensors, scale_form form)
         const int64_t rows = t->updates * part->rows.count, elements = rows * last_length(updates);
         p->footprint.bytes_read -= (updates->elements - elements) * dtype_bytes(updates->dtype);
         p->footprint.bytes_written +=
-            elements * dtype_bytes(tensors[SCATTER_VAR].dtype) + (form == MEASURED ? 4 * rows : 0);
+            rows * (bytes_of_row(&tensors[part->tensors[AT_DST]]) + (form == MEASURED ? 4 : 0));
     }
 }
 
@@ -224,6 +251,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->positions = t->paged ? 1 : updates->shape[t->axis];
     t->batches = var->shape[0];
     t->axis_length = var->shape[t->axis];
+    t->run_length = t->axis_length == 1 ? t->batches : t->axis_length;
     t->index_dtype = indices->dtype;
     t->names_batch = indices->rank == 2;
     t->index_stride = indices->stride[0];

@@ -41,6 +41,7 @@ enum {
 
 typedef struct scatter_part {
     int tensors[LOOP_TENSORS]; /* by AT_SRC and the rest */
+    tk_dtype dtype;            /* of the cache */
     int64_t slabs;             /* B * pre */
     int64_t position_rows;     /* mid */
     loops rows;                /* of one update */
@@ -64,7 +65,8 @@ typedef struct scatter_tiling {
     bool names_batch; /* indices is [B, 2] */
     bool paged;
     int64_t index_stride, pair_stride;
-    int64_t skip_slot; /* negative if there is none */
+    int64_t run_length; /* of slots that one stride leads through: a page, or all pages of one */
+    int64_t skip_slot;  /* negative if there is none */
 
     /* What the splits are weighed by. */
     int64_t budget_rows, budget_channels; /* that fit in a tile */
@@ -72,10 +74,17 @@ typedef struct scatter_tiling {
 
     /* The split. */
     bool assigns_positions;
-    bool spans_slabs; /* a tile may */
-    bool prefetches;  /* a tile's destinations in var, before it is written */
+    bool assigns_heads; /* the rows of a paged token, of one cache and then of the other */
+    bool spans_slabs;   /* a tile may */
+    bool prefetches;    /* a tile's destinations in var, before it is written */
 } scatter_tiling;
 
 _Static_assert(sizeof(scatter_tiling) <= MAX_TILING_BYTES, "a tiling struct must fit in a plan");
+
+/* Those of one paged token, in both caches. */
+static inline int64_t token_rows(const scatter_tiling *t)
+{
+    return t->parts[0].rows.count + (t->part_count == 2 ? t->parts[1].rows.count : 0);
+}
 
 #endif

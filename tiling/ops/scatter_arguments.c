@@ -41,9 +41,9 @@ static tk_status check_attributes(const view *tensors, const tk_quant_update_sca
         return FAIL(error, TK_ERROR_ARGUMENT, "round_mode is %s, but %s takes %s",
                     tk_round_modes[args->round_mode].name, dtype_name(var),
                     var == TK_HIFLOAT8 ? "round or hybrid" : "only rint");
-    if (FLOAT_DTYPES >> var & 1 && (args->per_row || args->reciprocal_scale))
+    if (UNSCALED_CACHE_DTYPES >> var & 1 && (args->per_row || args->reciprocal_scale))
         return FAIL(error, TK_ERROR_ARGUMENT,
-                    "per_row or reciprocal_scale is set, but %s has no scales", dtype_name(var));
+                    "per_row or reciprocal_scale is set, but %s takes no scales", dtype_name(var));
     if (args->skip_slot.kind != TK_UNSET && !args->paged)
         return FAIL(error, TK_ERROR_ARGUMENT, "skip_slot is set, but only a paged call has slots");
     if (args->value_axis.kind != TK_UNSET && !present(&tensors[SCATTER_VALUE_VAR]))
@@ -108,7 +108,7 @@ static inline tk_status check_scales(const view *tensors, cache_tensors of, bool
                                      tk_error *error)
 {
     const view *var = &tensors[of.var], *cache = &tensors[of.scale_cache];
-    if (FLOAT_DTYPES >> var->dtype & 1)
+    if (UNSCALED_CACHE_DTYPES >> var->dtype & 1)
         return present(cache) || present(&tensors[of.scales]) || present(&tensors[of.zero_points])
                    ? FAIL(error, TK_ERROR_ARGUMENT,
                           "%s is %s, which takes no scales, zero points or scale cache",
@@ -190,7 +190,9 @@ static tk_status check_values(const view *tensors, const tk_quant_update_scatter
                             name_of(i));
         return TK_OK;
     }
-    TRY(check_alike(tensors, SCATTER_VALUE_VAR, SCATTER_VAR, error));
+    if (!(UNSCALED_CACHE_DTYPES >> tensors[SCATTER_VAR].dtype &
+          UNSCALED_CACHE_DTYPES >> tensors[SCATTER_VALUE_VAR].dtype & 1))
+        TRY(check_alike(tensors, SCATTER_VALUE_VAR, SCATTER_VAR, error));
     TRY(check_alike(tensors, SCATTER_VALUE_UPDATES, SCATTER_UPDATES, error));
     TRY(check_alike(tensors, SCATTER_VALUE_SCALE_CACHE, SCATTER_SCALE_CACHE, error));
     TRY(check_part(tensors, args, 1, error));

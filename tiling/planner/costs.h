@@ -85,6 +85,8 @@ typedef struct costs {
         double score;         /* a vector of them, through the softmax */
         double chunk;         /* finding one, for a tile */
         double row_vector;    /* of a query's head or its output */
+        double fold;          /* merging a chunk's softmax into a few rows', between two phases */
+        double uneven_sequences, uneven_heads; /* how many times as long, with those as units */
     } attention;
 
     struct {

@@ -1,12 +1,10 @@
 #include "tiling/shared/scaled_rows.h"
 
-const tk_choice tk_cache_choices[] = {{"int8", TK_INT8},
-                                      {"e4m3fn", TK_E4M3FN},
-                                      {"e5m2", TK_E5M2},
-                                      {"hifloat8", TK_HIFLOAT8},
-                                      {"f16", TK_F16},
-                                      {"bf16", TK_BF16},
-                                      {0}};
+const tk_choice tk_cache_choices[] = {{"int8", TK_INT8}, {"e4m3fn", TK_E4M3FN},
+                                      {"e5m2", TK_E5M2}, {"hifloat8", TK_HIFLOAT8},
+                                      {"f16", TK_F16},   {"bf16", TK_BF16},
+                                      {"f32", TK_F32},   {"q8_0", TK_Q8_0},
+                                      {"q4_0", TK_Q4_0}, {0}};
 const tk_choice tk_float_choices[] = {{"f32", TK_F32}, {"f16", TK_F16}, {"bf16", TK_BF16}, {0}};
 const tk_choice tk_scale_choices[] = {
     {"f32", TK_F32}, {"bf16", TK_BF16}, {"none", TK_NO_DTYPE}, {0}};
@@ -77,6 +75,7 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
     a->dst_bytes = dtype_bytes(dst->dtype);
     a->src_stride = last_stride(src);
     a->dst_stride = last_stride(dst);
+    a->dst_shift = __builtin_ctz((unsigned)dtype_table[dst->dtype].elements);
     a->form = form;
     a->scales = values_of(tensors[AT_SCALES], form);
     a->zero_points = values_of(tensors[AT_ZERO_POINTS], form);
@@ -85,6 +84,7 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
     a->vector_ns =
         b->costs->scaled_rows.vector +
         ((float8 >> src->dtype | float8 >> dst->dtype) & 1 ? b->costs->scaled_rows.float8 : 0) +
+        (a->dst_shift ? b->costs->row_quant.blocks : 0) +
         (a->dst_bytes == 2 ? b->costs->scaled_rows.halves : 0) +
         (a->src_bytes == 2 ? b->costs->scaled_rows.read_halves : 0) +
         (divides || form == MEASURED ? b->costs->scaled_rows.division : 0);
@@ -93,10 +93,11 @@ void tk_describe_scaled_rows(scaled_rows_tiling *a, const plan *p,
     const bool strided = a->src_stride != a->src_bytes || a->dst_stride != a->dst_bytes;
     const bool adjacent = rows->stride[AT_SRC] == a->channels * a->src_bytes &&
                           rows->stride[AT_DST] == a->channels * a->dst_bytes;
-    const bool joins = form == PER_CHANNEL && !strided && adjacent && a->channels > 0 &&
+    const bool may_merge = form == PER_CHANNEL && !a->dst_shift;
+    const bool joins = may_merge && !strided && adjacent && a->channels > 0 &&
                        ((a->channels & (step - 1)) != 0 || rows->count >= MANY_ROWS);
     a->joined = joins ? rows_to_join(a->channels, rows->count) : 1;
-    a->gathered = form == PER_CHANNEL && a->channels * a->joined < step;
+    a->gathered = may_merge && a->channels * a->joined < step;
     a->strided = strided && !a->gathered;
     a->streaming = !a->gathered && !a->strided && streaming_pays(p);
 }

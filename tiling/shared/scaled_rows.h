@@ -8,7 +8,10 @@
 #include "tiling/shared/scale_rule.h"
 
 #define CACHE_DTYPES (DTYPE(INT8) | DTYPE(E4M3FN) | DTYPE(E5M2) | DTYPE(HIFLOAT8))
-#define ANY_CACHE_DTYPES (CACHE_DTYPES | DTYPE(F16) | DTYPE(BF16))
+#define UNSCALED_CACHE_DTYPES                                          \
+    (FLOAT_DTYPES | DTYPE(Q8_0) | DTYPE(Q4_0)) /* need no other tensor \
+                                                */
+#define ANY_CACHE_DTYPES (CACHE_DTYPES | UNSCALED_CACHE_DTYPES)
 #define SCALE_DTYPES (DTYPE(F32) | DTYPE(BF16))
 #define ZERO_POINT_DTYPES (DTYPE(INT32) | DTYPE(BF16))
 
@@ -33,6 +36,7 @@ typedef struct scaled_rows_tiling {
     int64_t channels;
     int64_t src_bytes, dst_bytes;   /* of an element */
     int64_t src_stride, dst_stride; /* between channels */
+    int dst_shift; /* a destination of blocks has those for elements, of 2^this channels each */
     scale_form form;
     channel_values scales, zero_points;
     scale_rule rule; /* if they are measured */
@@ -45,6 +49,12 @@ typedef struct scaled_rows_tiling {
 
     double vector_ns; /* to convert one */
 } scaled_rows_tiling;
+
+static inline int64_t bytes_of_row(const view *v)
+{
+    const tk_dtype_info *type = &dtype_table[v->dtype];
+    return (last_length(v) >> __builtin_ctz((unsigned)type->elements)) * type->bytes;
+}
 
 /* `values` may be absent. */
 tk_status tk_check_channel_values(const view *values, const char *name, int64_t channels,

@@ -11,12 +11,14 @@ static void expand(request *r, const char *dtype)
                   pages = max64(1, sequences * own_pages);
     const text slots = text_of("%" PRId64 "x%" PRId64 "x%" PRId64, pages, shape[KV_HEADS], page);
     const tk_dtype cache = tk_dtype_named(dtype);
-    const bool scaled = cache != TK_F16 && cache != TK_BF16;
+    const bool scaled = cache && tk_dtype_about(cache)->bytes == 1;
     request_default(r, "q", "f32:%" PRId64 "x%" PRId64 "x%" PRId64, sequences * shape[QUERIES],
                     shape[HEADS], shape[CHANNELS]);
     for (int i = 0; i < 2; i++) {
-        request_default(r, i ? "values" : "keys", "%s:%sx%" PRId64 "%s", dtype, slots.chars,
-                        shape[CHANNELS], scaled && cache != TK_INT8 ? ":ordinary" : "");
+        request_default(
+            r, i ? "values" : "keys", "%s:%sx%" PRId64 "%s", dtype, slots.chars, shape[CHANNELS],
+            (scaled && cache != TK_INT8) || cache == TK_Q8_0 || cache == TK_Q4_0 ? ":ordinary"
+                                                                                 : "");
         if (scaled)
             request_default(r, i ? "value_scales" : "key_scales", "f32:%s:scales=64", slots.chars);
     }

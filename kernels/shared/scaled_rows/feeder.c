@@ -164,7 +164,8 @@ static void convert_strided(feeder *f, const pointers *p, const loop *rows, rang
             f->run.zero_points = zero_points ? zero_points + factor : NULL;
             convert_piece(
                 f,
-                (grid){first.at[AT_DST] + at * t->dst_stride, rows->stride[AT_DST], t->dst_stride},
+                (grid){first.at[AT_DST] + (at >> t->dst_shift) * t->dst_stride,
+                       rows->stride[AT_DST], t->dst_stride},
                 (grid){first.at[AT_SRC] + at * t->src_stride, rows->stride[AT_SRC], t->src_stride},
                 min64(piece_rows, rows->count - row), min64(PIECE_CHANNELS, channels.end - at));
         }
@@ -179,9 +180,9 @@ static inline void convert_rows(feeder *f, const pointers *p, const loop *rows, 
     if (t->strided)
         convert_strided(f, p, rows, channels);
     else
-        convert(f, p->at[AT_DST] + channels.first * t->dst_stride, rows->stride[AT_DST],
-                p->at[AT_SRC] + channels.first * t->src_stride, rows->stride[AT_SRC], rows->count,
-                range_length(channels));
+        convert(f, p->at[AT_DST] + (channels.first >> t->dst_shift) * t->dst_stride,
+                rows->stride[AT_DST], p->at[AT_SRC] + channels.first * t->src_stride,
+                rows->stride[AT_SRC], rows->count, range_length(channels));
 }
 
 /* ---- Narrow rows ---- */

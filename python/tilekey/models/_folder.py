@@ -11,7 +11,13 @@ from tilekey.models._settings import Settings, read_settings
 
 _FOR_THE_HUB = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "token")
 _FOR_THE_FILES = ("subfolder", "variant")
-_VOCABULARIES = ("tokenizer_config.json", "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
+_VOCABULARIES = (
+    "tokenizer_config.json",
+    "tokenizer.json",
+    "tokenizer.model",
+    "vocab.json",
+    "vocab.txt",
+)
 
 # Keywords of `from_pretrained`, with the values that ask for what happens anyway.
 _HARMLESS = {

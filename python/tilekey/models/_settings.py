@@ -45,7 +45,11 @@ class Settings:
             if any(other != value[0] for other in value):
                 raise self.wrong(key, "the same for every layer")
             value = value[0]
-        if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, Integral)
+            or not least <= int(value) <= most
+        ):
             raise self.wrong(key, f"an integer from {least} to {most}")
         return int(value)
 
