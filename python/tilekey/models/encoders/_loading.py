@@ -21,7 +21,7 @@ def _configuration(folder: Folder) -> Settings:
     """Transformers fills in what the file leaves out."""
     from transformers import AutoConfig
 
-    if folder.has("adapter_config.json"):
+    if folder.find("adapter_config.json"):
         raise ValueError(
             f"{folder} has adapter_config.json; merge the adapter into its model first"
         )

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilekey import _core
 from tilekey._arrays import Array
-from tilekey._core import Recording
-from tilekey._options import current_options, default_threads, record
+from tilekey._options import Options, current_options, default_threads, record
 from tilekey.models.encoders._bert import Batch, Bert
 from tilekey.models.encoders._readout import Readout
 from tilekey.models.encoders._weights import Weights
@@ -33,7 +33,7 @@ class Tokens(NamedTuple):
 
 class _Program(NamedTuple):
     batch: Batch
-    calls: Recording
+    calls: _core.Recording
     result: Array
 
 
@@ -41,6 +41,12 @@ def _check_below(name: str, values: Array, limit: int, key: str) -> None:
     if len(values) and not 0 <= values.min() <= values.max() < limit:
         wrong = values.min() if values.min() < 0 else values.max()
         raise ValueError(f"{name} has {wrong}, but the model's {key} is {limit}")
+
+
+def _batch_tokens() -> int:
+    """As many as keep each thread's rows in its L2 cache."""
+    threads = Options(*_core.options.get(())).threads or default_threads()
+    return min(TOKENS_PER_THREAD * threads, MOST_BATCH_TOKENS)
 
 
 def _cut(ends: Array, most_tokens: int) -> Iterator[slice]:
@@ -119,7 +125,7 @@ class Runner:
         rows = self._rows(tokens, starts)
         width = readout.width_after(self.architecture.width)
         out = np.empty((len(ends if readout.pooling else rows), width), np.float32)
-        for run in _cut(ends, min(TOKENS_PER_THREAD * default_threads(), MOST_BATCH_TOKENS)):
+        for run in _cut(ends, _batch_tokens()):
             span = slice(starts[run.start], ends[run.stop - 1])
             part = out[run if readout.pooling else span]
             with self._lock:
