@@ -7,6 +7,7 @@ from typing import Any
 _TYPES = {
     "Activation": "str",
     "Array": "Tensor",
+    "CacheDTypes": "str",
     "DType": "str",
     "FloatDType": "ScalarType",
     "Number": "Scalar",
