@@ -32,45 +32,8 @@ if not get_option('python')
   subdir_done()
 endif
 
-python.install_sources(
-  'tilekey/__init__.py',
-  'tilekey/_arrays.py',
-  'tilekey/_attention.py',
-  'tilekey/_core.pyi',
-  'tilekey/_layer.py',
-  'tilekey/_matrices.py',
-  'tilekey/_options.py',
-  'tilekey/_quantisers.py',
-  'tilekey/_schema.py',
-  'tilekey/_study.py',
-  'tilekey/_unique.py',
-  'tilekey/_weights.py',
-  'tilekey/ascend.py',
-  'tilekey/llama_cpp.py',
-  'tilekey/py.typed',
-  'tilekey/torch_ops.py',
-  subdir: 'tilekey',
-)
-python.install_sources(
-  'tilekey/report/__init__.py',
-  'tilekey/report/__main__.py',
-  'tilekey/report/contents.py',
-  'tilekey/report/families.py',
-  'tilekey/report/figures.py',
-  'tilekey/report/output.py',
-  'tilekey/report/results.py',
-  subdir: 'tilekey/report',
-)
-python.install_sources(
-  'tilekey/transformers/__init__.py',
-  'tilekey/transformers/_architecture.py',
-  'tilekey/transformers/_cache.py',
-  'tilekey/transformers/_checkpoint.py',
-  'tilekey/transformers/_decoder.py',
-  'tilekey/transformers/_gguf.py',
-  'tilekey/transformers/_model.py',
-  'tilekey/transformers/_packing.py',
-  'tilekey/transformers/_ranks.py',
-  'tilekey/transformers/_rope.py',
-  subdir: 'tilekey/transformers',
-)
+compiled = []
+foreach package : ['.', 'models', 'models/encoders', 'models/families', 'report', 'transformers', 'vllm']
+  compiled += package / '__pycache__'
+endforeach
+install_subdir('tilekey', install_dir: python.get_install_dir(), install_tag: 'python-runtime', exclude_directories: compiled)

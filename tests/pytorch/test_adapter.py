@@ -16,7 +16,6 @@ from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 import tilekey as tk
 from tilekey.transformers import PagedCache, accelerate
-from tilekey.transformers._rope import rotation_of
 
 
 def exact(kind="llama", **settings):
@@ -72,8 +71,8 @@ def test_each_format_of_weights_and_cache(weights, cache, bound):
     ],
 )
 def test_rope_has_transformers_frequencies_and_exact_sines(rope):
-    config = tiny(rope_parameters=rope).config
-    theirs, ours = LlamaRotaryEmbedding(config), rotation_of(config.rope_parameters, 32, 1024)
+    model = exact(rope_parameters=rope)
+    theirs, ours = LlamaRotaryEmbedding(model.config), model.packed.architecture.layers[0].rotation
     np.testing.assert_allclose(ours.turns * math.tau, theirs.inv_freq, rtol=2e-6)
     assert ours.magnitude == pytest.approx(theirs.attention_scaling)
     positions, table = np.r_[0:500, 1 << 20], np.empty((2, 501, 16), np.float32)
@@ -110,20 +109,30 @@ def test_position_ids_and_embeddings_are_taken():
     assert error(got, expected) < 2e-3 < error(model(ids).logits, expected)
 
 
-def test_auto_keeps_16_bits_where_a_few_channels_of_the_keys_are_large():
-    def biased():
-        model = tiny("qwen2")
-        for layer in model.model.layers:
-            layer.self_attn.k_proj.bias[[15, 31]] = 600  # the slowest pair, as in Qwen2
-        return model
-
-    ids = tokens(1, 100)
-    expected = biased()(ids).logits
-    assert error(accelerate(biased(), "f32")(ids).logits, expected) < 0.03
-    assert error(accelerate(biased(), "f32", "int8")(ids).logits, expected) > 0.1
-    outlying = tiny("qwen3")
-    outlying.model.layers[1].self_attn.k_norm.weight[3] = 30
-    assert [accelerate(m).packed.cache for m in (outlying, tiny("qwen3"))] == ["f16", "int8"]
+@pytest.mark.parametrize(
+    ("kind", "grown", "shrunk", "factor", "cache"),
+    [
+        ("llama", "k_proj", "q_proj", 128, "f16"),
+        ("llama", "v_proj", "o_proj", 128, "f16"),
+        ("qwen2", "k_proj", "q_proj", 2**15, "bf16"),
+        ("qwen2", "v_proj", "o_proj", 2**15, "bf16"),
+        ("qwen2", "k_proj", "q_proj", 2**-24, "bf16"),
+        ("qwen2", "v_proj", "o_proj", 2**-24, "bf16"),
+        ("qwen3", "k_norm", "q_norm", 2**15, "bf16"),
+        ("qwen3", "k_norm", "q_norm", 32, "f16"),
+    ],
+)
+def test_auto_is_right_whatever_the_sizes_of_the_channels(kind, grown, shrunk, factor, cache):
+    """Four channels of each head are scaled, and their readers undo it."""
+    model, ids = tiny(kind), tokens(1, 100)
+    expected = model(ids).logits
+    for layer in model.model.layers:
+        for name, by in ((grown, factor), (shrunk, 1 / factor)):
+            for p in getattr(layer.self_attn, name).parameters():
+                rows = p.T if name == "o_proj" else p
+                rows[torch.arange(len(rows)) % 8 == 0] *= by
+    assert accelerate(model, "f32").packed.cache == cache
+    assert error(model(ids).logits, expected) < (1e-3 if cache == "f16" else 1e-2)
 
 
 def test_the_float_weights_are_released_and_the_class_is_kept():
@@ -249,12 +258,12 @@ def test_two_ranks_have_the_bytes_of_one(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "settings", "choices", "words"),
     [
-        ("mixtral", {}, {}, "architecture is 'mixtral'"),
-        ("llama", {"rope_parameters": YARN | {"rope_type": "dynamic"}}, {}, "'dynamic' depends"),
-        ("llama", {"hidden_act": "relu"}, {}, "activation is 'relu'"),
+        ("mixtral", {}, {}, "model_type is 'mixtral'"),
+        ("llama", {"rope_parameters": YARN | {"rope_type": "dynamic"}}, {}, "'dynamic'.*depend"),
+        ("llama", {"hidden_act": "relu"}, {}, "hidden_act is 'relu'"),
         ("gemma3_text", {"final_logit_softcapping": 30.0}, {}, "final_logit_softcapping"),
-        ("llama", {"intermediate_size": 40}, {}, "blk.0.ffn_down.*32"),
-        ("llama", {}, {"weights": "q4_K"}, "weights is 'q4_K'"),
+        ("llama", {"intermediate_size": 40}, {}, "layers.0.mlp.down_proj.*32"),
+        ("llama", {}, {"weights": "q1"}, "weights is 'q1'"),
         ("llama", {}, {"cache": "int4"}, "cache is 'int4'"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Checkpoints in safetensors and GGUF. For llama.cpp to be compared, run `./dev model` first."""
+"""Checkpoints in safetensors and GGUF."""
 
 import json
 import shutil
@@ -61,7 +61,7 @@ def test_mxfp4_safetensors_mean_what_transformers_takes_them_to(tmp_path):
     config["quantization_config"] = {"quant_method": "mxfp4"}
     (tmp_path / "config.json").write_text(json.dumps(config))
     loaded = load(tmp_path, "f32", "f16")
-    assert loaded.packed.layers[0].down[0].weights.packing["layout"] == "mxfp4"
+    assert loaded.packed.weights.layers[0].down[0].weights.packing["layout"] == "mxfp4"
     assert error(logits(loaded), logits(model)) < 0.02
 
 
@@ -73,27 +73,15 @@ def test_a_gguf_file_gives_the_logits_of_the_model_that_was_written(kind, tmp_pa
     assert error(logits(loaded), logits(model)) < 2e-3
 
 
-@pytest.mark.parametrize("kind", IN_GGUF)
-def test_a_gguf_file_gives_llama_cpp_s_logits(kind, tmp_path):
-    pytest.importorskip("llama_cpp")
-    from model import llama
-
-    path = gguf_files.write(tiny(kind, **IN_GGUF[kind]), tmp_path / "model.gguf")
-    context = llama.Context(llama.Model(path), llama.SETTINGS[1], 1, 128)
-    theirs = context.forward(IDS, all_logits=True)
-    # llama.cpp rounds the ends of yarn's ramp for gpt-oss too, which was not trained so.
-    assert error(logits(load(path, cache="f16")), theirs) < (0.1 if kind == "gpt_oss" else 3e-3)
-
-
 def test_each_tensor_of_a_gguf_file_keeps_its_format(tmp_path):
     kinds = {"attn_q": "Q5_0", "attn_k": "Q5_0", "attn_v": "Q8_0", "ffn_gate": "Q4_1"}
     kinds |= {"ffn_up": "BF16", "ffn_down": "F16", "attn_output": "Q5_1", "token_embd": "Q8_0"}
     gguf_files.write(tiny(), tmp_path / "a.gguf", lambda name: kinds[name.split(".")[-2]])
     loaded = load(tmp_path, gguf_file="a.gguf")
-    layer = loaded.packed.layers[0]
+    layer = loaded.packed.weights.layers[0]
     parts = [*layer.qkv, *layer.gate_and_up, *layer.down]
     assert [p.weights.packing["layout"] for p in parts] == ["q5_0", "q8_0", "q4_1", "bf16", "f16"]
-    assert loaded.packed.head[0].weights is loaded.packed.embedding
+    assert loaded.packed.weights.head[0].weights is loaded.packed.weights.embedding
     assert error(logits(loaded), logits(tiny())) < 0.2
     with pytest.warns(UserWarning, match="stays Q5_0"):
         load(tmp_path / "a.gguf", "q4_0")
@@ -114,8 +102,8 @@ def test_what_a_gguf_file_has_wrong_is_named(tmp_path):
         load(path)
     whole = gguf_files.write(model, path).read_bytes()
     for right, wrong, words in [
-        (b"llama", b"mamba", "architecture 'mamba'"),
-        (b"block_count", b"block_total", "has no block_count"),
+        (b"llama", b"mamba", "architecture is 'mamba'"),
+        (b"block_count", b"block_total", "has no llama.block_count"),
         (b"blk.1.attn_v", b"blk.1.attn_w", r"no tensor blk\.1\.attn_v"),
     ]:
         path.write_bytes(whole.replace(right, wrong))
@@ -131,7 +119,7 @@ def test_what_a_folder_has_wrong_is_named(tmp_path):
     weights = tmp_path / "model.safetensors"
     tiny(intermediate_size=32).save_pretrained(tmp_path / "other")
     shutil.copy(tmp_path / "other" / weights.name, weights)
-    with pytest.raises(ValueError, match=r"ffn_gate\.weight has shape \[32, 96\].*\[160, 96\]"):
+    with pytest.raises(ValueError, match=r"gate_proj\.weight has shape \[32, 96\].*\[160, 96\]"):
         load(tmp_path)
     weights.write_bytes(weights.read_bytes()[:-9])
     with pytest.raises(ValueError, match=r"model\.safetensors is truncated"):

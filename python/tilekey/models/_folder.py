@@ -59,21 +59,26 @@ class Folder:
     def __str__(self) -> str:
         return str(PurePosixPath(self.name, self.subfolder))
 
-    def find(self, file: str) -> Path | None:
-        """Return the file's path, after downloading it if need be, or None if there is none."""
+    def find(self, file: str, *, or_cached: bool = False) -> Path | None:
+        """Return the file's path, after downloading it if need be, or None if there is none.
+
+        A hub that cannot be reached is an error, unless the cache knows or `or_cached` trusts it.
+        """
         if PurePosixPath(file).is_absolute() or ".." in PurePosixPath(file).parts:
             raise ValueError(f"{self} names the file {file}, which is outside it")
         if self.local:
             path = Path(self.name, self.subfolder, file)
             return path if path.is_file() else None
+        from huggingface_hub import is_offline_mode
         from transformers.utils import cached_file
 
+        offline = or_cached or self.hub.get("local_files_only") or is_offline_mode()
         found = cached_file(
             self.name,
             file,
             subfolder=self.subfolder,
             _raise_exceptions_for_missing_entries=False,
-            _raise_exceptions_for_connection_errors=False,
+            _raise_exceptions_for_connection_errors=not offline,
             **self.hub,
         )
         return None if found is None else Path(found)
@@ -90,7 +95,7 @@ class Folder:
     def path(self, file: str) -> Path:
         path = self.find(file)
         if path is None:
-            reason = "" if self.local else ", or the hub cannot be reached"
+            reason = "" if self.local else ", or it is not in the cache"
             raise FileNotFoundError(f"{self} has no {file}{reason}")
         return path
 
@@ -103,7 +108,7 @@ class Folder:
         return any(map(self.find, _VOCABULARIES))
 
     def tokenizer(self) -> Any:
-        """A subfolder that has no tokenizer, as a training checkpoint may not, uses its parent's."""
+        """A subfolder without one, such as a training checkpoint, uses its parent's."""
         from transformers import AutoTokenizer
 
         if not self.has_tokenizer():

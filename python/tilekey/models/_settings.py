@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-import math
 import reprlib
 from collections.abc import Collection, Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,9 @@ class Settings:
         value = self.get(key, default)
         if value is default:
             return value
-        valid = isinstance(value, Real) and not isinstance(value, bool) and 0 <= value < math.inf
+        valid = (
+            isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < 1e300
+        )
         if not valid or (above is not None and value <= above):
             bound = "at least 0" if above is None else f"over {above}"
             raise self.wrong(key, f"a finite number, {bound}")

@@ -1,39 +1,15 @@
-"""The KV cache: pages that sequences take as they grow, and that beams share."""
+"""Transformers' cache: sequences take a pool's pages as they grow, and beams share them."""
 
 from __future__ import annotations
 
-import contextlib
-import mmap
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from transformers import DynamicCache
 
 from tilekey._arrays import Array
-
-PAGE = 64  # tokens
-_TABLE_GRAIN = 4  # pages
-_HUGE_PAGE = 2 << 20  # bytes
-
-CACHES = {"int8": "int8", "e4m3fn": "uint8", "e5m2": "uint8", "f16": "float16", "bf16": "uint16"}
-"""The dtypes of a cache, and NumPy's that hold their bits."""
-
-
-def page_dtype(cache: str, layers: int, kv_heads: int, channels: int) -> Any:
-    """A page has its tokens' keys and values for every layer, and with 8 bits their scales."""
-    codes, shape = np.dtype(CACHES[cache]), (layers, kv_heads, PAGE)
-    fields: list[Any] = [(name, codes, (*shape, channels)) for name in ("keys", "values")]
-    if codes.itemsize == 1:
-        fields += [(name, np.dtype("float32"), shape) for name in ("key_scales", "value_scales")]
-    return np.dtype(fields)
-
-
-def _map(size: int) -> mmap.mmap:
-    """Memory that costs nothing until it is written."""
-    memory = mmap.mmap(-1, max(1, -(-size // _HUGE_PAGE)) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return memory
+from tilekey.models import Decoder, Pool
+from tilekey.models._pool import PAGE
 
 
 class PagedCache(DynamicCache):  # type: ignore[misc]
@@ -44,45 +20,37 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
         self.reset()
 
     def reset(self) -> None:
-        self.owner: object = None
+        self.pool = Pool(None, np.dtype(np.uint8), 0)
         self.real = np.zeros((0, 0), bool)  # [sequences, columns]: the attention mask so far
         self.lengths = np.zeros(0, np.int64)
-        self.table = np.zeros((0, 0), np.int32)
-        self.pool: Array = np.zeros(0, np.uint8)
-        self.steps: dict[Any, Any] = {}  # what is bound to this pool and a table of this shape
-        self._memory = _map(0)
+        self.table = np.zeros((0, 0), np.int64)
+        self._depth = 0
         self._forked = False
 
     @property
     def nbytes(self) -> int:
         """The size of the pages that hold tokens."""
-        return int(np.count_nonzero(self._users()) * self.pool.itemsize)
+        return int(np.count_nonzero(self._users()) * self.pool.pages.itemsize)
 
     # ---- For the model ----
 
-    def start(self, owner: object, page: Any, sequences: int) -> None:
+    def start(self, decoder: Decoder, sequences: int) -> None:
         self.reset()
-        self.owner = owner
+        self.pool = decoder.new_pool(0)
         self.real = np.zeros((sequences, 0), bool)
         self.lengths = np.zeros(sequences, np.int64)
-        self.table = np.zeros((sequences, 0), np.int32)
-        self.pool = np.zeros(0, page)
+        self.table = np.zeros((sequences, 0), np.int64)
+        self._depth = len(decoder.architecture.layers)
 
     def _users(self) -> Array:
         held = np.arange(self.table.shape[1]) * PAGE < self.lengths[:, None]
         return np.bincount(self.table[held], minlength=len(self.pool))
 
-    def _grow(self, pages: int) -> None:
-        """The old memory is given back as it is copied, so the cache is never held twice."""
-        old, new = self._memory, _map(pages * self.pool.itemsize)
-        for start in range(0, self.pool.nbytes, _HUGE_PAGE):
-            new[start : start + _HUGE_PAGE] = memoryview(old)[start : start + _HUGE_PAGE]
-            old.madvise(mmap.MADV_DONTNEED, start, _HUGE_PAGE)
-        self._memory, self.pool = new, np.ndarray(pages, self.pool.dtype, new)
-        self.steps.clear()
-
     def reserve(self, added: Array) -> None:
-        """Give each sequence pages of its own for this many more tokens."""
+        """Give each sequence pages of its own for this many more tokens.
+
+        The table changes last, so that an interrupt leaves none that points to a half-made copy.
+        """
         pairs = zip(self.lengths.tolist(), added.tolist(), strict=True)
         if not self._forked and all(more <= -length % PAGE for length, more in pairs):
             return
@@ -96,18 +64,16 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
                 had[sequence] -= 1
                 copies.append((sequence, had[sequence], last))
 
-        if needed.max() > self.table.shape[1]:
-            more = -(-needed.max() // _TABLE_GRAIN) * _TABLE_GRAIN - self.table.shape[1]
-            self.table = np.pad(self.table, [(0, 0), (0, more)])
-            self.steps.clear()
-        places = np.arange(self.table.shape[1])
+        table = np.pad(self.table, [(0, 0), (0, max(0, needed.max() - self.table.shape[1]))])
+        places = np.arange(table.shape[1])
         new = (places >= had[:, None]) & (places < needed[:, None])
-        count = int(np.count_nonzero(new))
-        if count > np.count_nonzero(users == 0):
-            self._grow(2 * (len(self.pool) + count))
-        self.table[new] = np.r_[np.flatnonzero(users == 0), len(users) : len(self.pool)][:count]
+        count, free = int(np.count_nonzero(new)), np.flatnonzero(users == 0)
+        if count > len(free):
+            self.pool.grow(2 * (len(self.pool) + count))
+        table[new] = np.r_[free, len(users) : len(self.pool)][:count]
         for sequence, place, page in copies:
-            self.pool[self.table[sequence, place]] = self.pool[page]
+            self.pool.pages[table[sequence, place]] = self.pool.pages[page]
+        self.table = table
 
     def advance(self, real: Array, added: Array) -> None:
         self.real, self.lengths = np.concatenate([self.real, real], axis=1), self.lengths + added
@@ -126,7 +92,7 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
         self.lengths = self.real.sum(axis=1)
 
     def batch_select_indices(self, indices: Any) -> None:
-        if self.owner is None:
+        if not self._depth:
             return
         rows = np.asarray(indices)
         self.real, self.lengths, self.table = self.real[rows], self.lengths[rows], self.table[rows]
@@ -137,15 +103,36 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
     def batch_repeat_interleave(self, repeats: int) -> None:
         self.batch_select_indices(np.arange(len(self.lengths)).repeat(repeats))
 
-    def update(self, *arguments: Any, **keywords: Any) -> Any:
+    def __len__(self) -> int:
+        return self._depth
+
+    def get_max_length(self, layer_idx: int | None = None) -> int:
+        return -1
+
+    def get_mask_sizes(self, query_length: int, layer_idx: int = 0) -> tuple[int, int]:
+        return self.get_seq_length() + query_length, 0
+
+    @property
+    def batch_size(self) -> int:
+        return len(self.lengths) if self._depth else -1
+
+    @property
+    def is_initialized(self) -> bool:
+        return self._depth > 0
+
+    @property
+    def is_sliding(self) -> list[bool]:
+        """A layer with a window keeps all its pages too."""
+        return [False] * self._depth
+
+    is_linear = is_dummy = is_sliding
+
+    def update(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError("a PagedCache serves only a model that tilekey has accelerated")
 
-    def __getstate__(self) -> dict[str, Any]:
-        used = self.pool[: np.flatnonzero(self._users()).max(initial=-1) + 1]
-        return vars(self) | {"pool": used, "steps": {}, "_memory": None}
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a PagedCache has pages, and no tensors of keys and values for each layer")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._memory = _map(self.pool.nbytes)
-        self.pool = np.ndarray(len(self.pool), self.pool.dtype, self._memory)
-        self.pool[:] = state["pool"]
+    def __getstate__(self) -> dict[str, Any]:
+        used = np.flatnonzero(self._users()).max(initial=-1) + 1
+        return vars(self) | {"pool": self.pool._first(used)}

@@ -1,135 +1,46 @@
-"""The face that Transformers sees: `forward`, and the checks on what it is given."""
+"""The face that Transformers sees: a model of its own class, with a decoder for its layers."""
 
 from __future__ import annotations
 
 import functools
-import uuid
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from transformers import DynamicCache
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from tilekey._arrays import Array
-from tilekey.transformers._cache import PagedCache, page_dtype
-from tilekey.transformers._decoder import decode, embed
-from tilekey.transformers._packing import PackedModel
-
-_OUTPUTS = ("output_attentions", "output_hidden_states", "output_router_logits")
-_FOR_THE_LOSS = ("num_items_in_batch", "ignore_index", "shift_labels")
-
-
-def _paged(cache: Any) -> PagedCache:
-    """An empty DynamicCache becomes a paged one in place, since its owner expects it to fill."""
-    if isinstance(cache, PagedCache):
-        return cache
-    if cache is None:
-        return PagedCache()
-    if type(cache) is not DynamicCache or cache.offloading or cache.get_seq_length() > 0:
-        raise TypeError(
-            f"cache is a {type(cache).__name__} that tilekey did not fill, but it must be a"
-            " PagedCache or an empty, plain DynamicCache; leave cache_implementation unset"
-        )
-    cache.__class__ = PagedCache
-    PagedCache.__init__(cache)
-    return _paged(cache)
-
-
-def _real_tokens(mask: Any, cache: PagedCache, shape: tuple[int, ...]) -> Array:
-    """Return which of the new tokens are not padding."""
-    if mask is None:
-        return np.ones(shape, bool)
-    past = cache.get_seq_length()
-    wanted = [shape[0], past + shape[1]]
-    if not isinstance(mask, torch.Tensor) or list(mask.shape) != wanted:
-        given = f"has shape {list(mask.shape)}" if hasattr(mask, "shape") else "is not a tensor"
-        raise ValueError(f"attention_mask {given}, but it must mark padding, with shape {wanted}")
-    values = (mask.float() if mask.is_floating_point() else mask).numpy(force=True)
-    real = values == 1
-    if np.count_nonzero(values) != np.count_nonzero(real):
-        raise ValueError("attention_mask must mark padding, with 0 for it and 1 for a token")
-    if past > 0 and not np.array_equal(real[:, :past], cache.real):
-        raise ValueError("attention_mask must mark the same padding as when the cache was filled")
-    return real[:, past:]
-
-
-def _positions(position_ids: Any, real: Array, masked: bool) -> Array | None:
-    if position_ids is None:
-        return None
-    positions = position_ids.numpy(force=True)
-    if positions.shape not in (real.shape, (1, real.shape[1])):
-        raise ValueError(
-            f"position_ids has shape {list(positions.shape)}, but it must be {list(real.shape)}"
-        )
-    if not masked and real.shape[1] > 1 and (np.diff(positions) < 1).any():
-        raise ValueError(
-            "position_ids start again within a row; pad the sequences, do not pack them"
-        )
-    return (positions if len(positions) == len(real) else positions.repeat(len(real), 0))[real]
+from tilekey.models import Decoder
+from tilekey.transformers import _arguments as arguments
+from tilekey.transformers._pipeline import offer_tokenizers_to_pipelines
 
 
 class _Embedding(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, model: PackedModel) -> None:
+    def __init__(self, decoder: Decoder) -> None:
         super().__init__()
-        self.packed = model
-        self.num_embeddings, self.embedding_dim = model.embedding.shape
+        self.embed = decoder.embed
+        self.num_embeddings, self.embedding_dim = decoder.weights.embedding.shape
 
     def forward(self, ids: Any) -> Any:
-        return embed(self.packed, ids)
+        return self.embed(ids)
+
+
+def _needs_floats(name: str) -> Any:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(f"{name}: an accelerated model has no float weights")
+
+    return refuse
 
 
 class Accelerated:
-    """What an accelerated model has in place of its class's layers."""
+    """What an accelerated model has in place of its class's layers. `packed` is its decoder."""
 
     config: Any
     loss_function: Any
-    packed: PackedModel
-    identity: uuid.UUID  # by which a cache knows its model
+    packed: Decoder
 
     device = torch.device("cpu")
     dtype = torch.float32
-
-    def _check_options(self, options: dict[str, Any]) -> None:
-        defaults = {name: getattr(self.config, name, None) for name in _OUTPUTS}
-        for name, value in (defaults | options).items():
-            if value is not None and value is not False and name not in _FOR_THE_LOSS:
-                raise ValueError(f"{name} is not supported by an accelerated model")
-
-    def _inputs(self, input_ids: Any, inputs_embeds: Any) -> Array:
-        if (input_ids is None) == (inputs_embeds is None):
-            raise ValueError("exactly one of input_ids and inputs_embeds is required")
-        width = self.packed.architecture.width
-        if input_ids is None:
-            if inputs_embeds.shape[2:] != (width,) or inputs_embeds.numel() == 0:
-                raise ValueError(
-                    f"inputs_embeds has shape {list(inputs_embeds.shape)}, but it must be"
-                    f" [sequences, tokens, {width}]"
-                )
-            return inputs_embeds.float().numpy(force=True)
-        if (
-            input_ids.ndim != 2
-            or input_ids.dtype not in (torch.int32, torch.int64)
-            or not input_ids.numel()
-        ):
-            raise ValueError(
-                f"input_ids is {input_ids.dtype} {list(input_ids.shape)}, but it must be integers"
-                " [sequences, tokens]"
-            )
-        return input_ids.numpy()
-
-    def _check_cache(self, cache: PagedCache, sequences: int) -> None:
-        if cache.get_seq_length() == 0:
-            a, ranks = self.packed.architecture, self.packed.ranks
-            own = ranks.shares(a.kv_heads)[ranks.own]
-            page = page_dtype(self.packed.cache, len(a.windows), own.stop - own.start, a.channels)
-            cache.start(self.identity, page, sequences)
-        elif cache.owner != self.identity:
-            raise ValueError("cache was filled by another model")
-        elif len(cache.lengths) != sequences:
-            raise ValueError(
-                f"cache has {len(cache.lengths)} sequences, but the input has {sequences}"
-            )
 
     def forward(
         self,
@@ -147,63 +58,118 @@ class Accelerated:
         return_dict: bool | None = None,
         **options: Any,
     ) -> Any:
-        """As in Transformers, which ignores `token_type_ids` too. Padding's logits are zeros."""
-        self._check_options(options)
-        inputs = self._inputs(input_ids, inputs_embeds)
+        """As in Transformers, but that padding's logits are zeros."""
+        decoder, text = self.packed, self.config.get_text_config()
         cache = past_key_values if cache is None else cache
-        returns_cache = cache is not None or (
-            self.config.use_cache if use_cache is None else use_cache
+        returns_cache = cache is not None or (text.use_cache if use_cache is None else use_cache)
+        with decoder.ranks.agreeing():
+            arguments.check_options(options)
+            if text is not self.config and token_type_ids is not None and token_type_ids.any():
+                raise ValueError("token_type_ids marks an image, but only the text model runs")
+            inputs = arguments.inputs_of(decoder.architecture, input_ids, inputs_embeds)
+            cache = arguments.cache_for(decoder, cache, len(inputs))
+            real = arguments.real_tokens(attention_mask, cache, inputs.shape[:2])
+            positions = arguments.positions_of(position_ids, real, attention_mask is not None)
+            tokens, kept = inputs[real], arguments.kept_rows(real, logits_to_keep)
+            arguments.check_ids(decoder.architecture, tokens)
+
+        added, rows = real.sum(axis=1), kept.ravel()
+        rows = rows if len(tokens) == real.size else np.ma.masked_less(rows, 0)
+        cache.reserve(added)
+        lengths = cache.lengths + added
+        logits = decoder.step(
+            cache.pool, tokens, added, lengths, cache.table, rows=rows, positions=positions
         )
-        cache = _paged(cache)
-        self._check_cache(cache, len(inputs))
-        real = _real_tokens(attention_mask, cache, inputs.shape[:2])
-        positions = _positions(position_ids, real, attention_mask is not None)
-        tokens, vocabulary = inputs[real], self.packed.architecture.vocabulary
-        self.packed.ranks.check_alike(tokens, real)
-        if tokens.ndim == 1:
-            for token in tokens[(tokens < 0) | (tokens >= vocabulary)][:1]:
-                raise IndexError(
-                    f"input_ids has {token}, but the vocabulary has {vocabulary} tokens"
-                )
+        cache.advance(real, added)
 
-        last = isinstance(logits_to_keep, int)
-        columns = slice(-logits_to_keep, None) if last else logits_to_keep.numpy().reshape(-1)
-        kept = np.zeros_like(real)
-        kept[:, columns] = real[:, columns]
-        rows = decode(self.packed, cache, tokens, real, positions, kept[real])
-        wanted = kept[:, columns]
-        if last and len(rows) == wanted.size:
-            logits = rows.reshape(*wanted.shape, vocabulary)
-        else:
-            logits = np.zeros((*wanted.shape, vocabulary), np.float32)
-            logits[wanted] = rows[(kept.cumsum().reshape(kept.shape) - 1)[:, columns][wanted]]
-
-        logits, loss = torch.from_numpy(logits), None
+        logits, loss = torch.from_numpy(logits.reshape(*kept.shape, decoder.vocabulary)), None
         if labels is not None:
-            loss = self.loss_function(logits, labels, vocabulary, **options)
+            given = {name: options[name] for name in arguments.FOR_THE_LOSS if name in options}
+            loss = self.loss_function(logits, labels, decoder.vocabulary, **given)
         output = CausalLMOutputWithPast(loss, logits, cache if returns_cache else None)
         as_dict = self.config.return_dict if return_dict is None else return_dict
         return output if as_dict else output.to_tuple()
 
+    # ---- What tools ask of a model ----
+
     def get_input_embeddings(self) -> Any:
         return _Embedding(self.packed)
+
+    def get_output_embeddings(self) -> None:
+        return None
 
     def get_memory_footprint(self, return_buffers: bool = True) -> int:
         """The bytes of this rank's packed weights."""
         return self.packed.nbytes
 
-    def save_pretrained(self, *arguments: Any, **keywords: Any) -> None:
-        raise NotImplementedError("an accelerated model has no float weights to save")
+    def num_parameters(self, only_trainable: bool = False, exclude_embeddings: bool = False) -> int:
+        a = self.packed.architecture
+        return (
+            0
+            if only_trainable
+            else self.packed.parameters - exclude_embeddings * a.vocabulary * a.width
+        )
+
+    def tie_weights(self, *_: Any, **__: Any) -> None:
+        """They were tied as they were packed."""
+
+    def resize_token_embeddings(self, new_num_tokens: int | None = None, *_: Any, **__: Any) -> Any:
+        if new_num_tokens not in (None, self.packed.vocabulary):
+            _needs_floats("resize_token_embeddings")()
+        return self.get_input_embeddings()
+
+    def _apply(self, change: Any, recurse: bool = True) -> Any:
+        """This is behind `to`, `cuda` and `half`. Any dtype is harmless: the logits stay f32."""
+        if (device := change(torch.empty(0)).device).type != "cpu":
+            raise ValueError(f"an accelerated model runs on the CPU, and cannot move to {device}")
+        return self
+
+    add_adapter = _needs_floats("add_adapter")
+    gradient_checkpointing_enable = _needs_floats("gradient_checkpointing_enable")
+    load_adapter = _needs_floats("load_adapter")
+    load_state_dict = _needs_floats("load_state_dict")
+    push_to_hub = _needs_floats("push_to_hub")
+    save_pretrained = _needs_floats("save_pretrained")
+    set_input_embeddings = _needs_floats("set_input_embeddings")
+    set_output_embeddings = _needs_floats("set_output_embeddings")
+    state_dict = _needs_floats("state_dict")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank, (type(self).__bases__[1],), vars(self)
 
 
 @functools.cache
 def _accelerated(kind: type) -> type:
     """It keeps its name, by which pipelines know it."""
+    offer_tokenizers_to_pipelines()
     return type(kind.__name__, (Accelerated, kind), {"__module__": kind.__module__})
 
 
-def convert(model: Any, packed: PackedModel) -> Any:
-    del model.model, model.lm_head
-    model.__class__ = _accelerated(model.__class__)
-    model.packed, model.identity = packed, uuid.uuid4()
+def _blank(kind: type) -> Any:
+    return object.__new__(_accelerated(kind))
+
+
+def _attach(model: Any, decoder: Decoder) -> Any:
+    model.packed = decoder
+    # Tools find a model's device and dtype from its first parameter.
+    model.placeholder = torch.nn.Parameter(torch.empty(0, dtype=torch.float32), requires_grad=False)
+    for settings in (model.config, model.config.get_text_config(), model.generation_config):
+        for name in arguments.OUTPUTS:  # training often leaves these on
+            if getattr(settings, name, None):
+                setattr(settings, name, False)
     return model.eval()
+
+
+def convert(model: Any, decoder: Decoder) -> Any:
+    model._modules.clear()
+    model.__class__ = _accelerated(model.__class__)
+    return _attach(model, decoder)
+
+
+def model_around(kind: type, decoder: Decoder) -> Any:
+    """A model of the class, whose own layers are never built."""
+    model = _blank(kind)
+    PreTrainedModel.__init__(model, decoder.config)
+    model.post_init()
+    model.generation_config = decoder.generation_config
+    return _attach(model, decoder)

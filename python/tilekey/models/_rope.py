@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tilekey._arrays import Array
+from tilekey.models._settings import Settings
 
 _TAU = Decimal(math.tau)
 _ZERO, _ONE = Decimal(0), Decimal(1)
@@ -27,10 +28,16 @@ _RUN, _MOST_RUNS = 32, 16
 class Rotation:
     """How far each pair of channels turns from one position to the next."""
 
-    def __init__(self, turns: Sequence[float], magnitude: float) -> None:
+    def __init__(
+        self, turns: Sequence[float], magnitude: float, parameters: Mapping[str, Any]
+    ) -> None:
+        self.parameters = dict(parameters)  # in Transformers' words
         self.turns = np.array(turns)
         self.magnitude = magnitude
         self._runs: dict[int, Array] = {}
+
+    def __repr__(self) -> str:
+        return f"Rotation({self.turns.tolist()}, {self.magnitude})"
 
     def fill(self, table: Array, positions: Array) -> None:
         """Write the cosines and the sines, [2, positions, pairs].
@@ -65,59 +72,56 @@ def _ramp(value: Decimal, low: Decimal, high: Decimal) -> Decimal:
     return min(max((value - low) / (high - low), _ZERO), _ONE)
 
 
-def _llama3_slowing(p: Mapping[str, Any], turns: list[Decimal]) -> list[Decimal]:
-    low, high = Decimal(p["low_freq_factor"]), Decimal(p["high_freq_factor"])
-    trained = p["original_max_position_embeddings"]
+def _llama3_slowing(p: Settings, trained: int, turns: list[Decimal]) -> list[Decimal]:
+    low, high = Decimal(p.number("low_freq_factor")), Decimal(p.number("high_freq_factor"))
     return [1 - _ramp(t * trained, low, max(high, low.next_plus())) for t in turns]
 
 
-def _yarn_slowing(p: Mapping[str, Any], pairs: int) -> list[Decimal]:
-    def pair_that_turns(times: float) -> Decimal:
-        wavelength = p["original_max_position_embeddings"] / Decimal(times)
-        return Decimal(pairs * (wavelength / _TAU).ln() / Decimal(p["rope_theta"]).ln())
+def _yarn_slowing(p: Settings, trained: int, pairs: int) -> list[Decimal]:
+    def pair_that_turns(key: str, default: int) -> Decimal:
+        wavelength = trained / Decimal(p.number(key, 0, above=None) or default)
+        return Decimal(pairs * (wavelength / _TAU).ln() / Decimal(p.get("rope_theta")).ln())
 
-    low, high = pair_that_turns(p.get("beta_fast") or 32), pair_that_turns(p.get("beta_slow") or 1)
-    if p.get("truncate", True):
+    low, high = pair_that_turns("beta_fast", 32), pair_that_turns("beta_slow", 1)
+    if p.values.get("truncate", True):
         low, high = Decimal(math.floor(low)), Decimal(math.ceil(high))
     low, high = max(low, _ZERO), min(high, Decimal(2 * pairs - 1))
     return [_ramp(Decimal(i), low, high + Decimal("0.001") * (low == high)) for i in range(pairs)]
 
 
-def _yarn_magnitude(p: Mapping[str, Any], factor: Decimal) -> Decimal:
+def _yarn_magnitude(p: Settings, factor: Decimal) -> Decimal:
     def gain(weight: float) -> Decimal:
         return 1 + Decimal(weight) * max(factor, _ONE).ln() / 10
 
-    if p.get("attention_factor") is not None:
-        return Decimal(p["attention_factor"])
-    if p.get("mscale") and p.get("mscale_all_dim"):
-        return gain(p["mscale"]) / gain(p["mscale_all_dim"])
-    return gain(1)
+    if (given := p.number("attention_factor", None)) is not None:
+        return Decimal(given)
+    above, below = (p.number(key, 0, above=None) for key in ("mscale", "mscale_all_dim"))
+    return gain(above) / gain(below) if above and below else gain(1)
 
 
 def rotation_of(
-    p: Mapping[str, Any], channels: int, longest: int, divisors: Sequence[float] = ()
+    p: Settings, channels: int, longest: int, divisors: Sequence[float] = (), gain: float = 1
 ) -> Rotation:
-    """Read Transformers' `rope_parameters`. `divisors` are a GGUF file's, one for each pair."""
-    kind, pairs = p["rope_type"], channels // 2
-    if kind not in ("default", "linear", "llama3", "yarn"):
-        why = "depends on the batch's length" if kind in ("dynamic", "longrope") else "is unknown"
-        raise ValueError(f"rope_type {kind!r} {why}; it must be default, linear, llama3 or yarn")
-    if p.get("partial_rotary_factor", 1) != 1:
-        raise ValueError("the configuration sets partial_rotary_factor, which is not supported")
-    if divisors and len(divisors) != pairs:
-        raise ValueError(f"rope_freqs.weight has {len(divisors)} values, but it must have {pairs}")
+    """Read Transformers' `rope_parameters`. GGUF may add a divisor for each pair, and a gain."""
+    if p.get("rope_type") in ("dynamic", "longrope"):
+        raise p.wrong("rope_type", "one that does not depend on the batch's length")
+    kind, pairs = p.choice("rope_type", ("default", "linear", "llama3", "yarn")), channels // 2
+    p.choice("partial_rotary_factor", [1], 1)
     with localcontext(Context(prec=34)):
-        step = Decimal(p["rope_theta"]).ln() / pairs
+        step = Decimal(p.number("rope_theta", above=1)).ln() / pairs
         turns = [(-i * step).exp() / _TAU for i in range(pairs)]
 
         # Scaling slows each pair by some part of the factor.
         factor, slowing, magnitude = _ONE, [_ONE] * pairs, _ONE
-        if kind != "default":
-            factor = Decimal(p["factor"] or longest / p["original_max_position_embeddings"])
-        if kind == "llama3":
-            slowing = _llama3_slowing(p, turns)
-        elif kind == "yarn":
-            slowing, magnitude = _yarn_slowing(p, pairs), _yarn_magnitude(p, factor)
+        if kind == "linear":
+            factor = Decimal(p.number("factor"))
+        elif kind != "default":
+            trained = p.number("original_max_position_embeddings")
+            factor, trained = Decimal(p.number("factor", longest / trained)), int(trained) or 1
+            if kind == "llama3":
+                slowing = _llama3_slowing(p, trained, turns)
+            else:
+                slowing, magnitude = _yarn_slowing(p, trained, pairs), _yarn_magnitude(p, factor)
         scaled = zip(turns, slowing, divisors or [1] * pairs, strict=True)
         turns = [t * (1 - part + part / factor) / Decimal(divisor) for t, part, divisor in scaled]
-    return Rotation([float(t) for t in turns], float(magnitude))
+    return Rotation([float(t) for t in turns], float(magnitude) * gain, p.values)
