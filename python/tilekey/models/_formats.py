@@ -1,15 +1,15 @@
-"""The format that each matrix of floats is packed in, and the codes that each format reads."""
+"""The format that each matrix of floats is packed in."""
 
 from __future__ import annotations
 
 import warnings
 
+from tilekey._weights import LAYOUTS
 from tilekey.models._architecture import ROUTER
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._tensor import FLOATS
 
 FORMATS = ("q8_0", "q4_0", "int8", "f32", "f16", "bf16")
-BLOCK = 32
 
 Formats = dict[str, str | None]
 """By the matrix's name. None leaves it as it is stored."""
@@ -27,10 +27,10 @@ def choose_formats(checkpoint: Checkpoint, weights: str | None) -> Formats:
             format = "f32"
         elif weights == "q4_0" and not name.startswith("blk."):
             format = "q8_0"  # four bits cost the embedding and the head far more than a layer
-        if format in ("q8_0", "q4_0") and tensor.shape[-1] % BLOCK:
+        if format and tensor.shape[-1] % LAYOUTS[format].block_length:
             raise ValueError(
                 f"{checkpoint.origin}: {tensor.name} has {tensor.shape[-1]} inputs, but {format}"
-                f" needs a multiple of {BLOCK}; choose int8 or a float format as weights"
+                f" needs a multiple of {LAYOUTS[format].block_length}; choose int8 or a float format as weights"
             )
         formats[name] = format
     kinds = {t.kind for name, t in checkpoint.tensors.items() if name.endswith("attn_q.weight")}
@@ -39,12 +39,3 @@ def choose_formats(checkpoint: Checkpoint, weights: str | None) -> Formats:
         message = f"weights is {weights!r}, but {checkpoint.origin} stays {stored}"
         warnings.warn(message, stacklevel=5)
     return formats
-
-
-def codes_for(layout: str) -> str:
-    """What `matmul` would make of floats for such weights: floats, rows, q8_K or blocks."""
-    if layout in FLOATS:
-        return "floats"
-    if layout == "int8":
-        return "rows"
-    return "q8_K" if layout.endswith("_K") or layout == "iq4_xs" else "blocks"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tilekey._arrays import Array
-from tilekey._core import layouts
+from tilekey._weights import LAYOUTS
 from tilekey.models._architecture import QKV, Architecture
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._gguf_description import GgufDescription
@@ -95,7 +95,7 @@ def _refuse_unknown_keys(file: Settings, own: Settings) -> None:
 
 
 def _refuse_unknown_types(path: Path, tensors: dict[str, Tensor]) -> None:
-    known = [name for name in layouts() if not name.startswith(("int", "uint", "auto"))]
+    known = [name for name, layout in LAYOUTS.items() if layout.ggml_type >= 0]
     for tensor in tensors.values():
         if tensor.kind not in known:
             raise ValueError(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilekey._arrays import Array
+from tilekey._weights import LAYOUTS
 from tilekey.models._tensor import FLOATS, Tensor
 
 MOST_HEADER_BYTES = 256 << 20
@@ -30,33 +31,29 @@ class _Type(NamedTuple):
     size: int = 0  # of a block
 
 
-_TYPES = {
-    0: _Type("f32", 1, 4),
-    1: _Type("f16", 1, 2),
-    2: _Type("q4_0", 32, 18),
-    3: _Type("q4_1", 32, 20),
-    6: _Type("q5_0", 32, 22),
-    7: _Type("q5_1", 32, 24),
-    8: _Type("q8_0", 32, 34),
-    10: _Type("q2_K", 256, 84),
-    11: _Type("q3_K", 256, 110),
-    12: _Type("q4_K", 256, 144),
-    13: _Type("q5_K", 256, 176),
-    14: _Type("q6_K", 256, 210),
-    16: _Type("iq2_xxs"),
-    17: _Type("iq2_xs"),
-    18: _Type("iq3_xxs"),
-    19: _Type("iq1_s"),
-    20: _Type("iq4_nl", 32, 18),
-    21: _Type("iq3_s"),
-    22: _Type("iq2_s"),
-    23: _Type("iq4_xs", 256, 136),
-    29: _Type("iq1_m"),
-    30: _Type("bf16", 1, 2),
-    34: _Type("tq1_0"),
-    35: _Type("tq2_0"),
-    39: _Type("mxfp4", 32, 17),
-    40: _Type("nvfp4"),
+# ggml's types by their numbers: some that we only name, and those that we pack.
+_NAMED = {
+    10: "q2_K",
+    11: "q3_K",
+    16: "iq2_xxs",
+    17: "iq2_xs",
+    18: "iq3_xxs",
+    19: "iq1_s",
+    20: "iq4_nl",
+}
+_NAMED |= {
+    21: "iq3_s",
+    22: "iq2_s",
+    23: "iq4_xs",
+    29: "iq1_m",
+    34: "tq1_0",
+    35: "tq2_0",
+    40: "nvfp4",
+}
+_TYPES = {number: _Type(name) for number, name in _NAMED.items()} | {
+    layout.ggml_type: _Type(layout.name, layout.block_length, layout.ggml_bytes)
+    for layout in LAYOUTS.values()
+    if layout.ggml_type >= 0
 }
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 import tilekey as tk
 from tilekey._arrays import Array, allocate_aligned
+from tilekey._weights import LAYOUTS
 from tilekey.models._architecture import Architecture
-from tilekey.models._formats import BLOCK, codes_for
 from tilekey.models._packing import Layer, Linear, Weights
 from tilekey.models._ranks import Ranks
 
@@ -84,16 +84,15 @@ class Step:
 
     def input_of(self, linear: Linear, name: str, rows: int, width: int) -> Input:
         """Codes, if all the parts read the same ones."""
-        kinds = {codes_for(part.weights.packing["layout"]) for part in linear}
-        if kinds == {"q8_K"}:
+        layouts = (LAYOUTS[part.weights.packing["layout"]] for part in linear)
+        kinds = {(layout.x_dtype, layout.x_block_size) for layout in layouts}
+        dtype, block = kinds.pop() if len(kinds) == 1 else ("f32", 0)
+        if dtype == "q8_K":
             size = width // _Q8_K_VALUES * _Q8_K_BYTES
-            return Input(self.buffer(name, rows, size, dtype="uint8"), dtype="q8_K")
-        if kinds == {"blocks"}:
-            scale = self.buffer(f"{name}'s scales", rows, width // BLOCK)
-            return Input(self.buffer(name, rows, width, dtype="int8"), scale, block_size=BLOCK)
-        if kinds == {"rows"}:
-            scale = self.buffer(f"{name}'s scales", rows)
-            return Input(self.buffer(name, rows, width, dtype="int8"), scale)
+            return Input(self.buffer(name, rows, size, dtype="uint8"), dtype=dtype)
+        if dtype == "int8":
+            scale = self.buffer(f"{name}'s scales", rows, *([width // block] if block else []))
+            return Input(self.buffer(name, rows, width, dtype=dtype), scale, None, block or None)
         return Input(self.buffer(name, rows, width))
 
     def norm(self, x: Array, weight: Array, reader: Linear, residual: Array = None) -> Input:
