@@ -66,14 +66,16 @@ def compare(count: int, rounds: int) -> None:
         **encoder_peers.peers(plain, passages(64, skip=count), threads, FOLDER),
         "sentence-transformers f32": plain.encode,
     }
-    runs: dict[str, Encode] = {"tilekey q8_0": load_encoder(MINILM).encode}
+    runs: dict[str, Encode] = {
+        f"tilekey {weights}": load_encoder(MINILM, weights).encode for weights in ("q8_0", "int8")
+    }
     for name, encode in batched.items():
         size, run = at_best_batch_size(encode, texts)
         runs[f"{name}, batches of {size}"] = run
     vectors = {name: run(texts) for name, run in runs.items()}
     times = [{name: seconds(run, texts) for name, run in runs.items()} for _ in range(rounds)]
     print(f"{MINILM} on {_core.cpu}, {tk.isas()[0]}, {threads} threads\n")
-    print("| | texts/s | tilekey over it | mean cosine to f32 | least |\n|---|---|---|---|---|")
+    print("| | texts/s | q8_0 over it | mean cosine to f32 | least |\n|---|---|---|---|---|")
     for name in runs:
         rate = count / statistics.median(t[name] for t in times)
         ratio = statistics.median(t[name] / t["tilekey q8_0"] for t in times)

@@ -85,6 +85,21 @@ def test_keys_outside_the_range_of_f16(tmp_path, factor):
     assert error(load_encoder(path).encode(TEXTS), wanted) < 0.02
 
 
+def test_large_channels_are_smoothed(tmp_path):
+    """Each norm adds a large bias to one channel, which the next products all but ignore."""
+    model = tiny_encoder(num_hidden_layers=1)
+    layer = model.encoder.layer[0]
+    for norm in model.embeddings.LayerNorm, layer.attention.output.LayerNorm:
+        norm.bias.data[[3, 40]] = 100
+    for linear in layer.attention.output.dense, layer.output.dense:
+        linear.bias.data[[3, 40]] = -100
+    attention = layer.attention.self
+    for linear in attention.query, attention.key, attention.value, layer.intermediate.dense:
+        linear.weight.data[:, [3, 40]] /= 100
+    path = save(tmp_path, model)
+    assert error(load_encoder(path).encode(TEXTS), SentenceTransformer(path).encode(TEXTS)) < 0.04
+
+
 @pytest.mark.parametrize("include_prompt", [True, False])
 @pytest.mark.parametrize(
     "modes", [("cls",), ("cls", "lasttoken", "max", "weightedmean", "mean_sqrt_len_tokens", "mean")]

@@ -21,10 +21,11 @@ from transformers.modeling_outputs import (
 from tilekey._arrays import Array
 from tilekey.models import _tensor
 from tilekey.models._settings import Settings
+from tilekey.models.encoders._checkpoint import Checkpoint, classifier
 from tilekey.models.encoders._families import FAMILIES, architecture_of
+from tilekey.models.encoders._packing import check_format, pack_encoder
 from tilekey.models.encoders._readout import Activate, Readout
 from tilekey.models.encoders._runner import Runner, Tokens
-from tilekey.models.encoders._weights import Checkpoint, check_format, classifier, pack_encoder
 from tilekey.transformers._sentence_modules import replacements
 
 # Arguments that Transformers' own forward would obey. It ignores those that it does not know.

@@ -14,10 +14,34 @@ from tilekey._encoder_layer import activate_quant, layer_norm_quant, pool
 from tilekey._layer import combine
 from tilekey._quantisers import quantize
 from tilekey._weights import matmul
+from tilekey.models.encoders._families import Architecture
 from tilekey.models.encoders._readout import LayerNorm, Linear, Readout
-from tilekey.models.encoders._weights import Layer, Weights
 
 PAGE_MULTIPLE = 16  # attention reads pages of such lengths in place
+
+
+class Layer(NamedTuple):
+    """A smoothing is what the next product's input is multiplied by, before it is quantised."""
+
+    qkv_smoothing: Array | None
+    qkv: Linear
+    qkv_dtype: Any
+    output: Linear
+    attention_norm: LayerNorm
+    up_smoothing: Array | None
+    up: Linear
+    up_dtype: Any
+    down: Linear
+    mlp_norm: LayerNorm
+
+
+class Weights(NamedTuple):
+    architecture: Architecture
+    embeddings: Array  # one table: the words, then the types, then the positions
+    embedding_norm: LayerNorm
+    layers: list[Layer]
+    quantised: bool
+    block_size: int | None  # of the codes that the products take; None for a scale for each row
 
 
 class Batch(NamedTuple):
@@ -56,16 +80,20 @@ class Bert:
         scale = self._buffer("scales", rows, math.ceil(columns / (size or columns)))
         return Codes(self._buffer("codes", rows, columns, np.int8), scale if size else scale[:, 0])
 
-    def _quantise(self, x: Array) -> Codes:
+    def _quantise(self, x: Array, smoothing: Array | None = None) -> Codes:
         if not self.weights.quantised:
             return Codes(x)
-        return Codes(*quantize(x, block_size=self.weights.block_size, out=self._codes(*x.shape)))
+        return Codes(
+            *quantize(x, smoothing, block_size=self.weights.block_size, out=self._codes(*x.shape))
+        )
 
     def _product(self, x: Codes, linear: Linear, dtype: Any = np.float32) -> Array:
         y = self._buffer("product", len(x.values), linear.weight.shape[0], dtype)
         return matmul(x.values, linear.weight, linear.bias, scale=x.scale, out=y)
 
-    def _add_and_norm(self, hidden: Array, update: Array, norm: LayerNorm) -> Codes:
+    def _add_and_norm(
+        self, hidden: Array, update: Array, norm: LayerNorm, smoothing: Array | None
+    ) -> Codes:
         return Codes(
             *layer_norm_quant(
                 update,
@@ -74,12 +102,13 @@ class Bert:
                 eps=norm.eps,
                 residual=hidden,
                 post_norm=True,
+                smooth_scales=smoothing,
                 block_size=self.weights.block_size,
                 out=self._codes(*hidden.shape),
             )
         )
 
-    def _embed(self, batch: Batch) -> Array:
+    def embed(self, batch: Batch) -> Array:
         hidden = self._buffer("hidden", len(batch.rows), self.architecture.width)
         ones = np.broadcast_to(np.float32(1), batch.rows.shape)
         combine(self.weights.embeddings, ones, batch.rows, out=hidden)
@@ -118,14 +147,20 @@ class Bert:
         )
         return out
 
-    def _layer(
-        self, layer: Layer, hidden: Array, x: Codes, batch: Batch, first_only: bool
+    def attention_block(
+        self, layer: Layer, hidden: Array, x: Codes, batch: Batch, first_only: bool = False
     ) -> tuple[Array, Codes]:
+        """`x` is `hidden`, quantised. Returns both anew, with `first_only` for fewer rows."""
         attended = self._attend(self._product(x, layer.qkv, layer.qkv_dtype), batch, first_only)
         if first_only:
             hidden = pool(hidden, batch.lengths, mode="first")
         update = self._product(self._quantise(attended), layer.output)
-        x = self._add_and_norm(hidden, update, layer.attention_norm)
+        return hidden, self._add_and_norm(hidden, update, layer.attention_norm, layer.up_smoothing)
+
+    def mlp_block(
+        self, layer: Layer, hidden: Array, x: Codes, smoothing: Array | None = None
+    ) -> Codes:
+        """Updates `hidden`, and returns it quantised with the next layer's `smoothing`."""
         middle = self._product(x, layer.up, layer.up_dtype)
         activated = activate_quant(
             middle,
@@ -134,14 +169,14 @@ class Bert:
             out=self._codes(*middle.shape),
         )
         update = self._product(Codes(*activated), layer.down)
-        return hidden, self._add_and_norm(hidden, update, layer.mlp_norm)
+        return self._add_and_norm(hidden, update, layer.mlp_norm, smoothing)
 
     def __call__(self, batch: Batch, readout: Readout) -> Array:
         """If only each sequence's first token is read out, the last layer computes no other."""
         first_only = readout.pooling == ("first",) and not readout.skip
-        hidden = self._embed(batch)
-        x = self._quantise(hidden)
-        for layer in self.weights.layers:
-            last = layer is self.weights.layers[-1]
-            hidden, x = self._layer(layer, hidden, x, batch, first_only and last)
+        hidden, layers = self.embed(batch), self.weights.layers
+        x = self._quantise(hidden, layers[0].qkv_smoothing)
+        for layer, after in zip(layers, [*layers[1:], None], strict=True):
+            hidden, x = self.attention_block(layer, hidden, x, batch, first_only and not after)
+            x = self.mlp_block(layer, hidden, x, after.qkv_smoothing if after else None)
         return readout(hidden, None if first_only else batch.lengths)

@@ -9,12 +9,13 @@ from typing import Any
 from tilekey.models._folder import Folder
 from tilekey.models._safetensors import folder_tensors
 from tilekey.models._settings import Settings, read_settings
+from tilekey.models.encoders._checkpoint import Checkpoint, classifier
 from tilekey.models.encoders._encoder import Encoder
 from tilekey.models.encoders._families import FAMILIES, architecture_of
+from tilekey.models.encoders._packing import check_format, pack_encoder
 from tilekey.models.encoders._readout import Readout, Step
 from tilekey.models.encoders._recipe import Recipe, activation_in
 from tilekey.models.encoders._runner import Runner
-from tilekey.models.encoders._weights import Checkpoint, check_format, classifier, pack_encoder
 
 
 def _configuration(folder: Folder) -> Settings:

@@ -10,8 +10,8 @@ from tilekey._encoder_layer import Activation, Pooling
 from tilekey.models._folder import Folder
 from tilekey.models._safetensors import file_tensors
 from tilekey.models._settings import Settings, read_json, read_settings
+from tilekey.models.encoders._checkpoint import Checkpoint
 from tilekey.models.encoders._readout import Activate, Readout, Step, normalize
-from tilekey.models.encoders._weights import Checkpoint
 
 # Each mode's name in sentence-transformers, its older flag, and ours. Flags join in this order.
 _POOLINGS: tuple[tuple[str, str, Pooling], ...] = (

@@ -11,11 +11,10 @@ import numpy as np
 from tilekey import _core
 from tilekey._arrays import Array
 from tilekey._options import Options, current_options, default_threads, record
-from tilekey.models.encoders._bert import Batch, Bert
+from tilekey.models.encoders._bert import Batch, Bert, Weights
 from tilekey.models.encoders._readout import Readout
-from tilekey.models.encoders._weights import Weights
 
-TOKENS_PER_THREAD, MOST_BATCH_TOKENS = 256, 8192
+TOKENS_PER_THREAD, MOST_BATCH_TOKENS = 512, 16384
 _MOST_PROGRAMS = 48
 
 # Larger batches are filled up to a multiple with one more sequence, so that few programs serve all.
@@ -44,7 +43,7 @@ def _check_below(name: str, values: Array, limit: int, key: str) -> None:
 
 
 def _batch_tokens() -> int:
-    """As many as keep each thread's rows in its L2 cache."""
+    """Enough for each thread to repay its reading of the weights; more would only miss caches."""
     threads = Options(*_core.options.get(())).threads or default_threads()
     return min(TOKENS_PER_THREAD * threads, MOST_BATCH_TOKENS)
 
