@@ -4,12 +4,12 @@
 #include "kernels/layer_norm_quant/layer_norm_stages.h"
 #include "kernels/shared/norm/norm_row.h"
 
-static const void *channels_from(copy_tile *tile, const char *start, float_run run, int64_t at,
+static const void *channels_from(copy_tile *tile, const char *start, operand run, int64_t at,
                                  int64_t count)
 {
     if (!run.dtype)
         return NULL;
-    return copy_in(tile, start + at * run.stride, run.stride, dtype_bytes(run.dtype), count);
+    return copy_in(tile, start + at * run.stride[0], run.stride[0], dtype_bytes(run.dtype), count);
 }
 
 static void run_row(walk *w)
@@ -32,7 +32,7 @@ static void run_row(walk *w)
     }
     if (t->post_norm && columns > 0)
         tk_write_floats(stages->floats, c->buffers[NORM_RESIDUAL] + w->at.offset[QUANT_AT_B],
-                        t->norm.residual.dtype, t->norm.residual.stride, v, columns);
+                        t->norm.residual.dtype, t->norm.residual.stride[0], v, columns);
     finish_row(w, v, absmax);
 }
 

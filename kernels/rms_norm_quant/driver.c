@@ -16,8 +16,8 @@ static void run_row(walk *w)
     int32_t absmax = 0;
     for (int64_t at = 0, n; at < columns; at += n) {
         n = run_length(is_contiguous(t->weight), columns - at);
-        const void *weight = copy_in(&tile, c->buffers[NORM_WEIGHT] + at * t->weight.stride,
-                                     t->weight.stride, dtype_bytes(t->weight.dtype), n);
+        const void *weight = copy_in(&tile, c->buffers[NORM_WEIGHT] + at * t->weight.stride[0],
+                                     t->weight.stride[0], dtype_bytes(t->weight.dtype), n);
         absmax = (int32_t)max64(absmax, stages->weigh(v + at, factor, weight, t->weight_offset, n,
                                                       x_after(c, w->at.offset, at)));
     }

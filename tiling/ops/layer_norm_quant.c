@@ -34,8 +34,8 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     (void)error;
     const tk_layer_norm_quant_args *args = raw;
     layer_norm_quant_tiling *t = (layer_norm_quant_tiling *)p->tiling;
-    t->weight = run_of(&tensors[NORM_WEIGHT]);
-    t->bias = run_of(&tensors[NORM_BIAS]);
+    t->weight = row_of(&tensors[NORM_WEIGHT]);
+    t->bias = row_of(&tensors[NORM_BIAS]);
     t->post_norm = args->post_norm != 0;
     tk_describe_norm(p, tensors, real_or(args->eps, 1e-5), 2,
                      ROW_QUANT_CALL(args, last_length(&tensors[QUANT_X])));

@@ -7,7 +7,7 @@
 
 typedef struct layer_norm_quant_tiling {
     norm_tiling norm;
-    float_run weight, bias;
+    operand weight, bias;
     bool post_norm;
 } layer_norm_quant_tiling;
 

@@ -20,7 +20,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     (void)error;
     const tk_rms_norm_quant_args *args = raw;
     rms_norm_quant_tiling *t = (rms_norm_quant_tiling *)p->tiling;
-    t->weight = run_of(&tensors[NORM_WEIGHT]);
+    t->weight = row_of(&tensors[NORM_WEIGHT]);
     t->weight_offset = (float)real_or(args->weight_offset, 0);
     tk_describe_norm(p, tensors, real_or(args->eps, 1e-6), 1,
                      ROW_QUANT_CALL(args, last_length(&tensors[QUANT_X])));

@@ -7,7 +7,7 @@
 
 typedef struct rms_norm_quant_tiling {
     norm_tiling norm;
-    float_run weight;
+    operand weight;
     float weight_offset;
 } rms_norm_quant_tiling;
 

@@ -17,8 +17,8 @@ void tk_describe_norm(plan *p, const view *tensors, double eps, int passes,
     const view *x = &tensors[QUANT_X], *residual = &tensors[NORM_RESIDUAL];
     const costs *c = p->budget.costs;
     norm_tiling *t = (norm_tiling *)p->tiling;
-    t->x = run_of(x);
-    t->residual = run_of(residual);
+    t->x = row_of(x);
+    t->residual = row_of(residual);
     t->eps = (float)eps;
     t->quant.operands[0] = (operand_layout){QUANT_X, 0, 4, 4};
     t->quant.operands[1] = (operand_layout){NORM_RESIDUAL};

@@ -12,19 +12,15 @@ enum { NORM_WEIGHT_SHIFT = QUANT_PAIRED_SHIFT + 1, NORM_RESIDUAL_SHIFT = NORM_WE
 /* Element i of a row goes to partial sum i mod this. */
 enum { NORM_SUMS = 64 };
 
-typedef struct float_run {
-    tk_dtype dtype; /* TK_NO_DTYPE if it is absent */
-    int64_t stride;
-} float_run;
-
-static inline float_run run_of(const view *v)
+/* One row of a tensor of any rank, as a vector. */
+static inline operand row_of(const view *v)
 {
-    return (float_run){v->dtype, present(v) ? last_stride(v) : 0};
+    return (operand){v->dtype, {present(v) ? last_stride(v) : 0}};
 }
 
 typedef struct norm_tiling {
     row_quant_tiling quant; /* its loops walk x as operand a, and the residual as b */
-    float_run x, residual;
+    operand x, residual;
     float eps;
     int64_t v_offset, v_row_bytes; /* each worker's row of f32, in the workspace */
 } norm_tiling;

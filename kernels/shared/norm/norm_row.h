@@ -11,9 +11,9 @@ static inline float *row_of_v(const walk *w)
     return (float *)(w->call->workspace + t->v_offset + w->task->worker * t->v_row_bytes);
 }
 
-static inline bool is_contiguous(float_run run)
+static inline bool is_contiguous(operand run)
 {
-    return !run.dtype || run.stride == dtype_bytes(run.dtype);
+    return !run.dtype || run.stride[0] == dtype_bytes(run.dtype);
 }
 
 static inline int64_t run_length(bool contiguous, int64_t left)
@@ -22,7 +22,7 @@ static inline int64_t run_length(bool contiguous, int64_t left)
 }
 
 /* Short rows go by too quickly for the very next one to arrive in time. */
-static inline next_row row_after(const char *row, int64_t row_stride, float_run run)
+static inline next_row row_after(const char *row, int64_t row_stride, operand run)
 {
     const int64_t rows = 0 < row_stride && row_stride < OPERAND_PREFETCH_BYTES / 2 ? 4 : 1;
     return (next_row){(uintptr_t)row + (uintptr_t)(rows * row_stride), dtype_bytes(run.dtype)};
@@ -34,14 +34,14 @@ static inline float start_row(const call *c, float *v, const int64_t *offsets)
     const norm_tiling *t = tiling_of(c);
     const norm_stages *stages = stages_of(c);
     const loop rows = loops_inner(&t->quant.rows);
-    const float_run residual = t->residual;
+    const operand residual = t->residual;
     _Alignas(CACHE_LINE) float sums[NORM_SUMS];
     copy_tile tiles[2];
     float total = 0;
     for (int64_t at = 0, n; at < t->quant.columns; at += n) {
         n = run_length(is_contiguous(t->x) && is_contiguous(residual), t->quant.columns - at);
-        const char *x = c->buffers[QUANT_X] + offsets[QUANT_AT_A] + at * t->x.stride;
-        norm_input in = {copy_in(&tiles[0], x, t->x.stride, dtype_bytes(t->x.dtype), n),
+        const char *x = c->buffers[QUANT_X] + offsets[QUANT_AT_A] + at * t->x.stride[0];
+        norm_input in = {copy_in(&tiles[0], x, t->x.stride[0], dtype_bytes(t->x.dtype), n),
                          NULL,
                          t->x.dtype,
                          residual.dtype,
@@ -53,12 +53,12 @@ static inline float start_row(const call *c, float *v, const int64_t *offsets)
             continue;
         }
         const int64_t size = dtype_bytes(residual.dtype);
-        char *run = c->buffers[NORM_RESIDUAL] + offsets[QUANT_AT_B] + at * residual.stride;
-        copy_in(&tiles[1], run, residual.stride, size, n);
-        in.residual = copy_dst(&tiles[1], run, residual.stride, size);
+        char *run = c->buffers[NORM_RESIDUAL] + offsets[QUANT_AT_B] + at * residual.stride[0];
+        copy_in(&tiles[1], run, residual.stride[0], size, n);
+        in.residual = copy_dst(&tiles[1], run, residual.stride[0], size);
         in.next = row_after(run, rows.stride[QUANT_AT_B], residual);
         total = stages->start(v + at, &in, sums);
-        copy_out(&tiles[1], run, residual.stride, size, n);
+        copy_out(&tiles[1], run, residual.stride[0], size, n);
     }
     return total;
 }
@@ -67,7 +67,7 @@ static inline float start_row(const call *c, float *v, const int64_t *offsets)
 static inline next_row x_after(const call *c, const int64_t *offsets, int64_t at)
 {
     const norm_tiling *t = tiling_of(c);
-    return row_after(c->buffers[QUANT_X] + offsets[QUANT_AT_A] + at * t->x.stride,
+    return row_after(c->buffers[QUANT_X] + offsets[QUANT_AT_A] + at * t->x.stride[0],
                      loops_inner(&t->quant.rows).stride[QUANT_AT_A], t->x);
 }
 
