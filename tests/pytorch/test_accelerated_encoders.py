@@ -55,6 +55,14 @@ def test_masks_with_holes_and_given_positions(family):
         assert error(model(**call)[0][kept], states) < 2e-3
 
 
+def test_rows_and_batches_with_no_tokens():
+    model, ids = accelerate(tiny_encoder()), torch.tensor([[0, 5, 2], [0, 6, 2]])
+    assert not model(ids, torch.zeros_like(ids))[0].any()
+    states = model(ids, torch.tensor([[0, 0, 0], [1, 1, 1]]))[0]
+    assert torch.equal(states[1:], model(ids[1:])[0])
+    assert model(ids[:0])[0].shape == (0, 3, WIDTH)
+
+
 def test_a_cross_encoder_has_the_logits_of_load_encoder(tmp_path):
     kind = transformers.AutoModelForSequenceClassification
     path = save(tmp_path, tiny_encoder("bert", kind, num_labels=2))

@@ -52,7 +52,7 @@ def _chunks(items: Iterable[tuple[str, ...]]) -> Iterator[list[tuple[str, ...]]]
         yield chunk
 
 
-def _joined(lists: list[list[int]]) -> Array:
+def _joined(lists: Iterable[list[int]]) -> Array:
     return np.fromiter(chain.from_iterable(lists), np.int64)
 
 
@@ -93,15 +93,17 @@ class Encoder:
             raise ValueError(
                 f"max_length is {self.max_length}, but it must be from {least} to {most}"
             )
+        backend = self.tokenizer.backend_tokenizer  # its wrapper takes a third longer
         with _tokenizing:
-            found = self.tokenizer(
-                *map(list, zip(*items, strict=True)),
-                truncation="longest_first",
-                max_length=self.max_length,
-                return_attention_mask=False,
-            )
-        ids, types = found["input_ids"], found.get("token_type_ids")
-        return Tokens(_joined(ids), np.array(list(map(len, ids))), types and _joined(types))
+            backend.no_padding()
+            backend.enable_truncation(self.max_length, direction=self.tokenizer.truncation_side)
+            found = backend.encode_batch_fast([item if item[1:] else item[0] for item in items])
+        typed = "token_type_ids" in self.tokenizer.model_input_names
+        return Tokens(
+            _joined(one.ids for one in found),
+            np.array([len(one) for one in found]),
+            _joined(one.type_ids for one in found) if typed else None,
+        )
 
     def _after_prompt(self, readout: Readout, prompt: str) -> Readout:
         if self._include_prompt or not prompt:
