@@ -56,6 +56,11 @@ static bit_map map_bits(const tk_layout_info *layout)
         return (bit_map){NULL};
     const bit_map map = {places, places + 8 * size, (uint8_t *)(places + 8 * (size + packed_size))};
     uint8_t *packed = map.zeros + packed_size, *pattern = packed + packed_size;
+    if (!layout->from_ggml) { /* floats stay as they are, but a pattern could be a NaN */
+        for (size_t bit = 0; bit < 8 * size; bit++)
+            places[bit] = (int32_t)bit;
+        return map;
+    }
     tk_status status = pack_ggml(layout, pattern, shape, map.zeros, NULL);
     for (int digit = 0; status == TK_OK && 8 * size >> digit; digit++) {
         memset(pattern, 0, size);
