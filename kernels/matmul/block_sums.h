@@ -1,6 +1,6 @@
-/* Products of weights and rows that both have scales for blocks. With k rising,
+/* Products of weights and rows that both have scales for k_blocks. With k rising,
  *
- *     t = float(the block's exact integer sum) * weight scale
+ *     t = float(the k_block's exact integer sum) * weight scale
  *     t = fma(weight min, the sum of the row's codes, t)          where weights have a min
  *     sum = fma(t, the row's scale, sum)
  */
@@ -11,7 +11,7 @@
 #include "kernels/vector/transpose.h"
 
 /* Integer sums start from the bits of this float, and so are always it plus their value: those of a
- * block stay under 2^22. A scale of up to 22 bits times the float is exact. So one multiply-add
+ * k_block stay under 2^22. A scale of up to 22 bits times the float is exact. So one multiply-add
  * takes that off again and gives the first line above, with no conversion. */
 #define ORIGIN 0x1.8p23f
 enum { ORIGIN_BITS = 0x4B400000 };
@@ -24,12 +24,12 @@ INLINE bool counts_from_origin(tk_layout layout)
 
 /* ---- A prepared row's sums ---- */
 
-/* With a min they are floats. Otherwise each is the start of its block's integer sums, which takes
- * off what the weights' zero adds. */
-INLINE void sum_blocks(tk_layout layout, char *codes, int64_t blocks, int64_t sums_offset)
+/* With a min they are floats. Otherwise each is the start of its k_block's integer sums, which
+ * takes off what the weights' zero adds. */
+INLINE void sum_blocks(tk_layout layout, char *codes, int64_t k_blocks, int64_t sums_offset)
 {
     const int length = K_BLOCK / halves_of(layout);
-    for (int64_t i = 0; i * LANES < blocks * halves_of(layout); i++) {
+    for (int64_t i = 0; i * LANES < k_blocks * halves_of(layout); i++) {
         vi32 sums = {0};
         UNROLLED
         for (int at = 0; at < length; at += 16) {
@@ -45,21 +45,21 @@ INLINE void sum_blocks(tk_layout layout, char *codes, int64_t blocks, int64_t su
     }
 }
 
-/* ---- A block's factors ---- */
+/* ---- A k_block's factors ---- */
 
 typedef struct block_factors {
     vf32 scale, min;
 } block_factors;
 
 INLINE block_factors decode_factors(tk_layout layout, const weight_format *info, const char *header,
-                                    const char *block, int half, int part)
+                                    const char *k_block, int half, int part)
 {
-    return (block_factors){scale_of(layout, info, header, block, half, part),
-                           formats[layout].has_min ? min_of(layout, info, header, block, half, part)
-                                                   : (vf32){0}};
+    return (block_factors){
+        scale_of(layout, info, header, k_block, half, part),
+        formats[layout].has_min ? min_of(layout, info, header, k_block, half, part) : (vf32){0}};
 }
 
-/* An unpacked block of one panel has its digits, and then a line for each scale and min. */
+/* An unpacked k_block of one panel has its digits, and then a line for each scale and min. */
 INLINE int64_t factor_offset(tk_layout layout, int factor)
 {
     return (digit_count(layout) * QUADS + factor) * QUAD_LINE;
@@ -70,23 +70,23 @@ INLINE int64_t unpacked_bytes(tk_layout layout)
     return factor_offset(layout, halves_of(layout) * (1 + formats[layout].has_min));
 }
 
-INLINE void unpack_blocks(tile t, const product *given)
+INLINE void unpack_blocks(register_tile t, const product *given)
 {
     const product p = *given;
     const weight_format info = formats[p.w->layout];
-    block_cursor at = p.at;
+    k_block_cursor at = p.at;
     char *to = p.unpacked;
-    for (int64_t b = p.blocks.first; b < p.blocks.end; b++, next_block(&at, t.layout, p.w)) {
+    for (int64_t b = p.k_blocks.first; b < p.k_blocks.end; b++, next_k_block(&at, t.layout, p.w)) {
         for (int panel = 0; panel < round_up(p.panel_count, t.panels); panel++) {
             const char *header = given->panels[panel] + at.header,
-                       *block = given->panels[panel] + at.block;
+                       *k_block = given->panels[panel] + at.k_block;
             char *lines = to + panel * unpacked_bytes(t.layout);
             for (int part = 0; part < PARTS; part++) {
-                unpack_digits(t.layout, lines, block, part);
+                unpack_digits(t.layout, lines, k_block, part);
                 UNROLLED
                 for (int half = 0; half < halves_of(t.layout); half++) {
                     const block_factors f =
-                        decode_factors(t.layout, &info, header, block, half, part);
+                        decode_factors(t.layout, &info, header, k_block, half, part);
                     vu8_store(lines + factor_offset(t.layout, half), part, (vu8)f.scale);
                     if (formats[t.layout].has_min)
                         vu8_store(lines + factor_offset(t.layout, halves_of(t.layout) + half), part,
@@ -98,15 +98,15 @@ INLINE void unpack_blocks(tile t, const product *given)
     }
 }
 
-INLINE block_factors factors_of(tile t, const weight_format *info, const char *header,
-                                const char *block, int half, int part)
+INLINE block_factors factors_of(register_tile t, const weight_format *info, const char *header,
+                                const char *k_block, int half, int part)
 {
     if (!t.unpacked)
-        return decode_factors(t.layout, info, header, block, half, part);
+        return decode_factors(t.layout, info, header, k_block, half, part);
     return (block_factors){
-        widen(TK_F32, block + factor_offset(t.layout, half), part),
+        widen(TK_F32, k_block + factor_offset(t.layout, half), part),
         widen(TK_F32,
-              block +
+              k_block +
                   factor_offset(t.layout, formats[t.layout].has_min * halves_of(t.layout) + half),
               part)};
 }
@@ -115,20 +115,21 @@ INLINE block_factors factors_of(tile t, const weight_format *info, const char *h
 
 /* The float sums stay in registers if those have room for them beside the integer sums, the
  * weights and a quad of x. Otherwise they are updated where they lie, in L1. */
-INLINE bool holds_sums(tile t)
+INLINE bool holds_sums(register_tile t)
 {
     const int vectors = t.panels * PARTS, sets = adds_in_one_run(t.layout) ? 2 : 3;
     return sets * t.rows * vectors + vectors + 3 <= VECTOR_REGISTERS;
 }
 
-/* Where a tile finds a block of each of its panels. */
-typedef struct blocks_at {
-    const char *header[STRIP_PANELS], *block[STRIP_PANELS];
-} blocks_at;
+/* Where a tile finds a k_block of each of its panels. */
+typedef struct k_blocks_at {
+    const char *header[STRIP_PANELS], *k_block[STRIP_PANELS];
+} k_blocks_at;
 
 /* Block b, or one half of it, of the panels from `panel` on. */
-INLINE void add_block(tile t, vf32 held[][MAX_VECTORS], const product *p, const weight_format *info,
-                      const blocks_at *w, const char *const x[], int64_t b, int half, int panel)
+INLINE void add_k_block(register_tile t, vf32 held[][MAX_VECTORS], const product *p,
+                        const weight_format *info, const k_blocks_at *w, const char *const x[],
+                        int64_t b, int half, int panel)
 {
     const bool has_min = formats[t.layout].has_min, origin = counts_from_origin(t.layout);
     const int quads = QUADS / halves_of(t.layout);
@@ -138,11 +139,11 @@ INLINE void add_block(tile t, vf32 held[][MAX_VECTORS], const product *p, const 
         EACH_VECTOR (v, t)
             sums[r][v] =
                 (vi32)(has_min ? vu32_splat(origin ? ORIGIN_BITS : 0) : splat_word(x[r] + x_sum));
-    add_quads(t, sums, w->block, x, b * K_BLOCK, half * quads, quads);
+    add_quads(t, sums, w->k_block, x, b * K_BLOCK, half * quads, quads);
 
     EACH_VECTOR (v, t) {
         const block_factors f =
-            factors_of(t, info, w->header[v / PARTS], w->block[v / PARTS], half, v % PARTS);
+            factors_of(t, info, w->header[v / PARTS], w->k_block[v / PARTS], half, v % PARTS);
         EACH_ROW (r, t) {
             vf32 term = origin ? vf32_fma((vf32)sums[r][v], f.scale, f.scale * -ORIGIN)
                                : to_float(sums[r][v]) * f.scale;
@@ -158,10 +159,10 @@ INLINE void add_block(tile t, vf32 held[][MAX_VECTORS], const product *p, const 
     }
 }
 
-INLINE void multiply_blocks(tile t, const product *given)
+INLINE void multiply_blocks(register_tile t, const product *given)
 {
     const product p = *given;
-    assume(p.blocks.first < p.blocks.end);
+    assume(p.k_blocks.first < p.k_blocks.end);
     const weight_format info = formats[p.w->layout];
     const int64_t header_bytes =
         formats[t.layout].group_k_blocks == 1 ? PANEL * formats[t.layout].header_bytes : 0;
@@ -178,22 +179,22 @@ INLINE void multiply_blocks(tile t, const product *given)
         UNROLLED
         for (int i = 0; i < t.panels; i++)
             start[i] = given->panels[panel + i];
-        block_cursor at = p.at;
-        for (int64_t b = p.blocks.first; b < p.blocks.end; b++) {
-            blocks_at w;
+        k_block_cursor at = p.at;
+        for (int64_t b = p.k_blocks.first; b < p.k_blocks.end; b++) {
+            k_blocks_at w;
             UNROLLED
             for (int i = 0; i < t.panels; i++) {
                 w.header[i] = start[i] + at.header;
-                w.block[i] =
-                    t.unpacked ? unpacked + i * unpacked_bytes(t.layout) : start[i] + at.block;
+                w.k_block[i] =
+                    t.unpacked ? unpacked + i * unpacked_bytes(t.layout) : start[i] + at.k_block;
             }
-            prefetch_step(t, &next, header_bytes + block_bytes_of(t.layout));
-            add_block(t, held, &p, &info, &w, x, b, 0, panel);
+            prefetch_step(t, &next, header_bytes + k_block_bytes_of(t.layout));
+            add_k_block(t, held, &p, &info, &w, x, b, 0, panel);
             if (halves_of(t.layout) == 2)
-                add_block(t, held, &p, &info, &w, x, b, 1, panel);
+                add_k_block(t, held, &p, &info, &w, x, b, 1, panel);
             unpacked += STRIP_PANELS * unpacked_bytes(t.layout);
             if (!t.unpacked)
-                next_block(&at, t.layout, p.w);
+                next_k_block(&at, t.layout, p.w);
         }
         if (!holds_sums(t))
             continue;

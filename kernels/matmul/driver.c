@@ -21,8 +21,7 @@ static void clear_rows(const call *c, matmul_part part)
                         t->y_stride, zero, 0, dtype_bytes(t->y_dtype), range_length(columns));
 }
 
-/* Cuts a rectangle of y at the experts' boundaries. Rows past the last are cleared if `writes_y`.
- */
+/* Cuts a rectangle of y at the experts' boundaries. If `writes_y`, it clears the rest. */
 static void each_expert(part_function *function, bool writes_y, const call *c, matmul_part whole,
                         const task *k)
 {
@@ -97,7 +96,7 @@ static void run(const call *c, const task *k)
     const matmul_tiling *t = tiling_of(c);
     const range share = units_of(c, k);
     matmul_part part = {
-        .rows = {0, t->y_rows.count}, .panels = {0, t->w.panels}, .blocks = {0, t->w.blocks}};
+        .rows = {0, t->y_rows.count}, .panels = {0, t->w.panels}, .k_blocks = {0, t->w.k_blocks}};
     if (t->column_units == 0)
         return;
     if (!k->follows)
@@ -117,7 +116,7 @@ static void run(const call *c, const task *k)
         else if (p->split == MATMUL_EXPERTS)
             part.rows = rows_of_experts(c, portion_of(c, k));
         else
-            part.blocks = share;
+            part.k_blocks = share;
         each_expert(tk_matmul_part, p->split != MATMUL_DEPTH, c, part, k);
     }
 }

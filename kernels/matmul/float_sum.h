@@ -7,15 +7,15 @@
 
 INLINE range depth_of(const product *p)
 {
-    return items_of(p->blocks, K_BLOCK, p->w->k);
+    return items_of(p->k_blocks, K_BLOCK, p->w->k);
 }
 
 /* Widens each panel's chunk to f32, one after the other. */
-INLINE void unpack_floats(tile t, const product *p)
+INLINE void unpack_floats(register_tile t, const product *p)
 {
     const int64_t vectors = range_length(depth_of(p)) * PARTS;
     for (int panel = 0; panel < round_up(p->panel_count, t.panels); panel++) {
-        const char *from = p->panels[panel] + p->at.block;
+        const char *from = p->panels[panel] + p->at.k_block;
         char *to = p->unpacked + panel * vectors * VECTOR_BYTES;
         for (int64_t i = 0; i < vectors; i++)
             vu8_store(to, i, (vu8)widen(formats[t.layout].dtype, from, i));
@@ -23,7 +23,7 @@ INLINE void unpack_floats(tile t, const product *p)
 }
 
 /* `k` counts from the start of the chunk. */
-INLINE void add_floats(tile t, vf32 sums[][MAX_VECTORS], const char *const chunk[],
+INLINE void add_floats(register_tile t, vf32 sums[][MAX_VECTORS], const char *const chunk[],
                        const char *const x[], int64_t k)
 {
     vf32 w[MAX_VECTORS];
@@ -39,7 +39,7 @@ INLINE void add_floats(tile t, vf32 sums[][MAX_VECTORS], const char *const chunk
     }
 }
 
-INLINE void multiply_floats(tile t, const product *given)
+INLINE void multiply_floats(register_tile t, const product *given)
 {
     const product p = *given;
     const range ks = depth_of(&p);
@@ -52,7 +52,7 @@ INLINE void multiply_floats(tile t, const product *given)
         UNROLLED
         for (int i = 0; i < t.panels; i++)
             chunk[i] = t.unpacked ? p.unpacked + (panel + i) * depth * PANEL * 4
-                                  : given->panels[panel + i] + p.at.block;
+                                  : given->panels[panel + i] + p.at.k_block;
         for (int64_t k = 0; k < depth;) {
             const int64_t end = min64(k + FLOAT_SPAN * K_BLOCK, depth);
             vf32 sums[MAX_KERNEL_ROWS][MAX_VECTORS];
@@ -60,7 +60,7 @@ INLINE void multiply_floats(tile t, const product *given)
                 EACH_VECTOR (v, t)
                     sums[r][v] = (vf32){0};
             for (; k + QUAD <= end; k += QUAD) {
-                prefetch_step(t, &next, block_bytes_of(t.layout) / QUADS);
+                prefetch_step(t, &next, k_block_bytes_of(t.layout) / QUADS);
                 UNROLLED
                 for (int i = 0; i < QUAD; i++)
                     add_floats(t, sums, chunk, x, k + i);

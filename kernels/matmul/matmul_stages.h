@@ -11,22 +11,22 @@ typedef struct product {
     const packed_shape *w;
     const char *panels[STRIP_PANELS]; /* in a short strip, the last is repeated */
     int panel_count;
-    range blocks;    /* not empty */
-    block_cursor at; /* of the first */
+    range k_blocks;    /* not empty */
+    k_block_cursor at; /* of the first */
     char *unpacked;
 
     const char *const *x; /* the codes or floats of each prepared row */
     int64_t scales_offset, sums_offset;
     float *sums; /* [rows, STRIP]; int32 for an integer sum */
 
-    /* The weights that come next, in the first of their panels. For each block, a kernel prefetches
-     * this many bytes more of each panel. */
+    /* The weights that come next, in the first of their panels. For each k_block, a kernel
+     * prefetches this many bytes more of each panel. */
     uintptr_t prefetch_at;
     int64_t prefetch_bytes;
 } product;
 
 /* The end of some rows of a strip: y = sum * scale + bias. */
-typedef struct ending {
+typedef struct epilogue {
     float *sums;
     int64_t rows, columns;
     const float *scales, *bias; /* a whole strip of each; or both NULL */
@@ -37,7 +37,7 @@ typedef struct ending {
     const char *const *x;
     const int32_t *weight_sums; /* NULL if x has no zero points */
     int64_t planes, plane_stride;
-} ending;
+} epilogue;
 
 /* The kernel for many rows spreads its prefetching over this many calls, or fewer. */
 enum { PREFETCH_CALLS = 8 };
@@ -49,12 +49,12 @@ typedef struct matmul_stages {
     void (*unpack)(const product *p);
 
     /* These complete a prepared row: uint8 codes become int8, and their sums are added. */
-    void (*sum_codes)(char *codes, int64_t blocks, int64_t sums_offset);
-    void (*flip_signs)(char *codes, int64_t blocks);
+    void (*sum_codes)(char *codes, int64_t k_blocks, int64_t sums_offset);
+    void (*flip_signs)(char *codes, int64_t k_blocks);
 
     /* Turns an integer sum into floats under x's scale, in the first plane. */
-    void (*convert)(const ending *e);
-    void (*write)(const ending *e, tk_dtype dtype);
+    void (*convert)(const epilogue *e);
+    void (*write)(const epilogue *e, tk_dtype dtype);
 
     const float_row_stages *floats;
     const row_quant_stages *quantiser; /* from f32 */

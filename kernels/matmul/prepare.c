@@ -31,9 +31,9 @@ static void copy_q8_K(char *codes, float *scales, const char *x, int64_t k)
 
 static void copy_q8_0(const row_job *j)
 {
-    const int64_t blocks = j->tiling->w.blocks, size = dtype_bytes(TK_Q8_0);
-    tk_read_floats(j->stages->floats, j->scales, j->x, TK_F16, size, blocks);
-    for (int64_t b = 0; b < blocks; b++)
+    const int64_t k_blocks = j->tiling->w.k_blocks, size = dtype_bytes(TK_Q8_0);
+    tk_read_floats(j->stages->floats, j->scales, j->x, TK_F16, size, k_blocks);
+    for (int64_t b = 0; b < k_blocks; b++)
         memcpy(j->codes + b * K_BLOCK, j->x + b * size + 2, K_BLOCK);
 }
 
@@ -54,11 +54,11 @@ static void copy_codes(const row_job *j, const char *scale, const char *zero_poi
             (int64_t) * (const int32_t *)zero_point - (a->dtype == TK_UINT8 ? 128 : 0);
     if (j->tiling->sum != BLOCK_SUMS)
         return;
-    if (a->scale_blocks == 1 && a->scale_stride == sizeof(float))
-        memcpy(j->scales, scale, (size_t)w->blocks * sizeof(float));
+    if (a->scale_k_blocks == 1 && a->scale_stride == sizeof(float))
+        memcpy(j->scales, scale, (size_t)w->k_blocks * sizeof(float));
     else
-        for (int64_t b = 0; b < w->blocks; b += a->scale_blocks, scale += a->scale_stride)
-            fill_scales(j->scales + b, min64(a->scale_blocks, w->blocks - b),
+        for (int64_t b = 0; b < w->k_blocks; b += a->scale_k_blocks, scale += a->scale_stride)
+            fill_scales(j->scales + b, min64(a->scale_k_blocks, w->k_blocks - b),
                         *(const float *)scale);
 }
 
@@ -136,8 +136,8 @@ static void prepare_row(const call *c, char *codes, int64_t row, char *area)
     const bool flip = a->dtype == TK_UINT8;
     memset(codes + t->w.k, flip ? 0x80 : 0, (size_t)(a->scales_offset - t->w.k));
     if (flip)
-        j.stages->flip_signs(codes, t->w.blocks);
-    j.stages->sum_codes(codes, t->w.blocks, a->sums_offset);
+        j.stages->flip_signs(codes, t->w.k_blocks);
+    j.stages->sum_codes(codes, t->w.k_blocks, a->sums_offset);
 }
 
 /* ---- Where prepared rows are kept ---- */

@@ -1,4 +1,4 @@
-/* What matmul's micro-kernels share: the register tile, and the exact dot product of one block. */
+/* What matmul's micro-kernels share: the register tile, and a k_block's exact dot product. */
 #ifndef KERNELS_MATMUL_REGISTER_TILE_H
 #define KERNELS_MATMUL_REGISTER_TILE_H
 
@@ -7,12 +7,12 @@
 
 /* What a micro-kernel is compiled for. Its sums are `rows` by `panels`, and it goes over a strip in
  * as many turns as that takes. */
-typedef struct tile {
+typedef struct register_tile {
     tk_layout layout;
     int rows, panels;
-    int least_calls; /* that share the prefetching of a piece */
+    int least_calls; /* that share the prefetching of a chunk */
     bool unpacked;
-} tile;
+} register_tile;
 
 enum { MAX_VECTORS = 4 }; /* across a tile */
 
@@ -43,12 +43,12 @@ INLINE void assume(bool truth)
 }
 
 /* The panels that a kernel goes through. One that spans a strip has no loop over them. */
-INLINE int panels_in(tile t, const product *p)
+INLINE int panels_in(register_tile t, const product *p)
 {
     return t.panels == STRIP_PANELS ? STRIP_PANELS : p->panel_count;
 }
 
-/* Prefetching the next piece. Memory is fastest with several streams under way, so each step of a
+/* Prefetching the next chunk. Memory is fastest with several streams under way, so each step of a
  * kernel takes the next panels in turn, whichever ones the kernel itself is at. */
 typedef struct prefetcher {
     uintptr_t at;
@@ -57,7 +57,7 @@ typedef struct prefetcher {
 } prefetcher;
 
 /* A step of this tile reads `bytes` of each panel, a constant. */
-INLINE void prefetch_step(tile t, prefetcher *p, int64_t bytes)
+INLINE void prefetch_step(register_tile t, prefetcher *p, int64_t bytes)
 {
     const int lines = (int)ceil_div(bytes, CACHE_LINE * t.least_calls);
     if (p->share == 0)
@@ -122,34 +122,35 @@ INLINE vu8 digit_of(tk_layout layout, vu8 levels, int digit)
                                     : move_bits(levels, 4 * digit, 0) & 15;
 }
 
-INLINE vu8 digits_of(tk_layout layout, const char *block, int digit, int quad, int part)
+INLINE vu8 digits_of(tk_layout layout, const char *k_block, int digit, int quad, int part)
 {
     if (!formats[layout].largest_level)
-        return digit_of(layout, codes_of(layout, block, quad, part), digit);
+        return digit_of(layout, codes_of(layout, k_block, quad, part), digit);
     return vu8_shuffle(digit_of(layout, vu8_load_groups(formats[layout].levels), digit),
-                       codes_of(layout, block, quad, part));
+                       codes_of(layout, k_block, quad, part));
 }
 
-/* An unpacked block of one panel has a line for each quad of each digit. */
-INLINE void unpack_digits(tk_layout layout, char *to, const char *block, int part)
+/* An unpacked k_block of one panel has a line for each quad of each digit. */
+INLINE void unpack_digits(tk_layout layout, char *to, const char *k_block, int part)
 {
     const int lines = digit_count(layout) * QUADS;
     UNROLLED
     for (int line = 0; line < lines; line++)
         vu8_store(to + line * QUAD_LINE, part,
-                  digits_of(layout, block, line / QUADS, line % QUADS, part));
+                  digits_of(layout, k_block, line / QUADS, line % QUADS, part));
 }
 
-INLINE vu8 weights_of(tile t, const char *const block[], int digit, int quad, int v)
+INLINE vu8 weights_of(register_tile t, const char *const k_block[], int digit, int quad, int v)
 {
-    vu8 w = t.unpacked ? vu8_load(block[v / PARTS] + (digit * QUADS + quad) * QUAD_LINE, v % PARTS)
-                       : digits_of(t.layout, block[v / PARTS], digit, quad, v % PARTS);
+    vu8 w = t.unpacked
+                ? vu8_load(k_block[v / PARTS] + (digit * QUADS + quad) * QUAD_LINE, v % PARTS)
+                : digits_of(t.layout, k_block[v / PARTS], digit, quad, v % PARTS);
     PIN(w); /* or GCC loads it again for every row */
     return w;
 }
 
-/* Adds the products of some quads of a block to the sums. `k` is the block's place in the rows. */
-INLINE void add_quads(tile t, vi32 sums[][MAX_VECTORS], const char *const block[],
+/* Adds the products of some quads of a k_block to the sums. `k` is its place in the rows. */
+INLINE void add_quads(register_tile t, vi32 sums[][MAX_VECTORS], const char *const k_block[],
                       const char *const x[], int64_t k, int first, int count)
 {
     vu8 w[MAX_VECTORS];
@@ -157,7 +158,7 @@ INLINE void add_quads(tile t, vi32 sums[][MAX_VECTORS], const char *const block[
     UNROLLED
     for (int quad = first; quad < first + count; quad++) {
         EACH_VECTOR (v, t)
-            w[v] = weights_of(t, block, 0, quad, v);
+            w[v] = weights_of(t, k_block, 0, quad, v);
         EACH_ROW (r, t) {
             const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
             EACH_VECTOR (v, t)
@@ -176,7 +177,7 @@ INLINE void add_quads(tile t, vi32 sums[][MAX_VECTORS], const char *const block[
         UNROLLED
         for (int quad = start; quad < start + length; quad++) {
             EACH_VECTOR (v, t)
-                w[v] = weights_of(t, block, digit, quad, v);
+                w[v] = weights_of(t, k_block, digit, quad, v);
             EACH_ROW (r, t) {
                 const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
                 EACH_VECTOR (v, t) {

@@ -28,7 +28,7 @@ enum {
 
 /* ---- The end of a row ---- */
 
-INLINE void write_sums(tk_dtype dtype, ending e)
+INLINE void write_sums(tk_dtype dtype, epilogue e)
 {
     for (int64_t r = 0; r < e.rows; r++) {
         const float *sums = e.sums + r * STRIP;
@@ -49,7 +49,7 @@ INLINE void write_sums(tk_dtype dtype, ending e)
     }
 }
 
-static void write_any(const ending *e, tk_dtype dtype)
+static void write_any(const epilogue *e, tk_dtype dtype)
 {
     if (dtype == TK_F32)
         write_sums(TK_F32, *e);
@@ -61,16 +61,16 @@ static void write_any(const ending *e, tk_dtype dtype)
 
 /* ---- The start of one ---- */
 
-static void flip_signs(char *codes, int64_t blocks)
+static void flip_signs(char *codes, int64_t k_blocks)
 {
-    for (int64_t i = 0; i * VECTOR_BYTES < round_up(blocks, PANEL) * K_BLOCK; i++)
+    for (int64_t i = 0; i * VECTOR_BYTES < round_up(k_blocks, PANEL) * K_BLOCK; i++)
         vu8_store(codes, i, vu8_load(codes, i) ^ 0x80);
 }
 
-static void sum_integers(char *codes, int64_t blocks, int64_t sums_offset)
+static void sum_integers(char *codes, int64_t k_blocks, int64_t sums_offset)
 {
     (void)sums_offset;
-    header_of(codes)->sum = sum_row(codes, blocks);
+    header_of(codes)->sum = sum_row(codes, k_blocks);
 }
 
 /* ---- The kernels ---- */
@@ -85,10 +85,10 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
     .many.columns = WIDE * PANEL, .few_rows = FEW_ROWS, .most_few_rows = 2 * FEW_ROWS
 
 /* The rest of the arguments are fields of its register tile. */
-#define KERNEL(name, body, id, ...)                             \
-    static void name(const product *p)                          \
-    {                                                           \
-        body((tile){.layout = TK_LAYOUT_##id, __VA_ARGS__}, p); \
+#define KERNEL(name, body, id, ...)                                      \
+    static void name(const product *p)                                   \
+    {                                                                    \
+        body((register_tile){.layout = TK_LAYOUT_##id, __VA_ARGS__}, p); \
     }
 #define ONE_ROW .rows = 1, .panels = WIDE, .least_calls = 1
 #define A_FEW_ROWS(width) .rows = FEW_ROWS, .panels = (width), .least_calls = 1
@@ -125,19 +125,19 @@ BLOCK_FORM(Q5_0, WIDE_CODE_ROWS, DIGITS(1), HALVES(1), FACTORS(1))
 BLOCK_FORM(Q4_1, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
 #endif
 
-#define BLOCK_STAGES(id, like)                                                    \
-    KERNEL(one_blocks_##id, multiply_blocks, id, ONE_ROW)                         \
-    KERNEL(few_blocks_##id, multiply_blocks, id, A_FEW_ROWS(NARROW))              \
-    KERNEL(unpack_blocks_##id, unpack_blocks, id, .panels = WIDE)                 \
-    static void sum_blocks_##id(char *codes, int64_t blocks, int64_t sums_offset) \
-    {                                                                             \
-        sum_blocks(TK_LAYOUT_##id, codes, blocks, sums_offset);                   \
-    }                                                                             \
-    static const matmul_stages block_stages_##id = {COMMON_STAGES,                \
-                                                    .one = one_blocks_##id,       \
-                                                    .few = few_blocks_##id,       \
-                                                    .many = many_blocks_##like,   \
-                                                    .unpack = unpack_blocks_##id, \
+#define BLOCK_STAGES(id, like)                                                      \
+    KERNEL(one_blocks_##id, multiply_blocks, id, ONE_ROW)                           \
+    KERNEL(few_blocks_##id, multiply_blocks, id, A_FEW_ROWS(NARROW))                \
+    KERNEL(unpack_blocks_##id, unpack_blocks, id, .panels = WIDE)                   \
+    static void sum_blocks_##id(char *codes, int64_t k_blocks, int64_t sums_offset) \
+    {                                                                               \
+        sum_blocks(TK_LAYOUT_##id, codes, k_blocks, sums_offset);                   \
+    }                                                                               \
+    static const matmul_stages block_stages_##id = {COMMON_STAGES,                  \
+                                                    .one = one_blocks_##id,         \
+                                                    .few = few_blocks_##id,         \
+                                                    .many = many_blocks_##like,     \
+                                                    .unpack = unpack_blocks_##id,   \
                                                     .sum_codes = sum_blocks_##id};
 BLOCK_STAGES(INT4_F32, INT4_F32)
 

@@ -23,9 +23,9 @@ typedef struct job {
     float *sums;
     bool many; /* the rows repay unpacking */
     bool ends; /* the sums are whole after the last chunk */
-    int64_t chunk_blocks;
+    int64_t chunk_k_blocks;
 
-    ending ending;
+    epilogue epilogue;
     _Alignas(CACHE_LINE) float scales[STRIP], bias[STRIP];
     _Alignas(CACHE_LINE) int32_t weight_sums[STRIP];
 } job;
@@ -66,22 +66,22 @@ static void hold_rows(job *j, range rows)
 
 /* ---- Writing y ---- */
 
-/* Gathers what the ending needs of a strip's outputs. Multiplying by 1 and adding -0 change
+/* Gathers what the epilogue needs of a strip's outputs. Multiplying by 1 and adding -0 change
  * nothing. */
 static void hold_columns(job *j, range panels)
 {
     const matmul_tiling *t = j->tiling;
     const bool scaled = t->w.layout == TK_LAYOUT_INT8;
     const int64_t first = panels.first * PANEL, columns = min64(panels.end * PANEL, t->w.n) - first;
-    j->ending = (ending){.columns = columns,
-                         .y_offset = first * t->y_stride,
-                         .weight_sums = t->x.has_zero_point ? j->weight_sums : NULL,
-                         .planes = t->planes,
-                         .plane_stride = t->plane_stride};
+    j->epilogue = (epilogue){.columns = columns,
+                             .y_offset = first * t->y_stride,
+                             .weight_sums = t->x.has_zero_point ? j->weight_sums : NULL,
+                             .planes = t->planes,
+                             .plane_stride = t->plane_stride};
     if (!scaled && !t->bias_dtype)
         return;
-    j->ending.scales = j->scales;
-    j->ending.bias = j->bias;
+    j->epilogue.scales = j->scales;
+    j->epilogue.bias = j->bias;
     for (int i = 0; i < STRIP; i++) {
         j->scales[i] = 1;
         j->bias[i] = -0.0f;
@@ -102,41 +102,41 @@ static void write_rows(job *j, float *sums, int64_t first, int64_t count)
 {
     const matmul_tiling *t = j->tiling;
     const int64_t size = dtype_bytes(t->y_dtype);
-    j->ending.sums = sums;
-    j->ending.rows = count;
-    j->ending.x = j->x + first;
-    j->ending.y = j->y + first;
+    j->epilogue.sums = sums;
+    j->epilogue.rows = count;
+    j->epilogue.x = j->x + first;
+    j->epilogue.y = j->y + first;
     if (t->sum == INTEGER_SUM)
-        j->stages->convert(&j->ending);
+        j->stages->convert(&j->epilogue);
     if (t->y_stride == size) {
-        j->stages->write(&j->ending, t->y_dtype);
+        j->stages->write(&j->epilogue, t->y_dtype);
         return;
     }
     copy_tile tile;
-    ending row = j->ending;
+    epilogue row = j->epilogue;
     row.rows = 1;
     row.y = (char *const[]){tile.bytes};
     row.y_offset = 0;
     for (int64_t i = 0; i < count; i++, row.sums += STRIP) {
         j->stages->write(&row, t->y_dtype);
-        copy_out(&tile, j->y[first + i] + j->ending.y_offset, t->y_stride, size, row.columns);
+        copy_out(&tile, j->y[first + i] + j->epilogue.y_offset, t->y_stride, size, row.columns);
     }
 }
 
 /* The rows of y are far apart, so no hardware prefetcher asks for them while the kernel runs. */
 static inline void prefetch_y(const job *j, int64_t first, int64_t count)
 {
-    const int64_t bytes = j->ending.columns * dtype_bytes(j->tiling->y_dtype);
+    const int64_t bytes = j->epilogue.columns * dtype_bytes(j->tiling->y_dtype);
     for (int64_t i = first; i < first + count; i++)
-        prefetch_span(FOR_STORES, j->y[i], j->ending.y_offset, bytes);
+        prefetch_span(FOR_STORES, j->y[i], j->epilogue.y_offset, bytes);
 }
 
-/* ---- Pieces: a chunk of a strip ---- */
+/* ---- Chunks of strips ---- */
 
-typedef struct piece {
+typedef struct strip_chunk {
     int64_t tile; /* the first panel of its tile */
-    range panels, blocks;
-} piece;
+    range panels, k_blocks;
+} strip_chunk;
 
 static range strip_from(const job *j, int64_t panel)
 {
@@ -144,20 +144,22 @@ static range strip_from(const job *j, int64_t panel)
 }
 
 /* No chunk crosses from one plane into the next. */
-static range chunk_from(const job *j, int64_t block)
+static range chunk_from(const job *j, int64_t k_block)
 {
-    const int64_t plane_end = (block / INTEGER_SPAN + 1) * INTEGER_SPAN;
-    return (range){block, min64(min64(block + j->chunk_blocks, plane_end), j->part.blocks.end)};
+    const int64_t plane_end = (k_block / INTEGER_SPAN + 1) * INTEGER_SPAN;
+    return (range){k_block,
+                   min64(min64(k_block + j->chunk_k_blocks, plane_end), j->part.k_blocks.end)};
 }
 
 /* The one after the last has no panels. */
-static piece next_piece(const job *j, piece p)
+static strip_chunk next_chunk(const job *j, strip_chunk p)
 {
     if (p.panels.end < min64(p.tile + j->tiling->tile_strips * STRIP_PANELS, j->part.panels.end))
-        return (piece){p.tile, strip_from(j, p.panels.end), p.blocks};
-    if (p.blocks.end < j->part.blocks.end)
-        return (piece){p.tile, strip_from(j, p.tile), chunk_from(j, p.blocks.end)};
-    return (piece){p.panels.end, strip_from(j, p.panels.end), chunk_from(j, j->part.blocks.first)};
+        return (strip_chunk){p.tile, strip_from(j, p.panels.end), p.k_blocks};
+    if (p.k_blocks.end < j->part.k_blocks.end)
+        return (strip_chunk){p.tile, strip_from(j, p.tile), chunk_from(j, p.k_blocks.end)};
+    return (strip_chunk){p.panels.end, strip_from(j, p.panels.end),
+                         chunk_from(j, j->part.k_blocks.first)};
 }
 
 typedef struct micro_kernel {
@@ -175,14 +177,14 @@ static inline micro_kernel kernel_for(const job *j, int64_t left)
                                   : (micro_kernel){j->stages->one, 1};
 }
 
-static void multiply_piece(job *j, piece now, piece next)
+static void multiply_chunk(job *j, strip_chunk now, strip_chunk next)
 {
     const matmul_tiling *t = j->tiling;
     const packed_shape *w = &t->w;
     product p = {w,
                  .panel_count = (int)range_length(now.panels),
-                 .blocks = now.blocks,
-                 .at = seek_block(w, now.blocks.first),
+                 .k_blocks = now.k_blocks,
+                 .at = seek_k_block(w, now.k_blocks.first),
                  .unpacked = j->area + t->unpacked_offset,
                  .scales_offset = t->x.scales_offset,
                  .sums_offset = t->x.sums_offset};
@@ -191,22 +193,22 @@ static void multiply_piece(job *j, piece now, piece next)
     if (j->many && j->stages->unpack)
         j->stages->unpack(&p);
 
-    /* The first calls share the prefetching of the next piece, or of this one after the last. */
+    /* The first calls share the prefetching of the next chunk, or of this one after the last. */
     next = range_length(next.panels) > 0 ? next : now;
-    const int64_t start = seek_block(w, next.blocks.first).block,
-                  bytes = seek_block(w, next.blocks.end).block - start;
+    const int64_t start = seek_k_block(w, next.k_blocks.first).k_block,
+                  bytes = seek_k_block(w, next.k_blocks.end).k_block - start;
     const int64_t calls = min64(PREFETCH_CALLS, max64(1, j->rows / kernel_for(j, j->rows).rows));
-    const int64_t per_block = ceil_div(bytes, calls * max64(1, range_length(now.blocks)));
+    const int64_t per_k_block = ceil_div(bytes, calls * max64(1, range_length(now.k_blocks)));
     p.prefetch_at = (uintptr_t)j->weights + (uintptr_t)(next.panels.first * w->panel_bytes + start);
 
     const bool spans = t->sum == INTEGER_SUM && j->ends;
-    const bool starts =
-        now.blocks.first == j->part.blocks.first || (spans && now.blocks.first % INTEGER_SPAN == 0);
-    const bool ends = j->ends && now.blocks.end == j->part.blocks.end;
+    const bool starts = now.k_blocks.first == j->part.k_blocks.first ||
+                        (spans && now.k_blocks.first % INTEGER_SPAN == 0);
+    const bool ends = j->ends && now.k_blocks.end == j->part.k_blocks.end;
     if (ends)
         hold_columns(j, now.panels);
     float *strip = j->sums + (now.panels.first - now.tile) / STRIP_PANELS * t->strip_stride;
-    const int64_t plane = spans ? now.blocks.first / INTEGER_SPAN * t->plane_stride : 0;
+    const int64_t plane = spans ? now.k_blocks.first / INTEGER_SPAN * t->plane_stride : 0;
     for (int64_t row = 0, turn = 0, rows; row < j->rows; row += rows, turn++) {
         const micro_kernel k = kernel_for(j, j->rows - row);
         rows = k.rows;
@@ -215,14 +217,14 @@ static void multiply_piece(job *j, piece now, piece next)
             starts && ends && plane == 0 ? strip : strip + row * STRIP; /* stay in L1 if they can */
         p.sums = sums + plane;
         p.x = j->x + row;
-        p.prefetch_bytes = turn < calls ? per_block : 0;
+        p.prefetch_bytes = turn < calls ? per_k_block : 0;
         if (starts)
             memset(p.sums, 0, (size_t)rows * STRIP * sizeof *sums);
         if (ends)
             prefetch_y(j, row, real);
-        if (range_length(now.blocks) > 0)
+        if (range_length(now.k_blocks) > 0)
             k.run(&p);
-        p.prefetch_at += (uintptr_t)(p.prefetch_bytes * range_length(now.blocks));
+        p.prefetch_at += (uintptr_t)(p.prefetch_bytes * range_length(now.k_blocks));
         if (ends)
             write_rows(j, sums, row, real);
     }
@@ -255,13 +257,13 @@ void tk_matmul_part(const call *c, matmul_part part, const task *k)
         hold_rows(&j, rows);
         j.sums = j.ends ? (float *)j.area : shared_sums(&j, k->block, rows.first);
         j.many = j.rows > matmul_geometry_of(c->plan)->most_few_rows;
-        j.chunk_blocks = j.many ? j.tiling->unpacked_chunk_blocks : j.tiling->chunk_blocks;
-        piece next = {part.panels.first, strip_from(&j, part.panels.first),
-                      chunk_from(&j, part.blocks.first)};
+        j.chunk_k_blocks = j.many ? j.tiling->unpacked_chunk_k_blocks : j.tiling->chunk_k_blocks;
+        strip_chunk next = {part.panels.first, strip_from(&j, part.panels.first),
+                            chunk_from(&j, part.k_blocks.first)};
         while (range_length(next.panels) > 0) {
-            const piece now = next;
-            next = next_piece(&j, now);
-            multiply_piece(&j, now, next);
+            const strip_chunk now = next;
+            next = next_chunk(&j, now);
+            multiply_chunk(&j, now, next);
         }
     }
 }

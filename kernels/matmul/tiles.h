@@ -7,7 +7,7 @@
 /* A part of the product, within one expert. */
 typedef struct matmul_part {
     int64_t expert;
-    range rows, panels, blocks;
+    range rows, panels, k_blocks;
 } matmul_part;
 
 /* Multiplies a part, and writes it to y. Under the split `depth` it leaves the sums in the block's

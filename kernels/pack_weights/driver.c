@@ -81,7 +81,7 @@ static void copy_floats(job *j, int64_t row, range ks)
 /* Those of the tensor, where ggml's blocks are bytes. */
 static range columns_of(const pack_tiling *t, range ks)
 {
-    const int64_t group = t->w.group_blocks * K_BLOCK,
+    const int64_t group = t->w.group_k_blocks * K_BLOCK,
                   bytes = formats[t->w.layout].about.ggml_bytes;
     return t->form == FROM_GGML ? (range){ks.first / group * bytes, ks.end / group * bytes} : ks;
 }
@@ -158,8 +158,8 @@ static void prefetch_for(const job *j, range ks)
         prefetch_span(TO_L2, element(j, PACK_WEIGHT, 0, 0),
                       PANEL * (in->row_stride + columns.first * in->stride),
                       PANEL * range_length(columns) * in->stride);
-    const int64_t first = seek_block(w, ks.end / K_BLOCK).block,
-                  end = seek_block(w, (ks.end + K_SUPERBLOCK) / K_BLOCK).block;
+    const int64_t first = seek_k_block(w, ks.end / K_BLOCK).k_block,
+                  end = seek_k_block(w, (ks.end + K_SUPERBLOCK) / K_BLOCK).k_block;
     prefetch_span(TO_L2, j->panel, first, end - first);
 }
 

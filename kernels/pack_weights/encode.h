@@ -9,7 +9,7 @@
 /* One part of a panel, and its rows in the source. */
 typedef struct packer {
     char *panel;
-    block_cursor at;
+    k_block_cursor at;
     int part;
     const char *rows;
     int64_t stride;
@@ -45,10 +45,10 @@ INLINE void put_floats(tk_dtype dtype, char *field, int part, vf32 v)
     memcpy(field + part * dtype_bytes(dtype) * LANES, narrowed, (size_t)dtype_bytes(dtype) * LANES);
 }
 
-/* Writes a block's unsigned codes, a quad to a word. */
+/* Writes a k_block's unsigned codes, a quad to a word. */
 INLINE void put_codes(tk_layout layout, const packer *p, const vu32 codes[QUADS])
 {
-    char *lines = p->panel + p->at.block + PANEL * formats[layout].prefix_bytes;
+    char *lines = p->panel + p->at.k_block + PANEL * formats[layout].prefix_bytes;
     const int low = low_bits_of(layout), high = formats[layout].bits - low;
     vu32 out[QUADS] = {0};
     UNROLLED

@@ -37,7 +37,7 @@ INLINE void pack_ggml_block(tk_layout layout, packer *p, int64_t offset, const p
             codes[q] |= spread_bits(high >> 4 * q);
     }
     put_codes(layout, p, codes);
-    next_block(&p->at, layout, w);
+    next_k_block(&p->at, layout, w);
 }
 
 /* d, dmin, twelve bytes with eight scales and mins of 6 bits, perhaps 32 bytes of high bits, and
@@ -57,9 +57,9 @@ INLINE void pack_ggml_k(tk_layout layout, packer *p, int64_t offset, const packe
         read_words(high, p, offset + 16, QUADS);
     for (int pair = 0; pair < 4; pair++) {
         read_words(low, p, offset + (has_high ? 48 : 16) + 32 * pair, QUADS);
-        for (int j = 2 * pair; j < 2 * pair + 2; j++, next_block(&p->at, layout, w)) {
-            put_bytes(p->panel + p->at.block, p->part, scales[j / 4] >> j % 4 * 8);
-            put_bytes(p->panel + p->at.block + PANEL, p->part, mins[j / 4] >> j % 4 * 8);
+        for (int j = 2 * pair; j < 2 * pair + 2; j++, next_k_block(&p->at, layout, w)) {
+            put_bytes(p->panel + p->at.k_block, p->part, scales[j / 4] >> j % 4 * 8);
+            put_bytes(p->panel + p->at.k_block + PANEL, p->part, mins[j / 4] >> j % 4 * 8);
             UNROLLED
             for (int q = 0; q < QUADS; q++)
                 codes[q] = (low[q] >> j % 2 * 4 & NIBBLES) | (high[q] >> j & 0x01010101) << 4;
@@ -78,10 +78,10 @@ INLINE void pack_ggml_q6_k(packer *p, int64_t offset, const packed_shape *w)
     for (int half = 0; half < 2; half++) {
         read_words(low, p, offset + 64 * half, 2 * QUADS);
         read_words(high, p, offset + 128 + 32 * half, QUADS);
-        for (int j = 0; j < 4; j++, next_block(&p->at, TK_LAYOUT_Q6_K, w)) {
+        for (int j = 0; j < 4; j++, next_k_block(&p->at, TK_LAYOUT_Q6_K, w)) {
             const vu32 two = scales[2 * half + j / 2] >> j % 2 * 16;
-            put_bytes(p->panel + p->at.block, p->part, two);
-            put_bytes(p->panel + p->at.block + PANEL, p->part, two >> 8);
+            put_bytes(p->panel + p->at.k_block, p->part, two);
+            put_bytes(p->panel + p->at.k_block + PANEL, p->part, two >> 8);
             UNROLLED
             for (int q = 0; q < QUADS; q++)
                 codes[q] = (low[j % 2 * QUADS + q] >> j / 2 * 4 & NIBBLES) |

@@ -6,15 +6,13 @@
 #include "kernels/shared/row_quant/row_quant_stages.h"
 #include "tiling/ops/pack_weights.h"
 
-/* A stage takes a tile of 16 rows and up to this many values of k. */
-enum { PACK_TILE_BLOCKS = K_SUPERBLOCK / K_BLOCK };
-
+/* 16 rows, and up to K_SUPERBLOCK values of k. */
 typedef struct pack_tile {
     const packed_shape *w;
     char *panel;
-    int64_t first, count; /* blocks */
+    int64_t first, count; /* k_blocks */
 
-    /* Whole blocks, padded with zeros: of f32, of ggml's bytes, or of codes. */
+    /* Whole k_blocks, padded with zeros: of f32, of ggml's bytes, or of codes. */
     const char *rows;
     int64_t stride;
 } pack_tile;

@@ -21,7 +21,7 @@ INLINE void pack_int8(packer *p, const pack_tile *tile)
         for (int i = 0; i < 4; i++) {
             sums = vi32_add_quads(sums, (vi8)words[i]);
             if (first + i < quads)
-                vu8_store(p->panel + p->at.block + (first + i) * QUAD_LINE, p->part,
+                vu8_store(p->panel + p->at.k_block + (first + i) * QUAD_LINE, p->part,
                           (vu8)words[i] ^ 0x80);
         }
     }
@@ -30,7 +30,7 @@ INLINE void pack_int8(packer *p, const pack_tile *tile)
 
 INLINE void pack_groups(packer *p, const pack_tile *tile)
 {
-    for (int64_t b = 0; b < tile->count; b++, next_block(&p->at, ANY_GROUPS, tile->w)) {
+    for (int64_t b = 0; b < tile->count; b++, next_k_block(&p->at, ANY_GROUPS, tile->w)) {
         vu32 codes[QUADS];
         read_words(codes, p, b * K_BLOCK, QUADS);
         put_codes(ANY_GROUPS, p, codes);
@@ -58,7 +58,7 @@ INLINE void keep_floats(tk_dtype dtype, const packer *p, const pack_tile *tile)
         UNROLLED
         for (int i = 0; i < 4; i++)
             if (first + i < depth)
-                memcpy(p->panel + p->at.block + ((first + i) * PANEL + p->part * LANES) * size,
+                memcpy(p->panel + p->at.k_block + ((first + i) * PANEL + p->part * LANES) * size,
                        (const char *)narrowed + i * LANES * size, (size_t)(LANES * size));
     }
 }
@@ -108,7 +108,7 @@ INLINE void quantise_block(tk_layout layout, const packer *p, int64_t offset)
 INLINE void pack(tk_layout layout, weight_form form, const pack_tile *tile)
 {
     for (int part = 0; part < PARTS; part++) {
-        packer p = {tile->panel, seek_block(tile->w, tile->first), part,
+        packer p = {tile->panel, seek_k_block(tile->w, tile->first), part,
                     tile->rows + part * LANES * tile->stride, tile->stride};
         if (form == FROM_GGML) {
             pack_ggml(layout, &p, tile);
@@ -119,7 +119,7 @@ INLINE void pack(tk_layout layout, weight_form form, const pack_tile *tile)
         } else if (holds_floats(layout)) {
             keep_floats(formats[layout].dtype, &p, tile);
         } else {
-            for (int64_t b = 0; b < tile->count; b++, next_block(&p.at, layout, tile->w))
+            for (int64_t b = 0; b < tile->count; b++, next_k_block(&p.at, layout, tile->w))
                 quantise_block(layout, &p, b * K_BLOCK * 4);
         }
     }

@@ -6,28 +6,30 @@
 
 /* The values of one quad. `left` counts the values of k from its first to the end of the panel. */
 INLINE void decode_quad(vf32 v[QUAD], tk_layout layout, const packed_shape *w, const char *panel,
-                        block_cursor at, int quad, int part, int64_t left)
+                        k_block_cursor at, int quad, int part, int64_t left)
 {
     const weight_format *info = &formats[w->layout];
-    const char *header = panel + at.header, *block = panel + at.block;
+    const char *header = panel + at.header, *k_block = panel + at.k_block;
     if (holds_floats(layout)) {
         UNROLLED
         for (int i = 0; i < QUAD; i++)
-            v[i] = i < left ? widen(formats[layout].dtype, block, (quad * QUAD + i) * PARTS + part)
-                            : (vf32){0};
+            v[i] = i < left
+                       ? widen(formats[layout].dtype, k_block, (quad * QUAD + i) * PARTS + part)
+                       : (vf32){0};
         return;
     }
-    const vu32 levels = (vu32)levels_of(layout, block, quad, part);
+    const vu32 levels = (vu32)levels_of(layout, k_block, quad, part);
     const int half = quad * halves_of(layout) / QUADS;
     const vi32 zero = layout == ANY_GROUPS ? zero_point_of(info, header, part)
                                            : (vi32)vu32_splat((uint32_t)formats[layout].zero);
-    const vf32 scale = layout == TK_LAYOUT_INT8 ? widen(TK_F32, header, part)
-                                                : scale_of(layout, info, header, block, half, part);
+    const vf32 scale = layout == TK_LAYOUT_INT8
+                           ? widen(TK_F32, header, part)
+                           : scale_of(layout, info, header, k_block, half, part);
     UNROLLED
     for (int i = 0; i < QUAD; i++) {
         v[i] = to_float((vi32)(levels >> 8 * i & 255) - zero) * scale;
         if (formats[layout].has_min && layout != ANY_GROUPS)
-            v[i] += min_of(layout, info, header, block, half, part);
+            v[i] += min_of(layout, info, header, k_block, half, part);
     }
 }
 
@@ -35,7 +37,7 @@ INLINE void decode(tk_layout layout, unpacked_tile tile, const packed_shape *w, 
                    range rows, range ks, float scale)
 {
     for (int part = (int)rows.first / LANES; part * LANES < rows.end; part++) {
-        block_cursor at = seek_block(w, ks.first / K_BLOCK);
+        k_block_cursor at = seek_k_block(w, ks.first / K_BLOCK);
         for (int64_t k = ks.first; k < ks.end; k += QUAD) {
             const int quad = (int)(k / QUAD % QUADS);
             vf32 v[QUAD];
@@ -45,7 +47,7 @@ INLINE void decode(tk_layout layout, unpacked_tile tile, const packed_shape *w, 
                 v[i] *= scale;
             store_columns((char *)&tile[part * LANES][k - ks.first], sizeof *tile, (vu32 *)v);
             if (quad == QUADS - 1)
-                next_block(&at, layout, w);
+                next_k_block(&at, layout, w);
         }
     }
 }

@@ -9,7 +9,7 @@
 typedef float unpacked_tile[PANEL][K_SUPERBLOCK];
 
 typedef struct unpack_stages {
-    /* `ks` starts on a block. It fills at least these rows of the tile. */
+    /* `ks` starts on a k_block. It fills at least these rows of the tile. */
     void (*decode)(unpacked_tile tile, const packed_shape *w, const char *panel, range rows,
                    range ks, float scale);
     const float_row_stages *floats;

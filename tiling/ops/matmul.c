@@ -26,29 +26,29 @@ static bool are_few(const plan *p, int64_t rows)
 static int64_t row_bytes(const plan *p)
 {
     const matmul_tiling *t = tiling(p);
-    const int64_t sums = round_up(t->w.blocks, PANEL) * matmul_geometry_of(p)->sums_bytes;
+    const int64_t sums = round_up(t->w.k_blocks, PANEL) * matmul_geometry_of(p)->sums_bytes;
     return round_up(CACHE_LINE + t->x.sums_offset + sums, CACHE_LINE) | CACHE_LINE;
 }
 
 /* ---- Cache blocking ---- */
 
-/* Cuts `count` into equal pieces of at most about `most`, each a multiple of `grain`. */
-static int64_t even_piece(int64_t count, int64_t most, int64_t grain)
+/* Cuts `count` into equal runs of at most about `most`, each a multiple of `grain`. */
+static int64_t even_length(int64_t count, int64_t most, int64_t grain)
 {
-    const int64_t pieces = max64(1, ceil_div(count, max64(grain, most / grain * grain)));
-    return max64(grain, round_up(ceil_div(count, pieces), grain));
+    const int64_t runs = max64(1, ceil_div(count, max64(grain, most / grain * grain)));
+    return max64(grain, round_up(ceil_div(count, runs), grain));
 }
 
 /* A chunk of a strip stays in L1 while every row goes by. Those rows and their sums are little, so
  * an unpacked chunk may take more than a tile's usual share. A packed one shares that with the next
  * chunk, which is on its way. */
-static int64_t chunk_blocks(const plan *p, bool unpacked)
+static int64_t chunk_k_blocks(const plan *p, bool unpacked)
 {
     const matmul_tiling *t = tiling(p);
     const int64_t fitting =
         unpacked ? p->budget.tile_bytes * 4 / 3 / (STRIP * p->geometry->column_bytes)
-                 : p->budget.tile_bytes / 2 / (STRIP_PANELS * block_bytes_of(t->w.layout));
-    return even_piece(t->w.blocks, fitting, matmul_geometry_of(p)->chunk_grain);
+                 : p->budget.tile_bytes / 2 / (STRIP_PANELS * k_block_bytes_of(t->w.layout));
+    return even_length(t->w.k_blocks, fitting, matmul_geometry_of(p)->chunk_grain);
 }
 
 /* A chunk of a tile's rows stays in a quarter of L2 while every strip goes by. Each tile of rows
@@ -57,9 +57,9 @@ static int64_t tile_rows(const plan *p, int64_t rows)
 {
     enum { MOST_TILE_ROWS = 512 };
     const int64_t chunk_bytes =
-        chunk_blocks(p, true) * K_BLOCK * (tiling(p)->sum == FLOAT_SUM ? 4 : 1);
-    return even_piece(rows, min64(MOST_TILE_ROWS, p->budget.l2_bytes / 4 / chunk_bytes),
-                      p->geometry->rows);
+        chunk_k_blocks(p, true) * K_BLOCK * (tiling(p)->sum == FLOAT_SUM ? 4 : 1);
+    return even_length(rows, min64(MOST_TILE_ROWS, p->budget.l2_bytes / 4 / chunk_bytes),
+                       p->geometry->rows);
 }
 
 /* A tile's sums stay in another quarter. If all of k fits, there is nothing to gain from a second
@@ -69,8 +69,8 @@ static int64_t tile_strips(const plan *p, int64_t rows)
     const matmul_tiling *t = tiling(p);
     if (rows * row_bytes(p) <= p->budget.l2_bytes / 2)
         return 1;
-    return even_piece(ceil_div(t->w.panels, STRIP_PANELS),
-                      p->budget.l2_bytes / 4 / (rows * STRIP * 4), 1);
+    return even_length(ceil_div(t->w.panels, STRIP_PANELS),
+                       p->budget.l2_bytes / 4 / (rows * STRIP * 4), 1);
 }
 
 /* ---- Splits ---- */
@@ -162,7 +162,7 @@ static double row_nanoseconds(const plan *p)
                              : t->sum == INTEGER_SUM ? c->matmul.integer_operation
                                                      : c->matmul.operation;
     return (double)t->w.n *
-           ((double)t->w.blocks * p->geometry->operations * operation / p->geometry->columns +
+           ((double)t->w.k_blocks * p->geometry->operations * operation / p->geometry->columns +
             c->matmul.written_vector * 4 / p->budget.vector_bytes);
 }
 
@@ -246,19 +246,19 @@ static estimate estimate_depth(const plan *p)
     if (t->sum != INTEGER_SUM)
         return (estimate){"its partial sums would be floats, whose order is fixed",
                           .refused = true};
-    if (t->w.blocks > INTEGER_SPAN || p->multiply_adds == 0)
+    if (t->w.k_blocks > INTEGER_SPAN || p->multiply_adds == 0)
         return (estimate){"it takes only a product that is not empty, with K up to 65536",
                           .refused = true};
     estimate e =
         weigh(p, MATMUL_DEPTH, "threads share each sum, so that a few outputs keep them all busy",
-              t->w.blocks, passes_for(p, 1));
+              t->w.k_blocks, passes_for(p, 1));
     e.phases++;
     e.nanoseconds += 8.0 * (double)rows_of(p) * (double)t->w.n * (double)threads_of(p) /
                      p->budget.costs->bandwidth.l3;
     return e;
 }
 
-/* Places the next piece of a worker's area. */
+/* Places the next part of a worker's area. */
 static int64_t place(matmul_tiling *t, int64_t bytes)
 {
     const int64_t start = t->area_bytes;
@@ -283,10 +283,10 @@ static void fill(plan *p)
         depth ? ceil_div(t->w.panels, STRIP_PANELS)
               : tile_strips(p,
                             max64(1, min64(held_rows, 2 * ceil_div(rows, max64(1, t->w.experts)))));
-    t->chunk_blocks = chunk_blocks(p, false);
-    t->unpacked_chunk_blocks = chunk_blocks(p, true);
+    t->chunk_k_blocks = chunk_k_blocks(p, false);
+    t->unpacked_chunk_k_blocks = chunk_k_blocks(p, true);
     t->planes = depth                   ? p->blocks
-                : t->sum == INTEGER_SUM ? max64(1, ceil_div(t->w.blocks, INTEGER_SPAN))
+                : t->sum == INTEGER_SUM ? max64(1, ceil_div(t->w.k_blocks, INTEGER_SPAN))
                                         : 1;
     t->strip_stride = ((depth ? rows : held_rows) + MAX_KERNEL_ROWS) * STRIP;
     t->plane_stride = t->tile_strips * t->strip_stride;
@@ -301,7 +301,7 @@ static void fill(plan *p)
     t->floats_offset =
         place(t, t->sum == INTEGER_SUM && FLOAT_DTYPES >> t->x.dtype & 1 ? 4 * t->w.k : 0);
     t->unpacked_offset = place(
-        t, !are_few(p, rows) ? t->unpacked_chunk_blocks * STRIP * p->geometry->column_bytes : 0);
+        t, !are_few(p, rows) ? t->unpacked_chunk_k_blocks * STRIP * p->geometry->column_bytes : 0);
     t->shared_x_offset = reserve(p, t->shares_x ? t->x.rows.count : 0, row_bytes(p));
     t->shared_sums_offset = reserve(p, depth ? t->planes : 0, 4 * t->plane_stride);
     t->areas_offset = reserve(p, rows > 0 ? p->workers : 0, t->area_bytes);
@@ -372,12 +372,12 @@ static const tk_key_field key_fields[] = {
 static const tiling_field tiling_fields[] = {
     {"rows", offsetof(matmul_tiling, y_rows.count)},
     {"panels", offsetof(matmul_tiling, w.panels)},
-    {"blocks_of_k", offsetof(matmul_tiling, w.blocks)},
+    {"k_blocks", offsetof(matmul_tiling, w.k_blocks)},
     TILING_FIELD(matmul_tiling, shares_x),
     TILING_FIELD(matmul_tiling, tile_rows),
     TILING_FIELD(matmul_tiling, tile_strips),
-    TILING_FIELD(matmul_tiling, chunk_blocks),
-    {"unpacked_blocks", offsetof(matmul_tiling, unpacked_chunk_blocks)},
+    TILING_FIELD(matmul_tiling, chunk_k_blocks),
+    {"unpacked_k_blocks", offsetof(matmul_tiling, unpacked_chunk_k_blocks)},
 };
 
 ASSERT_TENSORS_FIT(tensors);

@@ -51,8 +51,8 @@ enum { MAX_KERNEL_ROWS = 8 };
 typedef struct matmul_geometry {
     geometry many; /* first, so that the two pointers convert */
     int few_rows, most_few_rows;
-    int chunk_grain; /* a chunk is a multiple of so many blocks */
-    int sums_bytes;  /* that the kernels add to a prepared row, for each of its blocks */
+    int chunk_grain; /* a chunk is a multiple of so many k_blocks */
+    int sums_bytes;  /* that the kernels add to a prepared row, for each of its k_blocks */
 } matmul_geometry;
 
 static inline const matmul_geometry *matmul_geometry_of(const plan *p)
@@ -60,12 +60,12 @@ static inline const matmul_geometry *matmul_geometry_of(const plan *p)
     return (const matmul_geometry *)p->geometry;
 }
 
-/* An integer sum is kept in 32 bits for this many blocks, and a float sum starts anew after these.
+/* The k_blocks for which an integer sum is kept in 32 bits, and after which a float sum restarts.
  */
 enum { INTEGER_SPAN = 65536 / K_BLOCK, FLOAT_SPAN = 2 };
 
 /* A prepared row starts with this, on a line of its own. Its codes or floats follow, in whole
- * blocks; then, for block sums, a scale for each block; and then what its kernels add. */
+ * k_blocks; then, for block sums, a scale for each k_block; and then what its kernels add. */
 typedef struct row_header {
     float scale;
     int32_t sum; /* of its codes */
@@ -80,8 +80,8 @@ typedef struct activations {
     tk_dtype dtype;
     int64_t stride; /* along a row */
     bool has_scale, has_zero_point;
-    int64_t scale_blocks, scale_stride; /* the blocks under one scale, and the way to the next */
-    int64_t scales_offset, sums_offset; /* once prepared, from the codes */
+    int64_t scale_k_blocks, scale_stride; /* under one scale, and the way to the next */
+    int64_t scales_offset, sums_offset;   /* once prepared, from the codes */
 } activations;
 
 typedef struct matmul_tiling {
@@ -102,7 +102,7 @@ typedef struct matmul_tiling {
     int64_t row_bytes; /* of a prepared row */
     int64_t unit_panels, column_units;
     int64_t tile_rows, tile_strips;
-    int64_t chunk_blocks, unpacked_chunk_blocks;
+    int64_t chunk_k_blocks, unpacked_chunk_k_blocks;
 
     /* Sums wait between chunks as [planes, strips, rows, STRIP], with a plane for each span of an
      * integer sum. The strides count elements. */

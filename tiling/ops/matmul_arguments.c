@@ -8,12 +8,11 @@ static bool is_for_rows(const view *values, const view *x)
     return values->elements == 1 || has_shape(values, x->rank - 1, x->shape);
 }
 
-/* The blocks of 32 under one value of `scale`: all of a row's, or fewer; 0 if the shape fits none.
- */
-static int64_t blocks_under_scale(const view *scale, const view *x, const packed_shape *w)
+/* The k_blocks under one value of `scale`: all of a row's, or fewer; 0 if none fits. */
+static int64_t k_blocks_under_scale(const view *scale, const view *x, const packed_shape *w)
 {
     if (!present(scale) || is_for_rows(scale, x))
-        return w->blocks + 1;
+        return w->k_blocks + 1;
     if (scale->rank != x->rank)
         return 0;
     for (int d = 0; d < x->rank - 1; d++)
@@ -21,11 +20,13 @@ static int64_t blocks_under_scale(const view *scale, const view *x, const packed
             return 0;
     const int64_t count = last_length(scale);
     if (count == 1)
-        return w->blocks + 1;
-    for (int64_t blocks = 1; blocks <= 4; blocks *= 2) /* quantize's last block may be short */
-        if (count == ceil_div(w->blocks, blocks))
-            return blocks;
-    return count > 0 && w->k / K_BLOCK % count == 0 && w->k % K_BLOCK == 0 ? w->blocks / count : 0;
+        return w->k_blocks + 1;
+    /* quantize's last block may be short */
+    for (int64_t k_blocks = 1; k_blocks <= 4; k_blocks *= 2)
+        if (count == ceil_div(w->k_blocks, k_blocks))
+            return k_blocks;
+    return count > 0 && w->k / K_BLOCK % count == 0 && w->k % K_BLOCK == 0 ? w->k_blocks / count
+                                                                           : 0;
 }
 
 static sum_kind sum_of(const view *tensors, const packed_shape *w)
@@ -34,7 +35,7 @@ static sum_kind sum_of(const view *tensors, const packed_shape *w)
     if (holds_floats(w->layout))
         return FLOAT_SUM;
     return w->layout == TK_LAYOUT_INT8 && !(GGML_DTYPES >> x->dtype & 1) &&
-                   blocks_under_scale(&tensors[MATMUL_SCALE], x, w) > w->blocks
+                   k_blocks_under_scale(&tensors[MATMUL_SCALE], x, w) > w->k_blocks
                ? INTEGER_SUM
                : BLOCK_SUMS;
 }
@@ -55,7 +56,7 @@ static tk_status check_x(const view *tensors, const packed_shape *w, tk_error *e
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "%s is given, but x is %s, and only int8 and uint8 take one",
                     present(scale) ? "scale" : "zero_point", dtype_name(x->dtype));
-    if (blocks_under_scale(scale, x, w) == 0)
+    if (k_blocks_under_scale(scale, x, w) == 0)
         return FAIL(error, TK_ERROR_SHAPE,
                     "scale has shape %s, but for x %s it must have one element, one for each row, "
                     "or one for each block of a row, where a block is a multiple of 32",
@@ -132,12 +133,13 @@ static void describe_x(activations *a, const view *tensors, const packed_shape *
     a->stride = last_stride(x);
     a->has_scale = present(scale) && scale->elements > 0;
     a->has_zero_point = present(zero_point);
-    a->scale_blocks = blocks_under_scale(scale, x, w);
-    a->scale_stride = a->scale_blocks > w->blocks ? 0 : last_stride(scale);
+    a->scale_k_blocks = k_blocks_under_scale(scale, x, w);
+    a->scale_stride = a->scale_k_blocks > w->k_blocks ? 0 : last_stride(scale);
 
-    /* Stages take as many blocks at a time as a vector has lanes. */
-    const int64_t blocks = round_up(w->blocks, PANEL), field = sum == BLOCK_SUMS ? 4 * blocks : 0;
-    a->scales_offset = sum == FLOAT_SUM ? 4 * w->k : blocks * K_BLOCK;
+    /* Stages take as many k_blocks at a time as a vector has lanes. */
+    const int64_t k_blocks = round_up(w->k_blocks, PANEL),
+                  field = sum == BLOCK_SUMS ? 4 * k_blocks : 0;
+    a->scales_offset = sum == FLOAT_SUM ? 4 * w->k : k_blocks * K_BLOCK;
     a->sums_offset = a->scales_offset + field;
 }
 

@@ -44,11 +44,11 @@ static tk_status read_groups(packed_shape *w, tk_scalar group_size, tk_error *er
         return FAIL(error, TK_ERROR_SHAPE,
                     "the group size is %" PRId64 ", but it must be a positive multiple of 32",
                     w->group_size);
-    w->group_blocks = w->group_size ? w->group_size / K_BLOCK : info->group_k_blocks;
-    if (w->group_blocks && w->k % (w->group_blocks * K_BLOCK) != 0)
+    w->group_k_blocks = w->group_size ? w->group_size / K_BLOCK : info->group_k_blocks;
+    if (w->group_k_blocks && w->k % (w->group_k_blocks * K_BLOCK) != 0)
         return FAIL(error, TK_ERROR_SHAPE,
                     "K is %" PRId64 ", but for %s it must be a multiple of %" PRId64, w->k,
-                    info->about.name, w->group_blocks * K_BLOCK);
+                    info->about.name, w->group_k_blocks * K_BLOCK);
     return TK_OK;
 }
 
@@ -66,22 +66,22 @@ tk_status tk_shape_of_packing(packed_shape *w, const tk_packing *packing, tk_err
 
     const weight_format *info = &formats[w->layout];
     w->panels = ceil_div(w->n, PANEL);
-    w->blocks = ceil_div(w->k, K_BLOCK);
+    w->k_blocks = ceil_div(w->k, K_BLOCK);
     w->header_bytes = PANEL * info->header_bytes;
     w->experts = 1;
     w->expert_stride = 0;
     int64_t slack = 0;
-    if (w->group_blocks) {
-        w->group_bytes = w->header_bytes + w->group_blocks * block_bytes_of(w->layout);
-        w->panel_bytes = w->blocks / w->group_blocks * w->group_bytes;
+    if (w->group_k_blocks) {
+        w->group_bytes = w->header_bytes + w->group_k_blocks * k_block_bytes_of(w->layout);
+        w->panel_bytes = w->k_blocks / w->group_k_blocks * w->group_bytes;
     } else {
-        /* Products read int8 in whole blocks, and multiply what lies past a panel's end by zeros.
-         * So the last panel is followed by the rest of its block. */
+        /* Products read int8 in whole k_blocks, and multiply what lies past a panel's end by zeros.
+         * So the last panel is followed by the rest of its k_block. */
         const int64_t stored = w->layout == TK_LAYOUT_INT8 ? round_up(w->k, QUAD) : w->k;
-        w->group_blocks = w->blocks + 1;
+        w->group_k_blocks = w->k_blocks + 1;
         w->panel_bytes = w->group_bytes = w->header_bytes + PANEL * stored * info->bits / 8;
         slack =
-            w->layout == TK_LAYOUT_INT8 && w->n > 0 ? PANEL * (w->blocks * K_BLOCK - stored) : 0;
+            w->layout == TK_LAYOUT_INT8 && w->n > 0 ? PANEL * (w->k_blocks * K_BLOCK - stored) : 0;
     }
     if (__builtin_mul_overflow(w->panels, w->panel_bytes, &w->bytes) || w->bytes > MAX_TENSOR_BYTES)
         return FAIL(error, TK_ERROR_SIZE,

@@ -1,10 +1,10 @@
 /* The layouts of packed weights.
  *
  * A matrix is a row of panels, each of 16 outputs, so that a vector's lanes are outputs. A panel is
- * a row of groups. A group is a header and then blocks, each of 32 values of k:
+ * a row of groups. A group is a header and then k_blocks, each of 32 values of k:
  *
- *     header   the group's scales: one field after another, each with an entry for all 16 outputs
- *     block    a prefix, likewise, with the block's own scales; and then its codes
+ *     header    the group's scales: fields, each with an entry for all 16 outputs
+ *     k_block   a prefix, likewise, with the k_block's own scales; and then its codes
  *
  * Codes lie in lines of 64 bytes: for each output, a quad of four values of k. */
 #ifndef TILING_SHARED_PACKED_WEIGHTS_H
@@ -18,7 +18,7 @@ enum { PANEL = 16, QUAD = 4, QUADS = K_BLOCK / QUAD, QUAD_LINE = PANEL * QUAD };
 /* The header of int8 has each output's f32 scale, and then the int32 sum of its codes. */
 enum { INT8_SUMS_OFFSET = 4 * PANEL };
 
-static inline int64_t block_bytes_of(tk_layout layout)
+static inline int64_t k_block_bytes_of(tk_layout layout)
 {
     return PANEL * (formats[layout].prefix_bytes + formats[layout].bits * K_BLOCK / 8);
 }
@@ -27,35 +27,36 @@ static inline int64_t block_bytes_of(tk_layout layout)
 typedef struct packed_shape {
     tk_layout layout;
     int64_t n, k, group_size;
-    int64_t panels, blocks; /* the last of each may be short */
-    int64_t group_blocks;
+    int64_t panels, k_blocks; /* the last of each may be short */
+    int64_t group_k_blocks;
     int64_t header_bytes, group_bytes, panel_bytes, bytes;
     int64_t experts, expert_stride; /* 1 and 0 for a single matrix */
 } packed_shape;
 
-/* A block of a panel, by its offsets in bytes. */
-typedef struct block_cursor {
-    int64_t header, block;
-    int64_t left; /* the blocks of its group, from this one on */
-} block_cursor;
+/* A k_block of a panel, by its offsets in bytes. */
+typedef struct k_block_cursor {
+    int64_t header, k_block;
+    int64_t left; /* the k_blocks of its group, from this one on */
+} k_block_cursor;
 
-static inline block_cursor seek_block(const packed_shape *w, int64_t block)
+static inline k_block_cursor seek_k_block(const packed_shape *w, int64_t k_block)
 {
-    const int64_t group = w->group_blocks == 1 ? block : block / w->group_blocks;
-    const int64_t header = group * w->group_bytes, within = block - group * w->group_blocks;
-    return (block_cursor){header, header + w->header_bytes + within * block_bytes_of(w->layout),
-                          w->group_blocks - within};
+    const int64_t group = w->group_k_blocks == 1 ? k_block : k_block / w->group_k_blocks;
+    const int64_t header = group * w->group_bytes, within = k_block - group * w->group_k_blocks;
+    return (k_block_cursor){header, header + w->header_bytes + within * k_block_bytes_of(w->layout),
+                            w->group_k_blocks - within};
 }
 
 /* `layout` is w's, or ANY_GROUPS, as a constant. */
-static inline __attribute__((always_inline)) void next_block(block_cursor *at, tk_layout layout,
-                                                             const packed_shape *w)
+static inline __attribute__((always_inline)) void next_k_block(k_block_cursor *at, tk_layout layout,
+                                                               const packed_shape *w)
 {
-    at->block += block_bytes_of(layout);
+    at->k_block += k_block_bytes_of(layout);
     if (formats[layout].group_k_blocks == 1 || --at->left == 0) {
-        at->header = at->block;
-        at->block += layout == ANY_GROUPS ? w->header_bytes : PANEL * formats[layout].header_bytes;
-        at->left = w->group_blocks;
+        at->header = at->k_block;
+        at->k_block +=
+            layout == ANY_GROUPS ? w->header_bytes : PANEL * formats[layout].header_bytes;
+        at->left = w->group_k_blocks;
     }
 }
 

@@ -15,9 +15,9 @@ INLINE int low_bits_of(tk_layout layout)
     return formats[layout].bits >= 4 ? 4 : 2;
 }
 
-INLINE vu8 code_line(tk_layout layout, const char *block, int line, int part)
+INLINE vu8 code_line(tk_layout layout, const char *k_block, int line, int part)
 {
-    return vu8_load(block + PANEL * formats[layout].prefix_bytes + line * QUAD_LINE, part);
+    return vu8_load(k_block + PANEL * formats[layout].prefix_bytes + line * QUAD_LINE, part);
 }
 
 /* Moves bits within each byte, left or right. What comes in from a neighbour has to be masked. */
@@ -26,23 +26,24 @@ INLINE vu8 move_bits(vu8 bytes, int from, int to)
     return (vu8)(from > to ? (vu32)bytes >> (from - to) : (vu32)bytes << (to - from));
 }
 
-/* For each output, the codes of one quad of a block. */
-INLINE vu8 codes_of(tk_layout layout, const char *block, int quad, int part)
+/* For each output, the codes of one quad of a k_block. */
+INLINE vu8 codes_of(tk_layout layout, const char *k_block, int quad, int part)
 {
     if (formats[layout].bits == 8)
-        return code_line(layout, block, quad, part);
+        return code_line(layout, k_block, quad, part);
     const int low = low_bits_of(layout), high = formats[layout].bits - low;
-    const vu8 codes = move_bits(code_line(layout, block, quad * low / 8, part), quad * low % 8, 0) &
-                      (uint8_t)((1 << low) - 1);
+    const vu8 codes =
+        move_bits(code_line(layout, k_block, quad * low / 8, part), quad * low % 8, 0) &
+        (uint8_t)((1 << low) - 1);
     if (high == 0)
         return codes;
-    const vu8 rest = code_line(layout, block, low + quad * high / 8, part);
+    const vu8 rest = code_line(layout, k_block, low + quad * high / 8, part);
     return codes | (move_bits(rest, quad * high % 8, low) & (uint8_t)(((1 << high) - 1) << low));
 }
 
-INLINE vu8 levels_of(tk_layout layout, const char *block, int quad, int part)
+INLINE vu8 levels_of(tk_layout layout, const char *k_block, int quad, int part)
 {
-    const vu8 codes = codes_of(layout, block, quad, part);
+    const vu8 codes = codes_of(layout, k_block, quad, part);
     return formats[layout].largest_level
                ? vu8_shuffle(vu8_load_groups(formats[layout].levels), codes)
                : codes;
@@ -65,22 +66,22 @@ INLINE vf32 mxfp4_scale(vi32 e)
 }
 
 /* The integers in a prefix, by which the header's scale and min are multiplied. */
-INLINE vi32 sub_scale_of(tk_layout layout, const char *block, int half, int part)
+INLINE vi32 sub_scale_of(tk_layout layout, const char *k_block, int half, int part)
 {
     (void)layout;
-    return signed_field(block + half * PANEL, part);
+    return signed_field(k_block + half * PANEL, part);
 }
 
-INLINE vi32 sub_min_of(tk_layout layout, const char *block, int half, int part)
+INLINE vi32 sub_min_of(tk_layout layout, const char *k_block, int half, int part)
 {
     (void)layout, (void)half;
-    return signed_field(block + PANEL, part);
+    return signed_field(k_block + PANEL, part);
 }
 
-/* The scale of a block, or of one half of it. That of int8 is for a whole output, and is
- * not applied block by block. */
+/* The scale of a k_block, or of one half of it. That of int8 is for a whole output, and is
+ * not applied k_block by k_block. */
 INLINE vf32 scale_of(tk_layout layout, const weight_format *info, const char *header,
-                     const char *block, int half, int part)
+                     const char *k_block, int half, int part)
 {
     if (layout == TK_LAYOUT_INT8)
         return vf32_splat(1);
@@ -89,7 +90,8 @@ INLINE vf32 scale_of(tk_layout layout, const weight_format *info, const char *he
     if (layout == ANY_GROUPS)
         return widen(info->dtype, header, part);
     const vf32 d = widen(TK_F16, header, part);
-    return formats[layout].prefix_bytes ? d * to_float(sub_scale_of(layout, block, half, part)) : d;
+    return formats[layout].prefix_bytes ? d * to_float(sub_scale_of(layout, k_block, half, part))
+                                        : d;
 }
 
 INLINE vi32 zero_point_of(const weight_format *info, const char *header, int part)
@@ -101,12 +103,12 @@ INLINE vi32 zero_point_of(const weight_format *info, const char *header, int par
 
 /* For layouts that have a min. */
 INLINE vf32 min_of(tk_layout layout, const weight_format *info, const char *header,
-                   const char *block, int half, int part)
+                   const char *k_block, int half, int part)
 {
     if (layout == ANY_GROUPS)
         return widen(info->dtype, header, part) * to_float(-zero_point_of(info, header, part));
     const vf32 m = widen(TK_F16, header + 2 * PANEL, part);
-    return formats[layout].prefix_bytes ? -(m * to_float(sub_min_of(layout, block, half, part)))
+    return formats[layout].prefix_bytes ? -(m * to_float(sub_min_of(layout, k_block, half, part)))
                                         : m;
 }
 
