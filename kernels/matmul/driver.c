@@ -17,7 +17,7 @@ static void clear_rows(const call *c, matmul_part part)
     cursor_seek(&at, &t->y_rows, part.rows.first);
     for (int64_t row = part.rows.first; row < part.rows.end;
          row++, cursor_advance(&at, &t->y_rows, 1))
-        tk_copy_strided(c->buffers[MATMUL_Y] + at.offset[0] + columns.first * t->y_stride,
+        tk_copy_strided(c->buffers[TK_MATMUL_Y] + at.offset[0] + columns.first * t->y_stride,
                         t->y_stride, zero, 0, dtype_bytes(t->y_dtype), range_length(columns));
 }
 
@@ -30,7 +30,7 @@ static void each_expert(part_function *function, bool writes_y, const call *c, m
     for (matmul_part part = whole;
          part.rows.first < whole.rows.end && range_length(part.panels) > 0;
          part.rows.first = part.rows.end) {
-        find_group(&at, &t->groups, c->buffers[MATMUL_GROUPS], part.rows.first);
+        find_group(&at, &t->groups, c->buffers[TK_MATMUL_GROUP_INDEX], part.rows.first);
         part.expert = at.group;
         part.rows.end = min64(at.end, whole.rows.end);
         if (part.expert < t->w.experts)
@@ -53,7 +53,7 @@ static double work_up_to(const call *c, double limit, int64_t *row)
     group_cursor at = BEFORE_ALL_GROUPS;
     double done = 0;
     for (*row = 0;; *row = at.end) {
-        find_group(&at, &t->groups, c->buffers[MATMUL_GROUPS], *row);
+        find_group(&at, &t->groups, c->buffers[TK_MATMUL_GROUP_INDEX], *row);
         const double work = (double)max64(at.end - *row, ROWS_WORTH_A_FETCH);
         if (at.group == t->w.experts || done + work / 2 >= limit)
             return done;
@@ -124,8 +124,9 @@ static void run(const call *c, const task *k)
 static tk_status check(call *c, tk_error *error)
 {
     const matmul_tiling *t = tiling_of(c);
-    TRY(tk_check_groups(&t->groups, c->buffers[MATMUL_GROUPS], "y", t->y_rows.count, error));
-    return tk_check_row_numbers(c->buffers[MATMUL_GATHER], t->gather_dtype, &t->gather, 0, "x",
+    TRY(tk_check_groups(&t->groups, c->buffers[TK_MATMUL_GROUP_INDEX], "y", t->y_rows.count,
+                        error));
+    return tk_check_row_numbers(c->buffers[TK_MATMUL_ROWS], t->gather_dtype, &t->gather, 0, "x",
                                 t->x.rows.count, error);
 }
 

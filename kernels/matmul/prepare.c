@@ -115,7 +115,7 @@ static void prepare_row(const call *c, char *codes, int64_t row, char *area)
     const activations *a = &t->x;
     cursor at;
     cursor_seek(&at, &a->rows, row);
-    const row_job j = {t, stages_of(c), c->buffers[MATMUL_X] + at.offset[MATMUL_AT_X], codes,
+    const row_job j = {t, stages_of(c), c->buffers[TK_MATMUL_X] + at.offset[MATMUL_AT_X], codes,
                        (float *)(codes + a->scales_offset)};
     if (t->sum == FLOAT_SUM) {
         tk_read_floats(j.stages->floats, (float *)codes, j.x, a->dtype, a->stride, t->w.k);
@@ -127,8 +127,8 @@ static void prepare_row(const call *c, char *codes, int64_t row, char *area)
     else if (a->dtype == TK_Q8_0)
         copy_q8_0(&j);
     else if (a->dtype == TK_INT8 || a->dtype == TK_UINT8)
-        copy_codes(&j, c->buffers[MATMUL_SCALE] + at.offset[MATMUL_AT_SCALE],
-                   c->buffers[MATMUL_ZERO_POINT] + at.offset[MATMUL_AT_ZERO_POINT]);
+        copy_codes(&j, c->buffers[TK_MATMUL_SCALE] + at.offset[MATMUL_AT_SCALE],
+                   c->buffers[TK_MATMUL_ZERO_POINT] + at.offset[MATMUL_AT_ZERO_POINT]);
     else if (t->sum == INTEGER_SUM)
         quantise_whole(&j, (float *)(area + t->floats_offset));
     else

@@ -38,7 +38,7 @@ static void start_job(job *j, const call *c, matmul_part part, int worker)
     j->stages = stages_of(c);
     j->area = area_of(c, worker);
     j->part = part;
-    j->weights = c->buffers[MATMUL_W] + part.expert * t->w.expert_stride;
+    j->weights = c->buffers[TK_MATMUL_W] + part.expert * t->w.expert_stride;
     j->x = (const char **)(j->area + t->x_pointers_offset);
     j->y = (char **)(j->area + t->y_pointers_offset);
 }
@@ -55,10 +55,10 @@ static void hold_rows(job *j, range rows)
     for (int64_t i = 0; i < j->rows; i++, cursor_advance(&at, &t->y_rows, 1)) {
         int64_t row = rows.first + i;
         if (t->gather_dtype)
-            row = read_index(c->buffers[MATMUL_GATHER] + row * loops_inner(&t->gather).stride[0],
+            row = read_index(c->buffers[TK_MATMUL_ROWS] + row * loops_inner(&t->gather).stride[0],
                              t->gather_dtype);
         j->x[i] = tk_prepared_row(c, j->area, row, i);
-        j->y[i] = c->buffers[MATMUL_Y] + at.offset[0];
+        j->y[i] = c->buffers[TK_MATMUL_Y] + at.offset[0];
     }
     for (int i = 0; i < MAX_KERNEL_ROWS; i++)
         j->x[j->rows + i] = j->x[j->rows - 1];
@@ -93,7 +93,7 @@ static void hold_columns(job *j, range panels)
     }
     if (t->bias_dtype)
         tk_read_floats(j->stages->floats, j->bias,
-                       j->call->buffers[MATMUL_BIAS] + j->part.expert * t->bias_expert_stride +
+                       j->call->buffers[TK_MATMUL_BIAS] + j->part.expert * t->bias_expert_stride +
                            first * t->bias_stride,
                        t->bias_dtype, t->bias_stride, columns);
 }

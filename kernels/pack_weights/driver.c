@@ -20,9 +20,9 @@ typedef struct job {
 
 static const char *input_at(const call *c, int tensor, int64_t expert, int64_t row, int64_t column)
 {
-    const pack_input *in = &((const pack_tiling *)tiling_of(c))->inputs[tensor];
-    return c->buffers[tensor] + expert * in->expert_stride + row * in->row_stride +
-           column * in->stride;
+    const operand *in = &((const pack_tiling *)tiling_of(c))->inputs[tensor];
+    return c->buffers[tensor] + expert * in->stride[ALONG_EXPERTS] +
+           row * in->stride[ALONG_OUTPUTS] + column * in->stride[ALONG_COLUMNS];
 }
 
 static const char *element(const job *j, int tensor, int64_t row, int64_t column)
@@ -39,9 +39,9 @@ static range tile_from(const packed_shape *w, int64_t k)
 
 static void read_floats(const job *j, float *to, int64_t row, range ks)
 {
-    const pack_input *in = &j->tiling->inputs[PACK_WEIGHT];
-    tk_read_floats(j->stages->floats, to, element(j, PACK_WEIGHT, row, ks.first), in->dtype,
-                   in->stride, range_length(ks));
+    const operand *in = &j->tiling->inputs[TK_PACK_WEIGHTS_WEIGHT];
+    tk_read_floats(j->stages->floats, to, element(j, TK_PACK_WEIGHTS_WEIGHT, row, ks.first),
+                   in->dtype, in->stride[ALONG_COLUMNS], range_length(ks));
 }
 
 /* int8's scales, as quantize would find them. */
@@ -90,14 +90,14 @@ static range columns_of(const pack_tiling *t, range ks)
 static void bring_rows(job *j, pack_tile *tile, range ks)
 {
     const pack_tiling *t = j->tiling;
-    const pack_input *in = &t->inputs[PACK_WEIGHT];
+    const operand *in = &t->inputs[TK_PACK_WEIGHTS_WEIGHT];
     const bool whole = j->rows == PANEL && ks.end % K_BLOCK == 0;
     const range columns = columns_of(t, ks);
     const bool as_they_are =
         t->form != FROM_FLOATS || (in->dtype == TK_F32 && t->w.layout != TK_LAYOUT_INT8);
-    if (whole && as_they_are && in->stride == dtype_bytes(in->dtype)) {
-        tile->rows = element(j, PACK_WEIGHT, 0, columns.first);
-        tile->stride = in->row_stride;
+    if (whole && as_they_are && in->stride[ALONG_COLUMNS] == dtype_bytes(in->dtype)) {
+        tile->rows = element(j, TK_PACK_WEIGHTS_WEIGHT, 0, columns.first);
+        tile->stride = in->stride[ALONG_OUTPUTS];
         return;
     }
     if (!whole)
@@ -106,8 +106,9 @@ static void bring_rows(job *j, pack_tile *tile, range ks)
         if (t->form == FROM_FLOATS)
             copy_floats(j, row, ks);
         else
-            tk_copy_strided((char *)j->tile[row], 1, element(j, PACK_WEIGHT, row, columns.first),
-                            in->stride, 1, range_length(columns));
+            tk_copy_strided((char *)j->tile[row], 1,
+                            element(j, TK_PACK_WEIGHTS_WEIGHT, row, columns.first),
+                            in->stride[ALONG_COLUMNS], 1, range_length(columns));
     }
     tile->rows = (const char *)j->tile;
     tile->stride = sizeof *j->tile;
@@ -118,13 +119,13 @@ static void bring_rows(job *j, pack_tile *tile, range ks)
 /* The stage adds to the sums, tile by tile. */
 static void write_int8_header(job *j)
 {
-    const pack_input *in = &j->tiling->inputs[PACK_SCALES];
+    const operand *in = &j->tiling->inputs[TK_PACK_WEIGHTS_SCALES];
     float header[2 * PANEL] = {0};
     if (j->tiling->form == FROM_FLOATS)
         measure_rows(j, header);
     else
-        tk_read_floats(j->stages->floats, header, element(j, PACK_SCALES, 0, 0), in->dtype,
-                       in->row_stride, j->rows);
+        tk_read_floats(j->stages->floats, header, element(j, TK_PACK_WEIGHTS_SCALES, 0, 0),
+                       in->dtype, in->stride[ALONG_OUTPUTS], j->rows);
     j->stages->floats->narrow(j->panel, TK_F32, header, COUNT_OF(header));
 }
 
@@ -133,13 +134,13 @@ static void write_group_headers(const job *j)
     const packed_shape *w = &j->tiling->w;
     for (int64_t group = 0; group < w->k / w->group_size; group++) {
         char *field = memset(j->panel + group * w->group_bytes, 0, (size_t)w->header_bytes);
-        for (int tensor = PACK_SCALES; tensor <= PACK_ZERO_POINTS; tensor++) {
-            const pack_input *in = &j->tiling->inputs[tensor];
+        for (int tensor = TK_PACK_WEIGHTS_SCALES; tensor <= TK_PACK_WEIGHTS_ZERO_POINTS; tensor++) {
+            const operand *in = &j->tiling->inputs[tensor];
             if (!in->dtype)
                 continue;
             const int64_t size = dtype_bytes(in->dtype);
-            tk_copy_strided(field, size, element(j, tensor, 0, group), in->row_stride, size,
-                            j->rows);
+            tk_copy_strided(field, size, element(j, tensor, 0, group), in->stride[ALONG_OUTPUTS],
+                            size, j->rows);
             field += PANEL * size;
         }
     }
@@ -152,12 +153,13 @@ static void write_group_headers(const job *j)
 static void prefetch_for(const job *j, range ks)
 {
     const packed_shape *w = &j->tiling->w;
-    const pack_input *in = &j->tiling->inputs[PACK_WEIGHT];
+    const operand *in = &j->tiling->inputs[TK_PACK_WEIGHTS_WEIGHT];
     const range columns = columns_of(j->tiling, ks);
-    if (in->stride == dtype_bytes(in->dtype))
-        prefetch_span(TO_L2, element(j, PACK_WEIGHT, 0, 0),
-                      PANEL * (in->row_stride + columns.first * in->stride),
-                      PANEL * range_length(columns) * in->stride);
+    if (in->stride[ALONG_COLUMNS] == dtype_bytes(in->dtype))
+        prefetch_span(TO_L2, element(j, TK_PACK_WEIGHTS_WEIGHT, 0, 0),
+                      PANEL *
+                          (in->stride[ALONG_OUTPUTS] + columns.first * in->stride[ALONG_COLUMNS]),
+                      PANEL * range_length(columns) * in->stride[ALONG_COLUMNS]);
     const int64_t first = seek_k_block(w, ks.end / K_BLOCK).k_block,
                   end = seek_k_block(w, (ks.end + K_SUPERBLOCK) / K_BLOCK).k_block;
     prefetch_span(TO_L2, j->panel, first, end - first);
@@ -168,8 +170,8 @@ static void pack_panel(job *j, int64_t panel)
     const packed_shape *w = &j->tiling->w;
     j->first_row = panel * PANEL;
     j->rows = min64(PANEL, w->n - j->first_row);
-    j->panel =
-        j->call->buffers[PACK_PACKED] + j->expert * w->expert_stride + panel * w->panel_bytes;
+    j->panel = j->call->buffers[TK_PACK_WEIGHTS_PACKED] + j->expert * w->expert_stride +
+               panel * w->panel_bytes;
     if (w->layout == TK_LAYOUT_INT8)
         write_int8_header(j);
     else if (has_group_size(w->layout))
@@ -192,7 +194,7 @@ static void run(const call *c, const task *k)
     j.stages = stages_of(c);
     const packed_shape *w = &j.tiling->w;
     if (k->block == 0 && k->piece == 0 && j.tiling->packing_stride)
-        tk_copy_strided(c->buffers[PACK_PACKING], j.tiling->packing_stride,
+        tk_copy_strided(c->buffers[TK_PACK_WEIGHTS_PACKING], j.tiling->packing_stride,
                         (const char *)(const int64_t[]){w->layout, w->n, w->k, w->group_size}, 8, 8,
                         4);
     const range share = units_of(c, k);
@@ -208,8 +210,8 @@ static tk_status check(call *c, tk_error *error)
     const pack_stages *stages = stages_of(c);
     const int64_t rows = has_group_size(t->w.layout) && t->w.k > 0 ? t->w.experts * t->w.n : 0;
     for (int64_t row = 0; row < rows; row++) {
-        const char *codes = input_at(c, PACK_WEIGHT, row / t->w.n, row % t->w.n, 0);
-        const int64_t stride = t->inputs[PACK_WEIGHT].stride;
+        const char *codes = input_at(c, TK_PACK_WEIGHTS_WEIGHT, row / t->w.n, row % t->w.n, 0);
+        const int64_t stride = t->inputs[TK_PACK_WEIGHTS_WEIGHT].stride[ALONG_COLUMNS];
         if (stride == 1 && stages->fit_4_bits(codes, t->w.k))
             continue;
         for (int64_t k = 0; k < t->w.k; k++)

@@ -7,7 +7,8 @@ static int64_t source_row(const call *c, const cursor *at, int64_t row)
 {
     const unpack_tiling *t = tiling_of(c);
     return t->index_dtype
-               ? read_index(c->buffers[UNPACK_ROWS] + at->offset[UNPACK_AT_ROWS], t->index_dtype)
+               ? read_index(c->buffers[TK_UNPACK_WEIGHTS_ROWS] + at->offset[UNPACK_AT_ROWS],
+                            t->index_dtype)
                : row;
 }
 
@@ -45,7 +46,7 @@ static void run(const call *c, const task *k)
     batch b = {0};
     for (int64_t row = rows.first; row < rows.end; row++, cursor_advance(&at, &t->rows, 1)) {
         const int64_t source = source_row(c, &at, row), output = source % t->w.n;
-        const char *panel = c->buffers[UNPACK_W] + source / t->w.n * t->w.expert_stride +
+        const char *panel = c->buffers[TK_UNPACK_WEIGHTS_W] + source / t->w.n * t->w.expert_stride +
                             output / PANEL * t->w.panel_bytes;
         if (panel != b.panel || b.count == PANEL) {
             if (b.count > 0)
@@ -55,7 +56,7 @@ static void run(const call *c, const task *k)
         const int lane = (int)(output % PANEL);
         b.lanes = (range){min64(b.lanes.first, lane), max64(b.lanes.end, lane + 1)};
         b.lane[b.count] = lane;
-        b.out[b.count++] = c->buffers[UNPACK_OUT] + at.offset[UNPACK_AT_OUT];
+        b.out[b.count++] = c->buffers[TK_UNPACK_WEIGHTS_OUT] + at.offset[UNPACK_AT_OUT];
     }
     write_batch(c, &b);
 }
@@ -63,8 +64,8 @@ static void run(const call *c, const task *k)
 static tk_status check(call *c, tk_error *error)
 {
     const unpack_tiling *t = tiling_of(c);
-    return tk_check_row_numbers(c->buffers[UNPACK_ROWS], t->index_dtype, &t->rows, UNPACK_AT_ROWS,
-                                "w", t->w.experts * t->w.n, error);
+    return tk_check_row_numbers(c->buffers[TK_UNPACK_WEIGHTS_ROWS], t->index_dtype, &t->rows,
+                                UNPACK_AT_ROWS, "w", t->w.experts * t->w.n, error);
 }
 
 const driver tk_unpack_weights_driver = {.check = check, .run = run};

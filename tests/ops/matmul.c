@@ -144,15 +144,15 @@ static void pack_constant(tk_dtype dtype, double value, double scale, double zer
                    1, &scale);
     if (group)
         set_values(example_add(&p, "zero_points", TK_UINT8, SHAPE(n, k / group)), 1, &zero_point);
-    args->packed = &e.tensors[MATMUL_W];
+    args->packed = &e.tensors[TK_MATMUL_W];
     assert_int_equal(tk_pack_weights(args, NULL, NULL), TK_OK);
 }
 
 static void assert_all_near(double value, double tolerance)
 {
     check_example(&e);
-    for (int64_t i = 0; i < element_count(&e.tensors[MATMUL_Y]); i++)
-        assert_true(fabs(get_number(&e.tensors[MATMUL_Y], i) - value) <= tolerance);
+    for (int64_t i = 0; i < element_count(&e.tensors[TK_MATMUL_Y]); i++)
+        assert_true(fabs(get_number(&e.tensors[TK_MATMUL_Y], i) - value) <= tolerance);
 }
 
 TEST(the_largest_codes_never_saturate)
@@ -160,7 +160,7 @@ TEST(the_largest_codes_never_saturate)
     for (int rows = 1; rows <= 64; rows *= 4) {
         start(TK_LAYOUT_INT8, rows, 3, 64, TK_INT8, -1);
         pack_constant(TK_INT8, 127, 1, 0);
-        set_values(&e.tensors[MATMUL_X], VALUES(127));
+        set_values(&e.tensors[TK_MATMUL_X], VALUES(127));
         assert_all_near(1032256, 0);
     }
     for (tk_layout weights = TK_LAYOUT_Q4_0; tk_layout_about(weights); weights++) {
@@ -172,7 +172,7 @@ TEST(the_largest_codes_never_saturate)
                                                 : 0,
                    (size_t)args->w->shape[0]);
             tame_weights(args->w, &args->packing);
-            set_values(&e.tensors[MATMUL_X], VALUES(-128));
+            set_values(&e.tensors[TK_MATMUL_X], VALUES(-128));
             check_example(&e);
         }
     }
@@ -183,7 +183,7 @@ TEST(a_sum_may_pass_32_bits)
     for (int rows = 1; rows <= 9; rows += 8) {
         start(TK_LAYOUT_INT8, rows, 1, 131072, TK_INT8, -1);
         pack_constant(TK_INT8, -128, 1, 0);
-        set_values(&e.tensors[MATMUL_X], VALUES(-128));
+        set_values(&e.tensors[TK_MATMUL_X], VALUES(-128));
         if (rows > 1)
             pack_constant(TK_INT8, 127, 1, 0);
         assert_all_near(rows > 1 ? -127 * 0x1p24 : 0x1p31, 0);
@@ -199,10 +199,10 @@ TEST(no_tail_is_dropped)
         const tk_layout weights = chosen[i / 6];
         start(weights, 1, widths[i / 2 % 3], k, weights == TK_LAYOUT_BF16 ? TK_F32 : TK_INT8, -1);
         pack_constant(weights == TK_LAYOUT_INT8 ? TK_INT8 : TK_F32, 1, 1, 0);
-        set_values(&e.tensors[MATMUL_X], VALUES(1));
+        set_values(&e.tensors[TK_MATMUL_X], VALUES(1));
         assert_int_equal(tk_apply(e.op, e.args, NULL, NULL), TK_OK);
         for (int64_t column = 0; column < widths[i / 2 % 3]; column++)
-            assert_true(get_number(&e.tensors[MATMUL_Y], column) == (double)k);
+            assert_true(get_number(&e.tensors[TK_MATMUL_Y], column) == (double)k);
     }
 }
 
@@ -213,7 +213,7 @@ TEST(a_block_s_sum_is_not_kept_in_f16)
     const packed w = packed_expert(args->w, &args->packing, 0);
     const tk_tensor min = packed_header(&w, 0, 0, 2, TK_F16);
     set_number(&min, 0, 1);
-    set_values(&e.tensors[MATMUL_X], VALUES(3000));
+    set_values(&e.tensors[TK_MATMUL_X], VALUES(3000));
     assert_all_near(96000, 96);
 }
 
@@ -223,7 +223,7 @@ TEST(large_groups_keep_their_zero_points)
     args->packing.group_size = tk_integer(512);
     add_weights(&e, &args->packing, -1);
     pack_constant(TK_UINT8, 2, 0.5, 3);
-    set_values(&e.tensors[MATMUL_X], VALUES(1));
+    set_values(&e.tensors[TK_MATMUL_X], VALUES(1));
     assert_all_near(-1024, 0);
 }
 
@@ -303,7 +303,7 @@ TEST(floats_give_the_bytes_of_the_codes_that_the_layout_names)
         args.x = &x;
         args.y = &(const tk_tensor){y, TK_F32, 2, .shape = {ROWS, N}};
         assert_int_equal(tk_matmul(&args, NULL, NULL), TK_OK);
-        assert_memory_equal(y, e.tensors[MATMUL_Y].data, sizeof y);
+        assert_memory_equal(y, e.tensors[TK_MATMUL_Y].data, sizeof y);
     }
     assert_null(tk_layout_about(TK_NO_LAYOUT));
 }
@@ -342,10 +342,10 @@ TEST(bad_arguments_are_refused)
     tk_matmul_args *args = start(TK_LAYOUT_Q4_0, 2, 16, 64, TK_F32, -1);
     assert_refused(&e, &(tk_options){sizeof(tk_options), .split = "depth"}, TK_ERROR_UNSUPPORTED,
                    "would be floats");
-    e.tensors[MATMUL_W].shape[0]--;
+    e.tensors[TK_MATMUL_W].shape[0]--;
     assert_refused(&e, NULL, TK_ERROR_SHAPE,
                    "w has shape [575], but [16, 64] in q4_0 takes 576 bytes");
-    e.tensors[MATMUL_W].shape[0]++;
+    e.tensors[TK_MATMUL_W].shape[0]++;
     set_values(example_add(&e, "rows", TK_INT32, SHAPE(2)), VALUES(1, 2));
     assert_refused(&e, NULL, TK_ERROR_INDEX, "rows[1] is 2, but x has 2 rows");
     example_add(&e, "rows", TK_INT32, SHAPE(2, 1));

@@ -94,7 +94,7 @@ TEST(sources_may_have_any_alignment)
         bytes.data = result;
         args.weight = &weight, args.packed = &bytes, args.format = chosen[i / 3];
         assert_int_equal(tk_pack_weights(&args, NULL, NULL), TK_OK);
-        assert_memory_equal(result, e.tensors[PACK_PACKED].data, (size_t)bytes.shape[0]);
+        assert_memory_equal(result, e.tensors[TK_PACK_WEIGHTS_PACKED].data, (size_t)bytes.shape[0]);
     }
 }
 
@@ -143,7 +143,7 @@ TEST(each_form_refuses_what_it_would_ignore_or_misread)
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "it must have that of scales");
     example_add(&e, "scales", TK_F32, SHAPE(2, 2));
     example_add_output(&e, "packed", TK_NO_DTYPE);
-    set_bits(set_values(&e.tensors[PACK_WEIGHT], VALUES(15)), 127, 16);
+    set_bits(set_values(&e.tensors[TK_PACK_WEIGHTS_WEIGHT], VALUES(15)), 127, 16);
     assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "the code 16 in row 1, column 63");
     example_add(&e, "weight", TK_INT8, SHAPE(2, 64));
     assert_refused(&e, NULL, TK_ERROR_DTYPE, "4-bit codes must be uint8");

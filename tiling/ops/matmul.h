@@ -11,16 +11,6 @@
 #include "tiling/shared/packed_weights.h"
 #include "tiling/shared/scale_rule.h"
 
-enum {
-    MATMUL_X,
-    MATMUL_W,
-    MATMUL_BIAS,
-    MATMUL_SCALE,
-    MATMUL_ZERO_POINT,
-    MATMUL_GROUPS,
-    MATMUL_GATHER,
-    MATMUL_Y
-};
 enum { MATMUL_COLUMNS, MATMUL_ROWS, MATMUL_TILES, MATMUL_EXPERTS, MATMUL_DEPTH };
 
 /* ---- The key ---- */

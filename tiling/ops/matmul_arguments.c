@@ -31,19 +31,19 @@ static int64_t k_blocks_under_scale(const view *scale, const view *x, const pack
 
 static sum_kind sum_of(const view *tensors, const packed_shape *w)
 {
-    const view *x = &tensors[MATMUL_X];
+    const view *x = &tensors[TK_MATMUL_X];
     if (holds_floats(w->layout))
         return FLOAT_SUM;
     return w->layout == TK_LAYOUT_INT8 && !(GGML_DTYPES >> x->dtype & 1) &&
-                   k_blocks_under_scale(&tensors[MATMUL_SCALE], x, w) > w->k_blocks
+                   k_blocks_under_scale(&tensors[TK_MATMUL_SCALE], x, w) > w->k_blocks
                ? INTEGER_SUM
                : BLOCK_SUMS;
 }
 
 static tk_status check_x(const view *tensors, const packed_shape *w, tk_error *error)
 {
-    const view *x = &tensors[MATMUL_X], *scale = &tensors[MATMUL_SCALE],
-               *zero_point = &tensors[MATMUL_ZERO_POINT];
+    const view *x = &tensors[TK_MATMUL_X], *scale = &tensors[TK_MATMUL_SCALE],
+               *zero_point = &tensors[TK_MATMUL_ZERO_POINT];
     if (x->rank == 0 || last_length(x) != w->k)
         return FAIL(error, TK_ERROR_SHAPE,
                     "x has shape %s, but its last dimension must be w's K, %" PRId64, SHAPE_OF(x),
@@ -75,8 +75,8 @@ static tk_status check_x(const view *tensors, const packed_shape *w, tk_error *e
 
 static tk_status check_experts(const view *tensors, const packed_shape *w, tk_error *error)
 {
-    const view *list = &tensors[MATMUL_GROUPS], *bias = &tensors[MATMUL_BIAS];
-    const int rank = tensors[MATMUL_W].rank;
+    const view *list = &tensors[TK_MATMUL_GROUP_INDEX], *bias = &tensors[TK_MATMUL_BIAS];
+    const int rank = tensors[TK_MATMUL_W].rank;
     if (present(list) != (rank == 2))
         return FAIL(error, TK_ERROR_ARGUMENT,
                     present(list) ? "group_index is given, but w is one matrix and has no experts"
@@ -95,10 +95,10 @@ static tk_status check_experts(const view *tensors, const packed_shape *w, tk_er
 
 tk_status tk_infer_matmul(const view *tensors, const void *args, demand *outputs, tk_error *error)
 {
-    const view *x = &tensors[MATMUL_X], *gather = &tensors[MATMUL_GATHER];
-    demand *y = &outputs[MATMUL_Y];
+    const view *x = &tensors[TK_MATMUL_X], *gather = &tensors[TK_MATMUL_ROWS];
+    demand *y = &outputs[TK_MATMUL_Y];
     packed_shape w;
-    TRY(tk_shape_of_weights(&w, &((const tk_matmul_args *)args)->packing, &tensors[MATMUL_W],
+    TRY(tk_shape_of_weights(&w, &((const tk_matmul_args *)args)->packing, &tensors[TK_MATMUL_W],
                             error));
     TRY(check_x(tensors, &w, error));
     TRY(check_experts(tensors, &w, error));
@@ -122,8 +122,8 @@ static int64_t row_stride(const view *values, int d)
 
 static void describe_x(activations *a, const view *tensors, const packed_shape *w, sum_kind sum)
 {
-    const view *x = &tensors[MATMUL_X], *scale = &tensors[MATMUL_SCALE],
-               *zero_point = &tensors[MATMUL_ZERO_POINT];
+    const view *x = &tensors[TK_MATMUL_X], *scale = &tensors[TK_MATMUL_SCALE],
+               *zero_point = &tensors[TK_MATMUL_ZERO_POINT];
     loops_clear(&a->rows);
     for (int d = 0; d < x->rank - 1; d++)
         loops_add(
@@ -146,18 +146,18 @@ static void describe_x(activations *a, const view *tensors, const packed_shape *
 tk_status tk_describe_matmul(plan *p, const view *tensors, const void *raw, tk_error *error)
 {
     const tk_matmul_args *args = raw;
-    const view *y = &tensors[MATMUL_Y], *bias = &tensors[MATMUL_BIAS],
-               *list = &tensors[MATMUL_GROUPS];
+    const view *y = &tensors[TK_MATMUL_Y], *bias = &tensors[TK_MATMUL_BIAS],
+               *list = &tensors[TK_MATMUL_GROUP_INDEX];
     matmul_tiling *t = (matmul_tiling *)p->tiling;
     const packed_shape *w = &t->w;
-    TRY(tk_shape_of_weights(&t->w, &args->packing, &tensors[MATMUL_W], error));
+    TRY(tk_shape_of_weights(&t->w, &args->packing, &tensors[TK_MATMUL_W], error));
     t->sum = sum_of(tensors, w);
     describe_x(&t->x, tensors, w, t->sum);
     t->rule = tk_scale_rule(TK_INT8, (tk_scalar){0}, (tk_scalar){0}, false);
     t->groups =
         (group_layout){list->dtype, args->group_list_type == TK_COUNT, w->experts, list->stride[0]};
-    t->gather_dtype = tensors[MATMUL_GATHER].dtype;
-    flatten_view(&t->gather, &tensors[MATMUL_GATHER]);
+    t->gather_dtype = tensors[TK_MATMUL_ROWS].dtype;
+    flatten_view(&t->gather, &tensors[TK_MATMUL_ROWS]);
 
     loops_clear(&t->y_rows);
     for (int d = 0; d < y->rank - 1; d++)

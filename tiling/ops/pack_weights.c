@@ -1,6 +1,5 @@
 #include "tiling/ops/pack_weights.h"
 
-#include "tilekey/pack_weights.h"
 #include "tiling/planner/arguments.h"
 
 /* ---- The three forms of weights ---- */
@@ -14,19 +13,19 @@ static weight_form form_of(const view *weight, const tk_pack_weights_args *args)
 static tk_status check_form(const view *tensors, const tk_pack_weights_args *args, tk_error *error)
 {
     static const char *const forms[] = {"holds floats", "holds ggml's bytes", "holds codes"};
-    const weight_form form = form_of(&tensors[PACK_WEIGHT], args);
-    const char *unused = args->format && form != FROM_FLOATS   ? "format"
-                         : args->source && form != FROM_GGML   ? "source"
-                         : form == FROM_CODES                  ? NULL
-                         : args->bits == 4                     ? "bits"
-                         : present(&tensors[PACK_SCALES])      ? "scales"
-                         : present(&tensors[PACK_ZERO_POINTS]) ? "zero_points"
-                                                               : NULL;
+    const weight_form form = form_of(&tensors[TK_PACK_WEIGHTS_WEIGHT], args);
+    const char *unused = args->format && form != FROM_FLOATS              ? "format"
+                         : args->source && form != FROM_GGML              ? "source"
+                         : form == FROM_CODES                             ? NULL
+                         : args->bits == 4                                ? "bits"
+                         : present(&tensors[TK_PACK_WEIGHTS_SCALES])      ? "scales"
+                         : present(&tensors[TK_PACK_WEIGHTS_ZERO_POINTS]) ? "zero_points"
+                                                                          : NULL;
     if (unused)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "%s is given, but weight is %s and so %s: format is for floats, source for "
                     "ggml's bytes, and bits, scales and zero_points for codes",
-                    unused, dtype_name(tensors[PACK_WEIGHT].dtype), forms[form]);
+                    unused, dtype_name(tensors[TK_PACK_WEIGHTS_WEIGHT].dtype), forms[form]);
     return TK_OK;
 }
 
@@ -58,11 +57,12 @@ static tk_status read_ggml(tk_packing *packing, const view *weight, tk_layout so
 
 static tk_status read_int8(tk_packing *packing, const view *tensors, tk_error *error)
 {
-    const view *weight = &tensors[PACK_WEIGHT], *scales = &tensors[PACK_SCALES];
+    const view *weight = &tensors[TK_PACK_WEIGHTS_WEIGHT],
+               *scales = &tensors[TK_PACK_WEIGHTS_SCALES];
     if (weight->dtype != TK_INT8)
         return FAIL(error, TK_ERROR_DTYPE,
                     "weight is uint8, but 8-bit codes must be int8; for 4-bit codes set bits to 4");
-    if (present(&tensors[PACK_ZERO_POINTS]))
+    if (present(&tensors[TK_PACK_WEIGHTS_ZERO_POINTS]))
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "zero_points is given, but only 4-bit codes take them");
     if (!has_shape(scales, weight->rank - 1, weight->shape))
@@ -75,8 +75,9 @@ static tk_status read_int8(tk_packing *packing, const view *tensors, tk_error *e
 
 static tk_status read_groups(tk_packing *packing, const view *tensors, tk_error *error)
 {
-    const view *weight = &tensors[PACK_WEIGHT], *scales = &tensors[PACK_SCALES],
-               *zero_points = &tensors[PACK_ZERO_POINTS];
+    const view *weight = &tensors[TK_PACK_WEIGHTS_WEIGHT],
+               *scales = &tensors[TK_PACK_WEIGHTS_SCALES],
+               *zero_points = &tensors[TK_PACK_WEIGHTS_ZERO_POINTS];
     if (weight->dtype != TK_UINT8)
         return FAIL(error, TK_ERROR_DTYPE,
                     "weight is int8, but 4-bit codes must be uint8, from 0 to 15");
@@ -102,7 +103,7 @@ static tk_status read_groups(tk_packing *packing, const view *tensors, tk_error 
 static tk_status read_packing(tk_packing *packing, const view *tensors,
                               const tk_pack_weights_args *args, tk_error *error)
 {
-    const view *weight = &tensors[PACK_WEIGHT];
+    const view *weight = &tensors[TK_PACK_WEIGHTS_WEIGHT];
     if (weight->rank != 2 && weight->rank != 3)
         return FAIL(error, TK_ERROR_SHAPE,
                     "weight has shape %s, but it must be [N, K], or [E, N, K] for experts",
@@ -118,7 +119,7 @@ static tk_status read_packing(tk_packing *packing, const view *tensors,
     }
     if (form == FROM_GGML)
         return read_ggml(packing, weight, (tk_layout)args->source, error);
-    if (!present(&tensors[PACK_SCALES]))
+    if (!present(&tensors[TK_PACK_WEIGHTS_SCALES]))
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "weight is %s, so it needs scales if it holds codes, or source if it holds "
                     "ggml's bytes",
@@ -136,19 +137,20 @@ static tk_status read_shape(packed_shape *w, const view *tensors, const void *ar
 
 static tk_status infer(const view *tensors, const void *args, demand *outputs, tk_error *error)
 {
-    const view *weight = &tensors[PACK_WEIGHT];
+    const view *weight = &tensors[TK_PACK_WEIGHTS_WEIGHT];
     packed_shape w;
     TRY(read_shape(&w, tensors, args, error));
-    require(&outputs[PACK_PACKED], TK_UINT8, weight->rank - 1, weight->shape);
-    outputs[PACK_PACKED].shape[weight->rank - 2] = w.bytes;
-    require(&outputs[PACK_PACKING], TK_INT64, 1, (const int64_t[]){4});
-    outputs[PACK_PACKING].presence = DEMAND_OPTIONAL;
+    require(&outputs[TK_PACK_WEIGHTS_PACKED], TK_UINT8, weight->rank - 1, weight->shape);
+    outputs[TK_PACK_WEIGHTS_PACKED].shape[weight->rank - 2] = w.bytes;
+    require(&outputs[TK_PACK_WEIGHTS_PACKING], TK_INT64, 1, (const int64_t[]){4});
+    outputs[TK_PACK_WEIGHTS_PACKING].presence = DEMAND_OPTIONAL;
     return TK_OK;
 }
 
 static tk_status describe(plan *p, const view *tensors, const void *args, tk_error *error)
 {
-    const view *weight = &tensors[PACK_WEIGHT], *packed = &tensors[PACK_PACKED];
+    const view *weight = &tensors[TK_PACK_WEIGHTS_WEIGHT],
+               *packed = &tensors[TK_PACK_WEIGHTS_PACKED];
     pack_tiling *t = (pack_tiling *)p->tiling;
     TRY(read_shape(&t->w, tensors, args, error));
     if (last_stride(packed) != 1)
@@ -164,11 +166,13 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
     t->form = form_of(weight, args);
     for (int i = 0; i < COUNT_OF(t->inputs); i++) {
         const view *v = &tensors[i];
-        t->inputs[i] = (pack_input){v->dtype, rows > 0 ? v->stride[0] : 0, v->stride[rows],
-                                    v->rank == weight->rank ? last_stride(v) : 0};
+        t->inputs[i] = (operand){v->dtype,
+                                 {[ALONG_EXPERTS] = rows > 0 ? v->stride[0] : 0,
+                                  [ALONG_OUTPUTS] = v->stride[rows],
+                                  [ALONG_COLUMNS] = v->rank == weight->rank ? last_stride(v) : 0}};
         p->footprint.extents[i].alignment = 1; /* a mapped file may have it anywhere */
     }
-    t->packing_stride = tensors[PACK_PACKING].stride[0];
+    t->packing_stride = tensors[TK_PACK_WEIGHTS_PACKING].stride[0];
     p->key = PACK_KEY(t->w.layout, t->form) | KEY_FIELD(PACK_DTYPE_SHIFT, weight->dtype);
     set_tuning_shape(p, weight->rank, weight->shape);
     return TK_OK;

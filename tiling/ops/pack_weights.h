@@ -2,9 +2,9 @@
 #ifndef TILING_OPS_PACK_WEIGHTS_H
 #define TILING_OPS_PACK_WEIGHTS_H
 
+#include "tilekey/pack_weights.h"
+#include "tiling/shared/operand.h"
 #include "tiling/shared/packed_weights.h"
-
-enum { PACK_WEIGHT, PACK_SCALES, PACK_ZERO_POINTS, PACK_PACKED, PACK_PACKING };
 
 typedef enum weight_form { FROM_FLOATS, FROM_GGML, FROM_CODES } weight_form;
 
@@ -18,16 +18,13 @@ enum {
 #define PACK_KEY(layout, form) \
     (KEY_FIELD(PACK_LAYOUT_SHIFT, layout) | KEY_FIELD(PACK_FORM_SHIFT, form))
 
-/* An input as [experts, outputs, columns], with strides in bytes. */
-typedef struct pack_input {
-    tk_dtype dtype; /* TK_NO_DTYPE if it is absent */
-    int64_t expert_stride, row_stride, stride;
-} pack_input;
+/* The dimensions that each input is given, whichever it has. */
+enum { ALONG_EXPERTS, ALONG_OUTPUTS, ALONG_COLUMNS };
 
 typedef struct pack_tiling {
     packed_shape w;
     weight_form form;
-    pack_input inputs[3];   /* by PACK_WEIGHT and the rest */
+    operand inputs[3];      /* by TK_PACK_WEIGHTS_WEIGHT and the rest */
     int64_t packing_stride; /* 0 if there is no such output */
 } pack_tiling;
 

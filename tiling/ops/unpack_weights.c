@@ -1,14 +1,13 @@
 #include "tiling/ops/unpack_weights.h"
 
-#include "tilekey/unpack_weights.h"
 #include "tiling/shared/scale_rule.h"
 #include "tiling/shared/scaled_rows.h"
 
 static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk_error *error)
 {
     const tk_unpack_weights_args *args = raw;
-    const view *bytes = &tensors[UNPACK_W], *rows = &tensors[UNPACK_ROWS];
-    demand *out = &outputs[UNPACK_OUT];
+    const view *bytes = &tensors[TK_UNPACK_WEIGHTS_W], *rows = &tensors[TK_UNPACK_WEIGHTS_ROWS];
+    demand *out = &outputs[TK_UNPACK_WEIGHTS_OUT];
     packed_shape w;
     TRY(tk_shape_of_weights(&w, &args->packing, bytes, error));
     if (rows->rank == TK_MAX_RANK)
@@ -27,9 +26,9 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
 {
     const tk_unpack_weights_args *args = raw;
-    const view *rows = &tensors[UNPACK_ROWS], *out = &tensors[UNPACK_OUT];
+    const view *rows = &tensors[TK_UNPACK_WEIGHTS_ROWS], *out = &tensors[TK_UNPACK_WEIGHTS_OUT];
     unpack_tiling *t = (unpack_tiling *)p->tiling;
-    TRY(tk_shape_of_weights(&t->w, &args->packing, &tensors[UNPACK_W], error));
+    TRY(tk_shape_of_weights(&t->w, &args->packing, &tensors[TK_UNPACK_WEIGHTS_W], error));
     loops_clear(&t->rows);
     for (int d = 0; d < out->rank - 1; d++)
         loops_add(&t->rows, (loop){out->shape[d], {out->stride[d], rows->stride[d]}});

@@ -2,9 +2,8 @@
 #ifndef TILING_OPS_UNPACK_WEIGHTS_H
 #define TILING_OPS_UNPACK_WEIGHTS_H
 
+#include "tilekey/unpack_weights.h"
 #include "tiling/shared/packed_weights.h"
-
-enum { UNPACK_W, UNPACK_ROWS, UNPACK_OUT };
 
 enum {
     UNPACK_LAYOUT_SHIFT = KEY_FIELDS_SHIFT,
