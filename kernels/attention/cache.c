@@ -4,6 +4,7 @@
 
 #include "kernels/attention/lookahead.h"
 #include "kernels/shared/strided_copy.h"
+#include "kernels/vector/prefetch.h"
 
 static range bands_of(range positions)
 {

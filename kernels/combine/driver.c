@@ -1,8 +1,8 @@
 /* combine's driver. */
 #include "kernels/combine/combine_stages.h"
 #include "kernels/shared/index.h"
-#include "kernels/shared/prefetch.h"
 #include "kernels/shared/strided_copy.h"
+#include "kernels/vector/prefetch.h"
 
 enum { TILE_COLUMNS = COPY_TILE_BYTES / 4 };
 

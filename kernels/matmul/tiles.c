@@ -5,8 +5,8 @@
 
 #include "kernels/matmul/prepare.h"
 #include "kernels/shared/index.h"
-#include "kernels/shared/prefetch.h"
 #include "kernels/shared/strided_copy.h"
+#include "kernels/vector/prefetch.h"
 
 /* The work on one tile of rows. It is large, so it takes no initialiser. */
 typedef struct job {

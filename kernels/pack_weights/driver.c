@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "kernels/pack_weights/pack_stages.h"
-#include "kernels/shared/prefetch.h"
 #include "kernels/shared/row_quant/row_scale.h"
 #include "kernels/shared/strided_copy.h"
+#include "kernels/vector/prefetch.h"
 
 /* The work on one panel. It is large, so it takes no initialiser. */
 typedef struct job {

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "kernels/hwy/sort.h"
+#include "kernels/unique/buckets.h"
 #include "kernels/unique/distribute.h"
 #include "kernels/unique/first_seen.h"
 #include "kernels/unique/ordered.h"

@@ -4,16 +4,6 @@
 
 #include "kernels/unique/job.h"
 
-HOT void *bucket_keys(const job *j)
-{
-    return buffer(j, 0);
-}
-
-HOT uint32_t *bucket_ranks(const job *j)
-{
-    return buffer(j, 1);
-}
-
 /* With no index to carry, narrow keys sort so fast that a search among splitters takes more than
  * three blocks to pay for itself. */
 HOT bool is_left_to_one_block(const job *j, bool searched)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/unique/distribute.h"
+#include "kernels/unique/buckets.h"
 
 /* At the place of a value's first key: how often it occurs, and later its rank. Elsewhere 0. */
 static uint32_t *tallies_of(const job *j)

@@ -3,8 +3,8 @@
 #define KERNELS_UNIQUE_JOB_H
 
 #include "kernels/shared/hash.h"
-#include "kernels/shared/prefetch.h"
 #include "kernels/unique/unique_stages.h"
+#include "kernels/vector/prefetch.h"
 
 /* What a block tells the others. A field is written in one phase, and read only in later ones. */
 typedef struct summary {

@@ -1,6 +1,6 @@
 #include "kernels/unique/radix.h"
 
-#include "kernels/shared/prefetch.h"
+#include "kernels/vector/prefetch.h"
 
 enum { DIGITS = 1 << RADIX_BITS };
 

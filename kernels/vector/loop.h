@@ -4,9 +4,9 @@
 #define KERNELS_VECTOR_LOOP_H
 
 #include "kernels/kernel.h"
-#include "kernels/shared/factors.h"
-#include "kernels/shared/prefetch.h"
 #include "kernels/simd/simd.h"
+#include "kernels/vector/factors.h"
+#include "kernels/vector/prefetch.h"
 
 /* The usual step: four vectors of f32, which quantise to one vector of bytes. */
 enum { STEP = 4 * LANES };

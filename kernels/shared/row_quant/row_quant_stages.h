@@ -4,8 +4,8 @@
 #define KERNELS_SHARED_ROW_QUANT_ROW_QUANT_STAGES_H
 
 #include "kernels/kernel.h"
-#include "kernels/shared/factors.h"
 #include "kernels/shared/strided_copy.h"
+#include "kernels/vector/factors.h"
 #include "tiling/shared/row_quant.h"
 
 /* How far ahead the operands are asked for, over all of them. */

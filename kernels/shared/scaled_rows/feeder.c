@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "kernels/shared/prefetch.h"
 #include "kernels/shared/short_rows/repeater.h"
 #include "kernels/simd/fence.h"
+#include "kernels/vector/prefetch.h"
 
 enum { PREFETCH_BYTES = 8192 };
 

@@ -4,8 +4,8 @@
 #define KERNELS_SHARED_SCALED_ROWS_FEEDER_H
 
 #include "kernels/kernel.h"
-#include "kernels/shared/factors.h"
 #include "kernels/shared/strided_copy.h"
+#include "kernels/vector/factors.h"
 #include "tiling/shared/scaled_rows.h"
 
 /* Rows of `count` contiguous elements. */

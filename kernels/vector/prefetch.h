@@ -1,6 +1,6 @@
 /* Asking for cache lines before they are needed. Their addresses need not exist. */
-#ifndef KERNELS_SHARED_PREFETCH_H
-#define KERNELS_SHARED_PREFETCH_H
+#ifndef KERNELS_VECTOR_PREFETCH_H
+#define KERNELS_VECTOR_PREFETCH_H
 
 #include "kernels/kernel.h"
 

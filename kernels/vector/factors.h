@@ -1,6 +1,6 @@
 /* Scales and offsets, as a stage reads them. */
-#ifndef KERNELS_SHARED_FACTORS_H
-#define KERNELS_SHARED_FACTORS_H
+#ifndef KERNELS_VECTOR_FACTORS_H
+#define KERNELS_VECTOR_FACTORS_H
 
 #include <stdint.h>
 
