@@ -40,7 +40,7 @@ operators = [
 ]
 
 # A target is compiled with its `flags`, and runs on a CPU that has its `features`. One that has a
-# `base` compiles only its own `operators`, and takes the others from that.
+# `base` compiles only its own `operators`, and takes the others from that, which may have a base too.
 avx2_features = ['avx2', 'fma', 'f16c', 'popcnt', 'bmi', 'bmi2']
 avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt', '-mbmi', '-mbmi2']
 avx512_features = avx2_features + ['avx512f', 'avx512bw', 'avx512dq', 'avx512vl']
@@ -78,6 +78,18 @@ all_targets = {
 }
 target_order = ['avx512_vnni', 'avx512', 'avx_vnni', 'avx2', 'neon_dotprod', 'neon', 'portable'] # best first
 
+# Each target and then its bases, nearest first.
+lineages = {}
+foreach name : target_order
+  lineage = [name]
+  foreach other : target_order # a base comes after what is built over it
+    if other == all_targets[lineage[-1]].get('base', '')
+      lineage += other
+    endif
+  endforeach
+  lineages += {name: lineage}
+endforeach
+
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
@@ -104,7 +116,7 @@ openmp = dependency('openmp', required: get_option('openmp'))
 targets = []
 foreach name : target_order
   target = all_targets[name]
-  wanted = target['cpu'] == host_machine.cpu_family() and target.get('base', name) in get_option('targets')
+  wanted = target['cpu'] == host_machine.cpu_family() and lineages[name][-1] in get_option('targets')
   if target['cpu'] == 'any' or (wanted and cc.has_multi_arguments(target['flags']))
     targets += name
   endif

@@ -37,14 +37,22 @@ foreach name, target : all_targets
   endforeach
   native = (target['cpu'] == 'any' ? [] : ['-DNATIVE']) + target['flags']
   emulated = name + '_emulated'
+  emulated_lineage = []
+  foreach link : lineages[name]
+    emulated_lineage += link != name and link == lineages[name][-1] ? 'portable' : link + '_emulated'
+  endforeach
   foreach id, extra : {
-    name: native + ['-DTARGET_FEATURES=' + '|'.join(needs), '-DBASE_TARGET=' + target.get('base', name)],
-    emulated: ['-DEMULATED', '-fno-inline', '-DTARGET_FEATURES=0', '-DBASE_TARGET=' + ('base' in target ? 'portable' : emulated)],
+    name: native + ['-DTARGET_FEATURES=' + '|'.join(needs)],
+    emulated: ['-DEMULATED', '-fno-inline', '-DTARGET_FEATURES=0'],
   }
+    lineage = id == name ? lineages[name] : emulated_lineage
     target_sources += {id: sources}
     target_args += {id: extra + [
       '-DTARGET=' + id,
+      '-DNEAREST_BASE=' + lineage.get(1, id),
+      '-DBASE_TARGET=' + lineage[-1],
       '-DTARGET_NAME="@0@"'.format(id),
+      '-DTARGET_LINEAGE="@0@"'.format('","'.join(lineage)),
       '-DTARGET_HEADER="kernels/simd/@0@.h"'.format(name),
       '-DTARGET_OPERATORS=X(@0@)'.format(')X('.join(own)),
       '-DVECTOR_BYTES=@0@'.format(target['bytes']),

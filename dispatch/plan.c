@@ -53,7 +53,7 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, co
         .threads = o->threads ? o->threads : tk_default_threads(),
         .blocks = o->blocks,
         .isa = t->name,
-        .base_isa = t->base->name,
+        .lineage = t->lineage,
         .costs = c,
         .tuning = o->blocks || o->tile_bytes ? NULL : file,
         .vector_bytes = t->vector_bytes,

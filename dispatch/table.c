@@ -18,7 +18,9 @@ const kernel_table *tk_kernel_table(const target *t, const operator_def *op)
     int i = 0;
     while (tk_operators[i] != op)
         i++;
-    return t->tables[i] ? t->tables[i] : t->base->tables[i];
+    while (!t->tables[i])
+        t = t->base;
+    return t->tables[i];
 }
 
 const kernel *tk_find_kernel(const kernel_table *table, uint64_t key)

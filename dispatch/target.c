@@ -7,8 +7,14 @@
 TARGET_OPERATORS
 #undef X
 
-extern const target FOR_BASE_TARGET(target);
+extern const target PASTE_TARGET(target, NEAREST_BASE);
 
 #define X(name) [OPERATOR_##name] = &FOR_TARGET(name),
 const target FOR_TARGET(target) = {
-    TARGET_NAME, TARGET_FEATURES, VECTOR_BYTES, &FOR_BASE_TARGET(target), {TARGET_OPERATORS}};
+    .name = TARGET_NAME,
+    .features = TARGET_FEATURES,
+    .vector_bytes = VECTOR_BYTES,
+    .base = &PASTE_TARGET(target, NEAREST_BASE),
+    .lineage = (const char *const[]){TARGET_LINEAGE, NULL},
+    .tables = {TARGET_OPERATORS},
+};

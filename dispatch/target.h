@@ -13,7 +13,8 @@ typedef struct target {
     const char *name;
     unsigned features; /* that the CPU needs */
     int vector_bytes;
-    const struct target *base;                  /* itself, if it is not built over another */
+    const struct target *base;  /* itself, if it is not built over another */
+    const char *const *lineage; /* its name and those of all its bases, up to a NULL */
     const kernel_table *tables[OPERATOR_COUNT]; /* NULL where the base's serves */
 } target;
 

@@ -54,7 +54,8 @@ typedef struct kernel_table {
     int count;
 } kernel_table;
 
-/* In a file that is compiled for each target: tk_NAME_avx2, and so on. */
+/* In a file that is compiled for each target: tk_NAME_avx2, and so on. The shared stages are in
+ * the last of its bases. */
 #define FOR_TARGET(name) PASTE_TARGET(name, TARGET)
 #define FOR_BASE_TARGET(name) PASTE_TARGET(name, BASE_TARGET)
 #define PASTE_TARGET(name, target) PASTE_TARGET_(name, target)

@@ -11,8 +11,9 @@ enum { MAX_TILING_BYTES = 1792 };
 /* The machine that a plan is made for, and the caller's wishes, with all defaults filled in. */
 typedef struct budget {
     int threads;
-    int blocks;                 /* 0 leaves it to the planner */
-    const char *isa, *base_isa; /* a tuning entry may name either */
+    int blocks; /* 0 leaves it to the planner */
+    const char *isa;
+    const char *const *lineage; /* it and its bases, up to a NULL: a tuning entry may name any */
     const costs *costs;
     const struct tuning *tuning; /* or NULL; read only while planning */
     int vector_bytes;

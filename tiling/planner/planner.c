@@ -56,9 +56,9 @@ static bool follow_tuning(plan *p, verdict *v)
     const tuning *t = p->budget.tuning;
     if (!t)
         return false;
-    int found = find_entry(t, tuning_key_of(p, p->budget.isa));
-    if (found == t->count && p->budget.base_isa != p->budget.isa)
-        found = find_entry(t, tuning_key_of(p, p->budget.base_isa));
+    int found = t->count;
+    for (const char *const *isa = p->budget.lineage; *isa && found == t->count; isa++)
+        found = find_entry(t, tuning_key_of(p, *isa));
     if (found == t->count || tk_weigh_split(p, t->entries[found].split).estimate.refused)
         return false;
     p->split = t->entries[found].split;
