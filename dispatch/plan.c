@@ -37,7 +37,7 @@ tk_status tk_read_options(tk_options *o, const tk_options *given, tk_error *erro
 const costs *tk_current_costs(void)
 {
     const tuning *file = tk_current_tuning();
-    return file && file->calibrated ? &file->costs : &tk_default_costs;
+    return file && file->calibrated ? &file->costs : &tk_machine()->costs;
 }
 
 static tk_status make_budget(budget *b, const tk_options *o, const target *t, const costs *c,
@@ -64,9 +64,6 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, co
         .l3_bytes = o->l3_bytes ? o->l3_bytes : m->cache_bytes[2],
         .bandwidth = o->bandwidth ? (double)o->bandwidth * 1e-9 : c->bandwidth.socket,
     };
-    /* Streaming still saves a read of each line, which counts once many cores fill the bus. */
-    b->slow_streaming = o->streaming == TK_STREAM_AUTO && b->threads <= 4 && m->streams_slowly;
-    b->fast_memset = m->clears_fast;
     /* The other half of L1 is for the data that streams past the tile. */
     b->tile_bytes = o->tile_bytes ? o->tile_bytes : max64(1, b->l1_bytes / 2);
     return TK_OK;

@@ -12,6 +12,7 @@
 #include "bench/measure/fit.h"
 #include "bench/measure/limit.h"
 #include "bench/measure/timing.h"
+#include "dispatch/machine/machine.h"
 #include "dispatch/tuning/tuning.h"
 
 enum { MAX_PROBES = 256, MAX_CALLS = 1024, LEVELS = 4 };
@@ -84,7 +85,7 @@ static void add_probe(calibration *c, const tk_operator *op, const char *setting
 
 static costs costs_from(calibration *c)
 {
-    costs found = tk_default_costs;
+    costs found = tk_machine()->costs;
     for (int i = 0; i < LEVELS; i++)
         *cost_at(&found, i) =
             (double)c->readers[i].bytes_read / seconds_of(&c->subjects[i]).median * 1e-9;

@@ -28,7 +28,7 @@ static double loss(costs c, costs start, const observation *seen, int count)
  */
 void fit_costs(costs *c, const observation *seen, int count)
 {
-    enum { FIRST_FITTED = sizeof c->bandwidth / sizeof(double), MOST_PASSES = 12 };
+    enum { FIRST_FITTED = offsetof(costs, written_byte) / sizeof(double), MOST_PASSES = 12 };
     static const double factors[] = {1.5, 1.2, 1.08, 1.03};
     const costs start = *c;
     double least = loss(*c, start, seen, count);

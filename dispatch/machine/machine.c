@@ -79,8 +79,11 @@ static void read_machine(void)
 {
     machine *m = &this_machine;
     tk_read_cpu_name(m->cpu_name, sizeof m->cpu_name);
-    m->streams_slowly = tk_cpu_streams_slowly();
-    m->clears_fast = tk_cpu_clears_fast();
+    m->costs = tk_default_costs;
+    if (tk_cpu_streams_slowly())
+        m->costs.stores.streaming_threads = 5;
+    if (tk_cpu_clears_fast())
+        m->costs.stores.memset_speed = 2; /* an estimate */
     m->features = tk_cpu_features();
     if (m->features & FEATURE_AVX512F && tk_cpu_compresses_slowly())
         tk_sort_without_compressing_stores();

@@ -7,7 +7,7 @@
 typedef struct machine {
     char cpu_name[96];
     unsigned features;
-    bool streams_slowly, clears_fast;
+    costs costs; /* the defaults, with what is known of this model of CPU */
     int64_t cache_bytes[3];
     int cpu_quota; /* 0 if there is none */
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "dispatch/target.h"
+#include "dispatch/machine/machine.h"
 
 /* Version 2 adds costs. A file without any stays at version 1, which older releases read. */
 #define FIRST_LINE "tilekey tuning"
@@ -176,7 +176,7 @@ static tk_status read_cost(tuning *t, const words *w, tk_error *error)
     int64_t value;
     TRY(read_number(&value, w->word[2], w->word[1], INT64_C(1) << 40, error));
     if (!t->calibrated)
-        t->costs = tk_default_costs;
+        t->costs = tk_machine()->costs;
     t->calibrated = true;
     *cost_at(&t->costs, find_cost(w)) = (double)value / COST_UNIT;
     return TK_OK;

@@ -42,9 +42,6 @@ static void each_expert(part_function *function, bool writes_y, const call *c, m
 
 /* ---- Experts, weighted by their rows ---- */
 
-/* Fetching an expert's weights takes about as long as multiplying them by this many rows. */
-enum { ROWS_WORTH_A_FETCH = 8 };
-
 /* Walks the experts while the middle of the next is under `limit`, in units of one row's work.
  * Returns the work of those passed, and gives the row after them. */
 static double work_up_to(const call *c, double limit, int64_t *row)
@@ -54,7 +51,7 @@ static double work_up_to(const call *c, double limit, int64_t *row)
     double done = 0;
     for (*row = 0;; *row = at.end) {
         find_group(&at, &t->groups, c->buffers[TK_MATMUL_GROUP_INDEX], *row);
-        const double work = (double)max64(at.end - *row, ROWS_WORTH_A_FETCH);
+        const double work = fmax((double)(at.end - *row), t->fetch_rows);
         if (at.group == t->w.experts || done + work / 2 >= limit)
             return done;
         done += work;

@@ -271,6 +271,7 @@ static void fill(plan *p)
     matmul_tiling *t = (matmul_tiling *)p->tiling;
     const bool depth = p->split == MATMUL_DEPTH;
     const int64_t rows = rows_of(p);
+    t->fetch_rows = p->budget.costs->matmul.fetch_rows;
     t->row_bytes = row_bytes(p);
     t->shares_x = shares_x(p, p->split);
     t->unit_panels = unit_panels(p, p->split);

@@ -91,6 +91,7 @@ typedef struct matmul_tiling {
     int64_t shares_x;  /* a first phase prepares every row; otherwise each block prepares its own */
     int64_t row_bytes; /* of a prepared row */
     int64_t unit_panels, column_units;
+    double fetch_rows; /* the least that an expert weighs */
     int64_t tile_rows, tile_strips;
     int64_t chunk_k_blocks, unpacked_chunk_k_blocks;
 

@@ -46,7 +46,7 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
     t->matrices_adjacent =
         t->rows_adjacent && loops_inner(&t->matrices).stride[DIAG_Y] == t->n * t->row_stride;
     t->streaming = t->rows_adjacent && streaming_pays(p);
-    t->prefers_memset = t->rows_adjacent && p->budget.fast_memset &&
+    t->prefers_memset = t->rows_adjacent && p->budget.costs->stores.memset_speed > 1 &&
                         p->footprint.bytes_written > p->budget.l2_bytes * p->budget.threads;
     set_tuning_shape(p, tensors[DIAG_X].rank, tensors[DIAG_X].shape);
     p->key = DIAG_KEY(t->element_bytes);

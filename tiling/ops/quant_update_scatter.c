@@ -229,7 +229,7 @@ static void count_traffic(plan *p, const view *tensors, scale_form form)
  * memory. That makes streaming pay sooner here than elsewhere. */
 static bool is_long_prefill(const plan *p)
 {
-    return p->budget.streaming == TK_STREAM_AUTO && !p->budget.slow_streaming &&
+    return p->budget.streaming == TK_STREAM_AUTO && !streams_slowly(&p->budget) &&
            p->footprint.bytes_written >= p->budget.l3_bytes / 4;
 }
 

@@ -10,6 +10,8 @@
     X(bandwidth.l3, 20) \
     X(bandwidth.memory, 13) \
     X(bandwidth.socket, 204.8) \
+    X(stores.streaming_threads, 1) \
+    X(stores.memset_speed, 1) \
     X(written_byte, 0.41) \
     X(unhidden, 0.52) \
     X(call, 160) \
@@ -62,6 +64,7 @@
     X(matmul.prepared_vector, 8.8) \
     X(matmul.prepared_row, 150) \
     X(matmul.written_vector, 11) \
+    X(matmul.fetch_rows, 8) \
     X(attention.packed_vector, 2.1) \
     X(attention.float8_vector, 0.95) \
     X(attention.direct_vector, 0.35) \

@@ -10,6 +10,13 @@ typedef struct costs {
     struct {
         double l2, l3, memory, socket;
     } bandwidth;
+
+    /* Where CPUs differ in kind. These follow from the CPU's model, and are not fitted. */
+    struct {
+        double streaming_threads; /* from so many on, streaming stores keep up with ordinary ones */
+        double memset_speed;      /* over that of vector stores, on lines that are not in L2 */
+    } stores;
+
     double written_byte; /* as so many that are read */
     double unhidden;     /* the part of the shorter that remains, when moving overlaps computing */
 
@@ -75,6 +82,7 @@ typedef struct costs {
         double prepared_vector; /* of x: quantising it, and summing its codes */
         double prepared_row;
         double written_vector; /* of y */
+        double fetch_rows;     /* whose products take as long as fetching an expert's weights */
     } matmul;
 
     struct {

@@ -19,8 +19,6 @@ typedef struct budget {
     int vector_bytes;
     tk_streaming streaming;
     tk_schedule schedule;
-    bool slow_streaming; /* such stores cannot keep up with these threads, and were not asked for */
-    bool fast_memset;    /* it beats vector stores on lines that are not in L2 */
     int64_t tile_bytes, l1_bytes, l2_bytes, l3_bytes;
     double bandwidth; /* of memory, for all the cores, in bytes a nanosecond */
 } budget;
@@ -98,10 +96,17 @@ static inline bool streaming_pays(const plan *p)
            p->footprint.bytes_written >= cache;
 }
 
-/* The same for a kernel that would do little but wait for its stores. */
+/* Where one core streams slowly, that still saves a read of each line, which counts once many fill
+ * the bus. */
+static inline bool streams_slowly(const budget *b)
+{
+    return b->streaming == TK_STREAM_AUTO && b->threads < b->costs->stores.streaming_threads;
+}
+
+/* streaming_pays, for a kernel that would do little but wait for its stores. */
 static inline bool streaming_keeps_up(const plan *p)
 {
-    return !p->budget.slow_streaming && streaming_pays(p);
+    return !streams_slowly(&p->budget) && streaming_pays(p);
 }
 
 /* Sets aside `count` pieces of workspace, each starting on a cache line, and returns where the
