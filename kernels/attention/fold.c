@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernels/attention/rows.h"
-#include "kernels/shared/prefetch.h"
+#include "kernels/vector/prefetch.h"
 
 static void fold_rows(const head_rows *h)
 {

@@ -3,7 +3,7 @@
 #define KERNELS_ATTENTION_LOOKAHEAD_H
 
 #include "kernels/attention/attention_stages.h"
-#include "kernels/shared/prefetch.h"
+#include "kernels/vector/prefetch.h"
 
 enum { LOOK_BYTES = ROWS_PER_LOOK * CACHE_LINE };
 

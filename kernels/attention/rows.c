@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/shared/prefetch.h"
+#include "kernels/vector/prefetch.h"
 
 typedef struct query_head {
     int64_t query, head; /* within the sequence, and among those that share the kv head */

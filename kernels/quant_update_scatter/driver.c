@@ -1,7 +1,7 @@
 /* quant_update_scatter's driver: one for all its splits. */
 #include "kernels/quant_update_scatter/indices.h"
 #include "kernels/quant_update_scatter/scatter_stages.h"
-#include "kernels/shared/prefetch.h"
+#include "kernels/vector/prefetch.h"
 
 /* A block's work on one cache. It is large, so it takes no initialiser. */
 typedef struct job {
