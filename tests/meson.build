@@ -80,6 +80,7 @@ foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float
        priority: name == 'partition' ? 1 : 0) # the longest starts first
 endforeach
 test('machine', executable('machine', 'core/machine.c', objects: tilekey_command.extract_objects('base/errors.c', 'base/memory.c', 'base/text.c'), dependencies: harness))
+test('sort target', executable('sort_target', 'core/sort_target.cc', include_directories: private_include, link_with: shim, dependencies: highway))
 executable('update_corpus', 'update_corpus.c', dependencies: harness)
 
 if get_option('default_library') != 'static'

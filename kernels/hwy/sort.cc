@@ -54,9 +54,11 @@ void tk_sort_without_compressing_stores(void)
 #endif
 }
 
-// The better of two targets has the lower bit.
+// The better of two targets has the lower bit. In Highway 1.0.3, asking which are supported also
+// makes it choose among them all, the disabled ones included, so the choice is made again.
 const char *tk_sort_target(void)
 {
-    const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+    const int64_t supported = hwy::SupportedTargets(), targets = supported & HWY_TARGETS;
+    hwy::GetChosenTarget().Update(supported);
     return hwy::TargetName(targets & -targets);
 }
