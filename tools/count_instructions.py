@@ -70,12 +70,15 @@ def main() -> None:
     if version != "tilekey instructions 1":
         sys.exit(f"{BASELINE} does not start with 'tilekey instructions 1'")
     if "avx2" not in subprocess.check_output([command, "info", "--json"], text=True):
-        print("Not compared: this CPU has no AVX2.")
-        return
+        sys.exit("Nothing was compared: this CPU has no AVX2.")
     if compiler != compiler_of(command) and not options.write:
-        print(f"Not compared: the baseline is for {compiler}. --write on a clean tree makes yours.")
-        return
+        sys.exit(
+            f"Nothing was compared: the baseline is for {compiler}, and this build is by"
+            f" {compiler_of(command)}. --write on a clean tree makes a baseline for it."
+        )
     rows = [line.split(maxsplit=len(STEPS)) for line in lines]
+    if not rows:
+        sys.exit(f"Nothing was compared: {BASELINE} lists no calls.")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         counts = list(pool.map(lambda row: count(command, row[-1]), rows))
 
