@@ -1,5 +1,7 @@
 """torch_npu's names, defaults and conventions, so that code for that chip can run on a CPU."""
 
+import contextlib
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -136,6 +138,31 @@ def npu_quant_scatter(input: Array, *arguments: Any, **options: Any) -> Array:
     return npu_quant_scatter_(_copy(input), *arguments, **options)
 
 
+def _check_shape(name: str, array: Array | None, *allowed: tuple[int, ...]) -> None:
+    if array is not None and tuple(array.shape) not in allowed:
+        shapes = " or ".join(str(list(shape)) for shape in dict.fromkeys(allowed))
+        raise ValueError(
+            f"npu_quant_matmul: {name} has shape {list(array.shape)}, but it must be {shapes}"
+        )
+
+
+def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
+    return array.expand(shape) if is_tensor(array) else np.broadcast_to(array, shape)
+
+
+def _batch_of(x1: Array, x2: Array) -> tuple[int, ...]:
+    for name, x in (("x1", x1), ("x2", x2)):
+        if dtype_name(x.dtype) != "int8":
+            raise TypeError(f"npu_quant_matmul: {name} is {x.dtype}, but it must be int8")
+    with contextlib.suppress(ValueError):
+        if min(x1.ndim, x2.ndim) >= 2 and x1.shape[-1] == x2.shape[-2]:
+            return np.broadcast_shapes(tuple(x1.shape[:-2]), tuple(x2.shape[:-2]))
+    raise ValueError(
+        f"npu_quant_matmul: x1 is {list(x1.shape)} and x2 is {list(x2.shape)}, but they must be"
+        " [..., M, K] and [..., K, N], with batches that broadcast"
+    )
+
+
 def npu_quant_matmul(
     x1: Array,
     x2: Array,
@@ -145,12 +172,19 @@ def npu_quant_matmul(
     pertoken_scale: Array | None = None,
     bias: Array | None = None,
     output_dtype: DType | None = None,
+    x1_dtype: DType | None = None,
+    x2_dtype: DType | None = None,
+    pertoken_scale_dtype: DType | None = None,
+    scale_dtype: DType | None = None,
+    group_sizes: Sequence[int] | None = None,
+    y_scale: Array | None = None,
 ) -> Array:
-    """Return (x1 @ x2) * scale * pertoken_scale, for int8 x1 [..., K] and x2 [K, N].
+    """Return (x1 @ x2) * scale * pertoken_scale, for int8 x1 [..., M, K] and x2 [..., K, N].
 
     Both scales are steps, and `npu_swiglu_quant` returns a multiplier: pass its reciprocal. An
     int32 bias is added before the scales, and a float one after. An int8 output, the default, has
-    `offset` added too. Every call packs x2, so use `tilekey.matmul` for speed.
+    `offset` added too. The last six keywords are refused unless they change nothing. Every call
+    packs x2, so use `tilekey.matmul` for speed.
 
     >>> x, w = np.int8([[1, 2]]), np.int8([[3], [4]])
     >>> npu_quant_matmul(x, w, np.float32([0.5]), bias=np.int32([1])).tolist()
@@ -163,14 +197,36 @@ def npu_quant_matmul(
         raise TypeError(
             "npu_quant_matmul: scale must be floats, and not the chip's packed integers"
         )
-    if len(x2.shape) != 2 or (offset is not None and name != "int8"):
-        raise ValueError(
-            "npu_quant_matmul: x2 must be [K, N], and only an int8 output has an offset"
-        )
-    steps = allocate(x2, (x2.shape[1],), "float32")
+    for keyword, dtype, array in (
+        ("x1_dtype", x1_dtype, x1),
+        ("x2_dtype", x2_dtype, x2),
+        ("pertoken_scale_dtype", pertoken_scale_dtype, pertoken_scale),
+        ("scale_dtype", scale_dtype, scale),
+    ):
+        if dtype is not None and array is not None and _dtype(dtype) != dtype_name(array.dtype):
+            raise ValueError(f"npu_quant_matmul: {keyword} can only be the array's own dtype")
+    if y_scale is not None or any(group_sizes or ()):
+        given = "group_sizes" if y_scale is None else "y_scale"
+        raise ValueError(f"npu_quant_matmul: {given} is not supported")
+    if offset is not None and name != "int8":
+        raise ValueError("npu_quant_matmul: only an int8 output has an offset")
+    batch, m, (k, n) = _batch_of(x1, x2), x1.shape[-2], x2.shape[-2:]
+    _check_shape("scale", scale, (n,), (1,), ())
+    _check_shape("bias", bias, (n,), (*batch, 1, n))
+    each = tuple(x1.shape[:-1])
+    _check_shape("pertoken_scale", pertoken_scale, (m,), (1,), each, (*each, 1), (math.prod(each),))
+
+    steps = allocate(x2, (n,), "float32")
     steps[...] = _floats(scale)
-    tokens = None if pertoken_scale is None else pertoken_scale.reshape(x1.shape[:-1])
-    y = matmul(x1, pack_weights(x2.T, steps), scale=tokens)
+    tokens = pertoken_scale
+    if tokens is not None:
+        whole = math.prod(tokens.shape) == math.prod(each)
+        tokens = _broadcast(tokens.reshape(each) if whole else tokens, (*batch, m))
+    y, x1 = allocate(x1, (*batch, m, n), "float32"), _broadcast(x1, (*batch, m, k))
+    x2 = x2 if x2.ndim == 2 else _broadcast(x2, (*batch, k, n))
+    for at in np.ndindex(*x2.shape[:-2]):
+        w = pack_weights(x2[at].T, steps)
+        matmul(x1[at], w, scale=None if tokens is None else tokens[at], out=y[at])
     if bias is not None and dtype_name(bias.dtype) == "int32":
         y += _floats(bias) * steps * (1 if tokens is None else tokens[..., None])
     elif bias is not None:
@@ -190,16 +246,19 @@ def npu_add_rms_norm_dynamic_quant(
     beta: Array | None = None,
     epsilon: float = 1e-6,
     output_mask: Sequence[bool] = (),
+    y_dtype: DType | None = None,
 ) -> tuple[Array, ...]:
     """Return (y1, y2, x1 + x2, scale1, scale2): the sum, normalised and quantised in two ways.
 
     The scales are steps. Without `output_mask`, the second way needs `smooth_scale2`. One that is
-    left out gives empty arrays.
+    left out gives empty arrays. `y_dtype` can only be int8.
 
     >>> x = np.float32([[1, -1]])
     >>> npu_add_rms_norm_dynamic_quant(x, x, np.float32([1, 1]))[0].tolist()
     [[127, -127]]
     """
+    if (name := _dtype(y_dtype)) not in (None, "int8"):
+        raise ValueError(f"npu_add_rms_norm_dynamic_quant: y_dtype is {name}, but it must be int8")
     total = _copy(x1)
     normal, _ = rms_norm_quant(x2, gamma, residual=total, eps=epsilon, dtype="float32")
     if beta is not None:

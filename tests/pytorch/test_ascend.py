@@ -60,3 +60,57 @@ def test_a_w8a8_mlp_written_for_the_chip_runs():
     assert (got - wanted).norm() < 0.04 * wanted.norm()
     with pytest.raises(TypeError, match="packed integers"):
         ascend.npu_quant_matmul(y, up, steps.long())
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize(
+    ("left", "right", "tokens", "bias"),
+    [
+        ((3,), (), (5,), (7,)),
+        ((3,), (), (15,), (3, 1, 7)),
+        ((3,), (3,), (5,), (3, 1, 7)),
+        ((), (2,), (5,), (7,)),
+        ((2, 1), (3,), (2, 1, 5), (7,)),
+    ],
+)
+def test_a_product_s_batches_broadcast(left, right, tokens, bias, convert, rng):
+    x1, x2 = (rng.integers(-128, 128, s, np.int8) for s in ((*left, 5, 40), (*right, 40, 7)))
+    steps, each = rng.random(7, np.float32), rng.random(tokens, np.float32)
+    bias = rng.integers(-999, 999, bias, np.int32)
+    got = ascend.npu_quant_matmul(
+        *map(convert, (x1, x2, steps)),
+        pertoken_scale=convert(each),
+        bias=convert(bias),
+        output_dtype="float32",
+        x1_dtype=torch.int8,
+        group_sizes=[0, 0, 0],
+    )
+    each = each.reshape(*left, 5) if each.size > 5 else each
+    exact = (x1.astype(np.int64) @ x2 + bias) * steps * each[..., None]
+    np.testing.assert_allclose(got, exact, rtol=1e-5, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"group_sizes": [1, 1, 32]},
+        {"y_scale": torch.ones(3)},
+        {"x2_dtype": 285},
+        {"pertoken_scale": torch.ones(3)},
+        {"bias": torch.ones(2)},
+        {"scale": torch.ones(2, 3)},
+        {"x2": torch.ones(5, 3, dtype=torch.int8)},
+    ],
+)
+def test_what_a_product_would_not_obey_is_named(given):
+    x1, x2 = torch.ones(2, 4, dtype=torch.int8), torch.ones(4, 3, dtype=torch.int8)
+    with pytest.raises(ValueError, match=f"npu_quant_matmul: .*{next(iter(given))}"):
+        ascend.npu_quant_matmul(**{"x1": x1, "x2": x2, "scale": torch.ones(3)} | given)
+
+
+def test_the_norm_s_codes_are_int8():
+    x = torch.tensor([[1.0, -1.0]])
+    y = ascend.npu_add_rms_norm_dynamic_quant(x, x, torch.ones(2), y_dtype=torch.int8)[0]
+    assert y.tolist() == [[127, -127]]
+    with pytest.raises(ValueError, match="y_dtype is int4"):
+        ascend.npu_add_rms_norm_dynamic_quant(x, x, torch.ones(2), y_dtype=torch.quint4x2)
