@@ -239,8 +239,22 @@ def one_rank(rank, directory):
     torch.save(sharded_logits(dist.group.WORLD), directory / f"{rank}.pt")
     model = accelerate(tiny("mistral"), process_group=dist.group.WORLD)
     assert model.get_memory_footprint() < 0.65 * accelerate(tiny("mistral")).get_memory_footprint()
-    with pytest.raises(ValueError, match="one seed"):
-        model(tokens(1, 3, seed=rank))
+    ids, world = tokens(1, 3), {"process_group": dist.group.WORLD}
+    caches = [model(tokens(1, 3, seed=seed)).cache for seed in range(2)]
+    for words, call in {
+        "tokens.*one seed": lambda: model(tokens(1, 3, seed=rank)),
+        "positions": lambda: model(ids, position_ids=torch.arange(3)[None] + rank),
+        "outputs wanted": lambda: model(ids, logits_to_keep=rank),
+        "caches hold": lambda: model(ids, cache=caches[rank]),
+        "rank 1 has refused|input_ids has 96": lambda: model(ids * 0 + 95 + rank),
+        "checkpoints": lambda: accelerate(tiny(seed=rank), **world),
+        "configurations": lambda: accelerate(tiny(rms_norm_eps=0.1 + rank), **world),
+        "weights": lambda: accelerate(tiny(), ["q8_0", "q4_0"][rank], **world),
+        "cache": lambda: accelerate(tiny(), cache=["f16", "int8"][rank], **world),
+    }.items():
+        with pytest.raises((ValueError, IndexError), match=words):
+            call()
+    assert torch.equal(model(ids).logits, accelerate(tiny("mistral"))(ids).logits)
     dist.destroy_process_group()
 
 

@@ -102,8 +102,7 @@ class Decoder:
     @cached_property
     def end_tokens(self) -> frozenset[int]:
         """The tokens that end an answer."""
-        ends = self.generation_config.eos_token_id
-        return frozenset([] if ends is None else np.ravel(ends).tolist())
+        return frozenset(self._description.end_tokens)
 
     @property
     def vocabulary(self) -> int:

@@ -30,7 +30,7 @@ def choose_formats(checkpoint: Checkpoint, weights: str | None) -> Formats:
         if format and tensor.shape[-1] % LAYOUTS[format].block_length:
             raise ValueError(
                 f"{checkpoint.origin}: {tensor.name} has {tensor.shape[-1]} inputs, but {format}"
-                f" needs a multiple of {LAYOUTS[format].block_length}; choose int8 or a float format as weights"
+                f" needs a multiple of {LAYOUTS[format].block_length}; choose int8 or floats"
             )
         formats[name] = format
     kinds = {t.kind for name, t in checkpoint.tensors.items() if name.endswith("attn_q.weight")}

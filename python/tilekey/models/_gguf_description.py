@@ -47,9 +47,10 @@ def _sampling(file: Settings) -> dict[str, Any]:
 class GgufDescription:
     def __init__(self, file: Settings, model_type: str, a: Architecture, tied: bool) -> None:
         self.file, self.model_type, self.architecture, self.tied = file, model_type, a, tied
+        self.end_tokens = end_tokens(file, a.vocabulary)
         self.special = {
             "bos_token_id": token_id(file, "bos", a.vocabulary),
-            "eos_token_id": end_tokens(file, a.vocabulary) or None,
+            "eos_token_id": self.end_tokens or None,
             "pad_token_id": token_id(file, "padding", a.vocabulary),
         }
         self.generation = self.special | _sampling(file)

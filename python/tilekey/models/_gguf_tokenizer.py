@@ -7,7 +7,8 @@ from typing import Any
 from tilekey.models._settings import Settings
 
 _KEY = "tokenizer.ggml."
-_NORMAL, _CONTROL, _USER_DEFINED = 1, 3, 4
+_CONTROL, _USER_DEFINED = 3, 4  # types of token
+_SPACE = "\u2581"
 
 # Files name only one or two of the tokens that end a turn. llama.cpp knows the rest by their text.
 _ENDINGS = {
@@ -64,6 +65,17 @@ def end_tokens(file: Settings, vocabulary: int) -> list[int]:
     return [token for token in ends if token is not None and token not in goes_on]
 
 
+def _space_as_sentencepiece(backend: Any, prefixed: bool) -> None:
+    """The prefix goes before each run of text between special tokens, even if that has a space."""
+    from tokenizers import decoders, normalizers
+
+    backend.pre_tokenizer = None
+    prefix = [normalizers.Prepend(" ")] if prefixed else []
+    backend.normalizer = normalizers.Sequence([*prefix, normalizers.Replace(" ", _SPACE)])
+    steps = [decoders.Replace(_SPACE, " "), decoders.ByteFallback(), decoders.Fuse()]
+    backend.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=int(prefixed))])
+
+
 def _backend(file: Settings, tokens: list[str]) -> Any:
     from tokenizers import AddedToken, pre_tokenizers
     from transformers.integrations.gguf import gguf_tokenizer_mapping as mapping
@@ -90,9 +102,8 @@ def _backend(file: Settings, tokens: list[str]) -> Any:
         backend.pre_tokenizer = pre_tokenizers.Sequence([digits, backend.pre_tokenizer])
     if kind == "gpt2":
         backend.model.ignore_merges = pre in _WHOLE_WORDS_AND_BOS
-    elif hasattr(backend.pre_tokenizer, "prepend_scheme"):
-        spaced = file.get(_KEY + "add_space_prefix", True)
-        backend.pre_tokenizer.prepend_scheme = "always" if spaced else "never"
+    else:
+        _space_as_sentencepiece(backend, file.get(_KEY + "add_space_prefix", True))
     types = _array(file, "token_type", int, length=len(tokens))
     backend.add_tokens(
         [

@@ -30,6 +30,11 @@ class PretrainedDescription:
     generation: Any
     folder: Folder | None
 
+    @property
+    def end_tokens(self) -> list[int]:
+        ends = self.generation.eos_token_id
+        return [] if ends is None else [ends] if isinstance(ends, int) else list(ends)
+
     def config(self) -> Any:
         return copy.deepcopy(self.model_config)
 

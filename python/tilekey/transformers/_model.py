@@ -12,7 +12,6 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from tilekey.models import Decoder
 from tilekey.transformers import _arguments as arguments
-from tilekey.transformers._pipeline import offer_tokenizers_to_pipelines
 
 
 class _Embedding(torch.nn.Module):  # type: ignore[misc]
@@ -138,10 +137,18 @@ class Accelerated:
         return _blank, (type(self).__bases__[1],), vars(self)
 
 
+def _offer_tokenizers_to_pipelines() -> None:
+    from transformers.pipelines import PIPELINE_REGISTRY
+
+    task = PIPELINE_REGISTRY.supported_tasks["text-generation"]
+    if str(task["impl"]).startswith("transformers."):
+        task["impl"] = "tilekey.transformers._pipeline.TextGenerationPipeline"
+
+
 @functools.cache
 def _accelerated(kind: type) -> type:
     """It keeps its name, by which pipelines know it."""
-    offer_tokenizers_to_pipelines()
+    _offer_tokenizers_to_pipelines()
     return type(kind.__name__, (Accelerated, kind), {"__module__": kind.__module__})
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from transformers import AutoTokenizer, pipelines
@@ -19,12 +18,7 @@ class TextGenerationPipeline(pipelines.TextGenerationPipeline):  # type: ignore[
         if tokenizer is None and isinstance(getattr(model, "packed", None), Decoder):
             tokenizer = model.packed.tokenizer
         elif tokenizer is None:
+            if not model.name_or_path:
+                raise ValueError("the model came from no files, so pass its tokenizer")
             tokenizer = AutoTokenizer.from_pretrained(model.name_or_path)
         super().__init__(model, tokenizer, *arguments, **keywords)
-
-
-@functools.cache
-def offer_tokenizers_to_pipelines() -> None:
-    task = pipelines.PIPELINE_REGISTRY.supported_tasks["text-generation"]
-    if task["impl"] is pipelines.TextGenerationPipeline:
-        task["impl"] = TextGenerationPipeline

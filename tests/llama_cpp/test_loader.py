@@ -1,0 +1,113 @@
+"""A GGUF file must mean to our loader what it means to llama.cpp."""
+
+import ctypes
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gguf_models
+import llama_cpp as lib
+from gguf_models import ARCHITECTURES, VOCABULARY, all_logits, error, some_tokens, vocabulary, write
+from model import llama
+from tilekey.models import load_decoder
+from tilekey.models._gguf_header import read_header
+from tilekey.models._gguf_tokenizer import end_tokens, tokenizer_of
+from tilekey.models._settings import Settings
+
+IDS = some_tokens(100)
+YARN = {
+    ".rope.scaling.type": "yarn",
+    ".rope.scaling.factor": 4.0,
+    ".rope.scaling.original_context_length": 256,
+}
+PATTERN = ".attention.sliding_window_pattern"
+
+
+def theirs(path):
+    context = llama.Context(llama.Model(path), llama.SETTINGS[1], 1, 128)
+    return np.array(context.forward(IDS[None], all_logits=True)[0])
+
+
+@pytest.mark.parametrize(
+    ("architecture", "keys"),
+    [
+        *((architecture, {}) for architecture in ARCHITECTURES),
+        ("llama", {".rope.scale_linear": 4.0}),
+        ("llama", {".rope.scaling.factor": 4.0}),
+        ("llama", {".rope.scaling.factor": 0.0, ".rope.scale_linear": 4.0}),
+        ("llama", {".rope.scaling.factor": 4.0, ".rope.scaling.type": "none"}),
+        ("llama", {".rope.freq_base": None, ".rope.scaling.attn_factor": 1.2}),
+        ("llama", {".attention.sliding_window": 5}),
+        ("qwen2", YARN | {".rope.scaling.original_context_length": None}),
+        ("qwen3", YARN | {".rope.scaling.yarn_beta_fast": 4.0, ".rope.scaling.attn_factor": 0.8}),
+        ("qwen3moe", {".expert_feed_forward_length": None, ".feed_forward_length": 192}),
+        ("gemma3", {".attention.sliding_window": None}),
+        ("gemma3", {".attention.sliding_window": 0}),
+        ("gemma3", {PATTERN: 2, ".rope.scaling.factor": 8.0}),
+        ("gemma3", {PATTERN: 0, ".rope.freq_base_swa": 50.0}),
+        ("gemma3", YARN | {PATTERN: [False, True, False]}),
+        ("gpt-oss", {".rope.freq_base_swa": 50.0, ".rope.scaling.factor": 2.0}),
+        ("gpt-oss", {PATTERN: 3}),
+    ],
+)
+def test_the_keys_give_llama_cpp_s_logits(architecture, keys, tmp_path):
+    path = write(tmp_path / "a.gguf", architecture, keys, layers=3)
+    assert error(all_logits(load_decoder(path), IDS), theirs(path)) < 3e-3
+
+
+def biases(*names):
+    tensors, rng = gguf_models.random_tensors(), np.random.default_rng(1)
+    return {f"{n}.bias": rng.normal(size=len(tensors[f"{n}.weight"])).astype("f4") for n in names}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "tensors"),
+    [
+        ("qwen2", gguf_models.fused_qkv("qwen2")),
+        ("qwen2", biases("output")),
+        ("llama", biases("blk.0.attn_k", "blk.0.attn_output", "blk.1.ffn_up", "blk.1.ffn_down")),
+        ("llama", {"output.weight": None, "rope_freqs.weight": np.linspace(1, 8, 16, dtype="f4")}),
+    ],
+)
+def test_the_tensors_give_llama_cpp_s_logits(architecture, tensors, tmp_path):
+    path = write(tmp_path / "a.gguf", architecture, tensors=tensors)
+    assert error(all_logits(load_decoder(path), IDS), theirs(path)) < 3e-3
+
+
+@pytest.mark.parametrize(
+    "control",
+    [
+        ("<|im_end|>", "<|endoftext|>", "<|im_start|>", "<|fim_pad|>", "<|file_sep|>"),
+        ("<|end|>", "<|eot_id|>", "<|eom_id|>", "</s>"),
+        ("<|end|>", "<|return|>", "<|call|>", "<|start|>"),
+    ],
+)
+def test_a_text_ends_where_it_does_in_llama_cpp(control, tmp_path):
+    path = write(tmp_path / "a.gguf", keys=vocabulary(*control))
+    model = llama.Model(path)
+    words = lib.llama_model_get_vocab(model.handle)
+    ends = {token for token in range(VOCABULARY) if lib.llama_vocab_is_eog(words, token)}
+    assert load_decoder(path).end_tokens == ends
+
+
+@pytest.mark.parametrize("name", ["llama-bpe", "llama-spm", "qwen2", "starcoder"])
+def test_real_vocabularies_give_llama_cpp_s_tokens(name):
+    path = Path(os.environ["TILEKEY_LLAMA_SOURCE"], "models", f"ggml-vocab-{name}.gguf")
+    file = Settings(path, read_header(path).keys)
+    parameters = lib.llama_model_default_params()
+    parameters.vocab_only = True
+    model = lib.llama_model_load_from_file(bytes(path), parameters)
+    words, room = lib.llama_model_get_vocab(model), (ctypes.c_int32 * 4096)()
+    count, tokenizer = lib.llama_vocab_n_tokens(words), tokenizer_of(file, 4096)
+    ends = {token for token in range(count) if lib.llama_vocab_is_eog(words, token)}
+    assert set(end_tokens(file, count)) == ends
+
+    texts = Path(f"{path}.inp").read_text("utf-8").split("\n__ggml_vocab_test__\n")
+    assert len(texts) > 40
+    for text in [*texts, f"one{tokenizer.eos_token}two {tokenizer.eos_token} 12  345"]:
+        data = text.encode()
+        length = lib.llama_tokenize(words, data, len(data), room, len(room), True, True)
+        assert tokenizer(text).input_ids == room[:length], text
+    lib.llama_model_free(model)

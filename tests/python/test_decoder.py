@@ -1,0 +1,149 @@
+"""`step`, with pages that the caller deals out."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import tilekey as tk
+from gguf_models import ARCHITECTURES, VOCABULARY, all_logits, some_tokens, write
+from tilekey.models import load_decoder
+
+
+@pytest.fixture(scope="module")
+def decoder(tmp_path_factory):
+    return load_decoder(write(tmp_path_factory.mktemp("model") / "a.gguf"), "q8_0", "int8")
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_sequences_join_leave_and_mix_with_the_bytes_that_they_have_alone(
+    architecture, tmp_path, rng
+):
+    decoder = load_decoder(write(tmp_path / "a.gguf", architecture), "q4_0")
+    texts = [some_tokens(700, seed) for seed in range(4)]
+    alone = [all_logits(decoder, text) for text in texts]
+    pool, table = decoder.new_pool(pages=44), rng.permutation(44).reshape(4, 11).astype(np.int32)
+    lengths = np.zeros(4, np.int64)
+    for most in (1, 1, 40, 1, 300, 1, 1, 3, 300, 1):
+        now = rng.permutation(4)[: rng.integers(1, 5) if most < 300 else 4]
+        added = rng.integers(most // 2, most + 1, len(now))
+        new = np.concatenate([texts[s][lengths[s] :][:n] for s, n in zip(now, added, strict=True)])
+        lengths[now] += added
+        logits = decoder.step(pool, new, added, lengths[now], table[now])
+        assert (logits.dtype, logits.shape) == (np.float32, (len(now), VOCABULARY))
+        for row, s, n in zip(logits, now, added, strict=True):
+            assert np.array_equal(row, alone[s][lengths[s] - 1] * (n > 0))
+
+
+def test_a_sequence_reads_shared_pages_that_a_later_one_writes_in_the_same_step(decoder):
+    text = some_tokens(1200)
+    table = [[*range(9), *range(20, 30)], range(19)]
+    new = np.r_[text[576:], text[:600]]
+    logits = decoder.step(decoder.new_pool(30), new, [624, 600], [1200, 600], table)
+    assert np.array_equal(logits, all_logits(decoder, text)[[1199, 599]])
+
+
+def test_keywords_ask_for_other_rows_positions_and_hidden_states(decoder):
+    text = some_tokens(10)
+    whole = all_logits(decoder, text)
+
+    def step(tokens=text, **keywords):
+        return decoder.step(decoder.new_pool(1), tokens, [10], [10], [[0]], **keywords)
+
+    for rows in ([9, 0, 0], [], [*range(10), 3], range(9, -1, -1)):
+        assert np.array_equal(step(rows=rows), whole[list(rows)])
+    masked = step(rows=np.ma.masked_less([-1, 4, -1, 2], 0))
+    assert np.array_equal(masked, whole[[0, 4, 0, 2]] * np.float32([[0], [1], [0], [1]]))
+    assert np.array_equal(step(decoder.embed(text)), whole[-1:])
+    np.testing.assert_allclose(step(positions=np.arange(10) + 50), whole[-1:], atol=0.15)
+    assert np.abs(step(positions=np.arange(10) * 9) - whole[-1:]).max() > 0.5
+
+    states = step(rows="all", hidden_states=True)
+    assert np.array_equal(tk.matmul(states, decoder.weights.head[0].weights), whole)
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind", "words"),
+    [
+        ({"tokens": [1, VOCABULARY]}, IndexError, "tokens has 320"),
+        ({"tokens": [-1, 1]}, IndexError, "tokens has -1"),
+        ({"tokens": [1.0, 2.0]}, TypeError, "must be integers"),
+        ({"tokens": np.ones((2, 5))}, ValueError, "5 wide"),
+        ({"tokens": [1]}, ValueError, "adds up to 2"),
+        ({"lengths": [1]}, ValueError, "lengths must include"),
+        ({"lengths": [129]}, ValueError, "fit in the 2 pages"),
+        ({"query_lengths": [1, 1]}, ValueError, "query_lengths has shape"),
+        ({"page_table": [[2, 1]]}, IndexError, "page_table has 2"),
+        ({"page_table": [[0, -1]]}, IndexError, "page_table has -1"),
+        ({"page_table": [0, 1]}, ValueError, "page_table has shape"),
+        ({"rows": [2]}, IndexError, "rows has 2"),
+        ({"positions": [1]}, ValueError, "positions has shape"),
+        ({"pool": None}, ValueError, "new_pool"),
+    ],
+)
+def test_a_step_that_is_refused_writes_nothing(decoder, changes, kind, words):
+    pool = decoder.new_pool(2)
+    good = {"tokens": [1, 2], "query_lengths": [2], "lengths": [66], "page_table": [[0, 1]]}
+    with pytest.raises(kind, match=words):
+        decoder.step(**{"pool": pool} | good | changes)
+    assert not pool.pages.view(np.uint8).any()
+
+
+def test_a_decoder_and_its_pool_are_copied_pickled_and_grown(decoder, tmp_path):
+    text, pool = some_tokens(70), decoder.new_pool(1)
+    assert pool.nbytes == decoder.page_bytes
+    decoder.step(pool, text[:60], [60], [60], [[0, -1]])
+    for again, copied in (
+        (decoder, copy.deepcopy(pool)),
+        pickle.loads(pickle.dumps((decoder, pool))),
+    ):
+        copied.grow(2)
+        logits = again.step(copied, text[60:], [10], [70], [[0, 1]])
+        assert np.array_equal(logits, all_logits(decoder, text)[-1:])
+    with pytest.raises(ValueError, match="this decoder's new_pool"):
+        load_decoder(write(tmp_path / "a.gguf")).step(pool, [1], [1], [1], [[0]])
+
+
+def test_a_pool_grows_in_locked_memory_and_refuses_use_after_an_interrupt(decoder):
+    class Memory(bytearray):
+        def madvise(self, *_):
+            raise self.error
+
+    def pool_that_raises(error):
+        pool = decoder.new_pool(1)
+        pool._memory = Memory(b"\1" * (2 << 20))
+        pool._memory.error = error
+        return pool
+
+    pool = pool_that_raises(OSError("as madvise does under mlockall"))
+    pool.grow(2)
+    assert pool.pages[:1].view(np.uint8).all()
+    pool = pool_that_raises(KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        pool.grow(2)
+    with pytest.raises(RuntimeError, match="interrupted"):
+        decoder.step(pool, [1], [1], [1], [[0]])
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [{"weight": "q4_0"}, {"device_map": "cuda"}, {"trust_remote_code": True}, {"variant": "a"}],
+)
+def test_a_keyword_that_would_be_ignored_is_refused(keywords, tmp_path):
+    path = write(tmp_path / "a.gguf")
+    with pytest.raises(TypeError, match=next(iter(keywords))):
+        load_decoder(path, **keywords)
+    assert load_decoder(path, dtype="auto", device_map="cpu").vocabulary == VOCABULARY
+
+
+def test_a_gguf_file_runs_without_importing_pytorch_or_transformers(tmp_path, interpreter):
+    program = f"""
+        import sys
+        from tilekey.models import load_decoder
+
+        decoder = load_decoder({str(write(tmp_path / "a.gguf"))!r})
+        decoder.step(decoder.new_pool(1), [1], [1], [1], [[0]])
+        print(*sorted(decoder.end_tokens), "torch" in sys.modules, "transformers" in sys.modules)
+    """
+    assert interpreter(program) == ["2", "4", "False", "False"]
