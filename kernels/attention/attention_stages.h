@@ -10,14 +10,21 @@ enum {
     BANDS = CHUNK / BAND,
     ROW_ROOM = TILE_ROWS_OF_Q + 16, /* a vector may start at any row of a tile */
     ROWS_PER_LOOK = 4,
+    QUERY_BATCH = 16,
 };
 
-/* The values while the keys are multiplied, and then the next keys. Every stage that takes long
- * brings a few lines at a time to L2, so that memory is never idle. */
-typedef struct lookahead {
+/* Rows of the cache that have yet to be asked for. */
+typedef struct wanted_rows {
     const char *start;
-    const int64_t *rows, *end; /* their offsets from it, of which a look takes ROWS_PER_LOOK */
-    int64_t at, row_bytes;     /* the byte of each that is next */
+    const int64_t *first, *rows,
+        *end;              /* their offsets from it, of which a look takes ROWS_PER_LOOK */
+    int64_t at, row_bytes; /* the byte of each that is next */
+} wanted_rows;
+
+/* Every stage that takes long asks for a few lines at a time, so that memory is never idle. They
+ * are the rest of what it reads itself, and then what the next product reads. */
+typedef struct lookahead {
+    wanted_rows now, next;
 } lookahead;
 
 /* BAND positions of transposed keys. */
@@ -58,8 +65,9 @@ typedef struct product {
 typedef struct weighing {
     uint32_t *scores; /* CHUNK products for each row, which become its weights */
     bool integer_scores;
-    const float *factors, *offsets; /* for each row: score = (product - offset) * factor */
-    const float *token_scales[2];   /* both NULL if there are neither these nor offsets */
+    const float *factors,
+        *offsets; /* for each row: score = (product - offset) * factor; or no offsets */
+    const float *token_scales[2]; /* both NULL if there are neither these nor offsets */
     float softcap;
 } weighing;
 
@@ -69,9 +77,19 @@ typedef struct finishing {
     const float *scales, *zero_points; /* for each channel */
 } finishing;
 
+/* Some rows of q or of the output. */
+typedef struct float_rows {
+    char *starts[TILE_ROWS_OF_Q];
+    int count;
+    tk_dtype dtype;
+    int64_t channels;
+    int64_t ahead; /* from a row to a later query's, which the hardware would not guess */
+} float_rows;
+
 /* The stages for one kind of word. */
 typedef struct word_stages {
-    int per_word; /* 2 or 1 */
+    int per_word;    /* 2 or 1 */
+    int direct_rows; /* the most that are multiplied with no packing */
 
     /* With a strip that starts at this position of the keys, or at this channel of the values. */
     void (*multiply[2])(const product *p, const uint32_t *strip, int64_t at, int64_t channels,
@@ -95,7 +113,7 @@ typedef struct cache_stages {
     /* Keys have their channels along the depth of a strip, and values their positions. */
     void (*pack[2])(uint32_t *strip, const cache_rows *from, int64_t at, lookahead *ahead);
 
-    /* Packing and multiplying in one, for up to DIRECT_ROWS rows. Keys of int8 must not be
+    /* Packing and multiplying in one, for a few rows. Keys of int8 must not be
      * transposed. */
     void (*multiply_direct[2])(const product *p, const cache_rows *from, lookahead *ahead);
 } cache_stages;
@@ -104,12 +122,18 @@ typedef struct attention_stages {
     const float_row_stages *floats;
     const cache_stages *caches[DTYPE_END];
 
+    /* Between rows of f32 and rows of q or the output, whose channels are contiguous, and a
+     * multiple of 16. */
+    void (*read_rows)(float *to, int64_t pitch, const float_rows *from);
+    void (*write_rows)(const float_rows *to, const float *from, int64_t pitch);
+
     void (*scale)(float *values, const float *scales, int64_t count);
     void (*invert)(float *values, int64_t count);
 
-    /* Writes a query as pairs of int16, leaves those numbers in `values`, and returns their unit.
-     */
-    float (*round_query)(uint32_t *words, float *values, int64_t count);
+    /* Writes up to QUERY_BATCH queries as pairs of int16, and a vector of their units. If it
+     * `keeps`, it leaves those integers in `values` too. */
+    void (*round_queries)(uint32_t *words, float *units, float *values, int64_t pitch, int count,
+                          bool keeps);
 
     /* Takes the chunk into each row's largest score and sum so far, and sets `kept` and `added`. */
     void (*merge)(float *max, float *sum, chunk_rows *rows);

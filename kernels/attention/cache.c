@@ -173,21 +173,22 @@ static void find_transposed(const chunk *k, int64_t head, row_places *places, ch
             places->bands[b] = places->bands[bands.first];
 }
 
-cache_rows tk_rows_of_chunk(const chunk *k, int of, int64_t head, row_places *places, char *scratch)
+void tk_find_rows(cache_rows *rows, const chunk *k, int of, int64_t head, row_places *places,
+                  char *scratch)
 {
     const attention_tiling *t = tiling_of(k->call);
-    cache_rows rows = {.start = start_of_head(k, TK_ATTENTION_KEYS + of, head),
-                       .offsets = k->offsets[of],
-                       .wanted = k->wanted,
-                       .channels = round_up(t->channels[of], 16),
-                       .room = scratch + t->columns_at};
+    rows->start = start_of_head(k, TK_ATTENTION_KEYS + of, head);
+    rows->offsets = k->offsets[of];
+    rows->bands = NULL;
+    rows->wanted = k->wanted;
+    rows->channels = round_up(t->channels[of], 16);
+    rows->room = scratch + t->columns_at;
     if (t->order[of] == SCATTERED) {
-        stage_rows(&rows, k, of, head, places, scratch + t->staged_at);
+        stage_rows(rows, k, of, head, places, scratch + t->staged_at);
     } else if (t->order[of] == BY_CHANNEL) {
         find_transposed(k, head, places, scratch + t->staged_at);
-        rows.bands = places->bands;
+        rows->bands = places->bands;
     }
-    return rows;
 }
 
 /* ---- Scales, and the lookahead ---- */
@@ -218,11 +219,12 @@ void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of, int64_t h
 void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, int64_t head)
 {
     const attention_tiling *t = tiling_of(k->call);
-    *ahead = (lookahead){.start = start_of_head(k, TK_ATTENTION_KEYS + of, head),
-                         .rows = k->offsets[of] + k->wanted.first,
-                         .end = k->offsets[of] + k->wanted.end,
-                         .at = (t->row_bytes[of] - 1) % CACHE_LINE,
-                         .row_bytes = t->row_bytes[of]};
+    ahead->next = (wanted_rows){.start = start_of_head(k, TK_ATTENTION_KEYS + of, head),
+                                .first = k->offsets[of] + k->wanted.first,
+                                .rows = k->offsets[of] + k->wanted.first,
+                                .end = k->offsets[of] + k->wanted.end,
+                                .at = (t->row_bytes[of] - 1) % CACHE_LINE,
+                                .row_bytes = t->row_bytes[of]};
     if (t->scaling[of] != SCALED_BY_TOKEN)
         return;
     const int tensor = TK_ATTENTION_KEY_SCALES + of;
@@ -234,10 +236,12 @@ void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, int64_t head)
     }
 }
 
-void tk_finish_lookahead(lookahead *ahead)
+void tk_take_lead(lookahead *ahead)
 {
-    lookahead own = *ahead;
-    while (look_ahead(&own))
+    enum { LEAD_BYTES = 12288 }; /* several times what is in flight, and a part of L1 */
+    while (ahead->next.rows && look_ahead(TO_L2, ahead))
         continue;
-    *ahead = own;
+    const int64_t lead = min64(CHUNK, LEAD_BYTES / (uint32_t)ahead->now.row_bytes);
+    while (ahead->now.rows - ahead->now.first < lead && look_ahead(TO_L2, ahead))
+        continue;
 }

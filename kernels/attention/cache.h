@@ -35,15 +35,15 @@ typedef struct row_places {
 } row_places;
 
 /* A head's keys or values, where they lie, or in the worker's scratch if no stage can read that. */
-cache_rows tk_rows_of_chunk(const chunk *k, int of, int64_t head, row_places *places,
-                            char *scratch);
+void tk_find_rows(cache_rows *rows, const chunk *k, int of, int64_t head, row_places *places,
+                  char *scratch);
 
 /* The scale of each wanted position, from a scale cache. */
 void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of, int64_t head);
 
 void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, int64_t head);
 
-/* Asks for all that is left. */
-void tk_finish_lookahead(lookahead *ahead);
+/* Asks at once for whatever it takes to be well into the rows that it was last aimed at. */
+void tk_take_lead(lookahead *ahead);
 
 #endif

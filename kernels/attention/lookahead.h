@@ -7,14 +7,23 @@
 
 enum { LOOK_BYTES = ROWS_PER_LOOK * CACHE_LINE };
 
-/* A line of each of a few rows. False once there is nothing left to ask for. */
-static inline __attribute__((always_inline)) bool look_ahead(lookahead *a)
+/* A line of each of a few rows. False once there is nothing left to ask for.
+ *
+ * Direct products of floats ask for L1, which on Ice Lake is up to a fifth faster where a head's
+ * rows lie apart. Packed products need L1 for their strips. */
+static inline __attribute__((always_inline)) bool look_ahead(prefetch_kind kind, lookahead *ahead)
 {
-    if (a->rows >= a->end)
-        return false;
+    wanted_rows *a = &ahead->now;
+    if (__builtin_expect(a->rows >= a->end, 0)) {
+        if (!ahead->next.rows)
+            return false;
+        *a = ahead->next;
+        ahead->next.rows = NULL;
+    }
+    const char *line = a->start + a->at;
 #pragma GCC unroll 4
     for (int i = 0; i < ROWS_PER_LOOK; i++)
-        prefetch_line(TO_L2, a->start + a->at, a->rows[i]);
+        prefetch_line(kind, line, a->rows[i]);
     a->at += CACHE_LINE;
     if (a->at >= a->row_bytes) {
         a->at = (a->row_bytes - 1) & (CACHE_LINE - 1);

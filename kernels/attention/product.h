@@ -89,7 +89,7 @@ INLINE void multiply_word(tile_shape s, register_tile *t, int64_t k, const int32
 INLINE void multiply_words(tile_shape s, register_tile *t, range depth, lookahead *ahead)
 {
     for (int64_t k = depth.first, pause = k; k < depth.end; k++) {
-        if (k == pause && look_ahead(ahead))
+        if (k == pause && look_ahead(TO_L2, ahead))
             pause += 2 * LOOK_BYTES / PANEL_WORDS;
         multiply_word(s, t, k, NULL, NULL);
     }

@@ -78,6 +78,18 @@ INLINE void pair_values(vu8 pairs[4], const char *start, const int64_t offsets[2
     pairs[3] = odd_bytes(high);
 }
 
+/* Undoes that order, for a step of sums. */
+INLINE void to_channel_order(vu32 v[4])
+{
+#if VECTOR_BYTES > 16
+    const vu32 lanes = (vu32)lane_numbers();
+    UNROLLED
+    for (int j = 0; j < 4; j++)
+        v[j] = vu32_permute(v[j], lanes % 4 * (LANES / 4) + lanes / 4);
+#endif
+    transpose_words(v);
+}
+
 /* ---- Values that become floats. A lane is a channel. ---- */
 
 /* From the start of a row to a channel, or to its block. */
@@ -86,10 +98,16 @@ INLINE int64_t bytes_before(tk_dtype cache, int64_t channel)
     return (has_blocks(cache) ? channel / BLOCK_CHANNELS : channel) * dtype_bytes(cache);
 }
 
-/* Vector number `index` from there. In a block, the first vector is `within` channels further on.
- * A code times its scale is exact. */
-INLINE vf32 load_values(tk_dtype cache, const char *start, unsigned within, int index)
+/* Vector number `index` of so many from there. In a block, the first vector is `within` channels
+ * further on. A code times its scale is exact. */
+INLINE vf32 load_values(tk_dtype cache, const char *start, unsigned within, int index, int vectors)
 {
+    if (cache == TK_E4M3FN && vectors > 1) { /* two vectors share the steps to f16 */
+        int8_t codes __attribute__((vector_size(VECTOR_BYTES / 2)));
+        memcpy(&codes, start + index / 2 * sizeof codes, sizeof codes);
+        const vu16 halves = fp8_as_f16(cache, __builtin_convertvector(codes, vi16));
+        return widen_fp8(cache, &halves, index % 2);
+    }
     if (!has_blocks(cache))
         return load_floats(cache, start, index);
     const char *block = start + index * LANES / BLOCK_CHANNELS * dtype_bytes(cache),
@@ -157,7 +175,7 @@ INLINE void transpose_elements(int64_t size, char *to, const char *start, const 
     for (; at + 16 * GROUPS <= bytes; at += 16 * GROUPS) {
         UNROLLED
         for (int read = 0; read < 16 * GROUPS * LANES; read += 2 * LOOK_BYTES)
-            look_ahead(ahead);
+            look_ahead(TO_L1, ahead);
         transpose_groups(size, GROUPS, to + at * LANES, start + at, offsets);
     }
     for (; at < bytes; at += 16)
@@ -169,7 +187,7 @@ INLINE void transpose_blocks(tk_dtype cache, char *to, const char *block, const 
 {
     uint16_t *scales = (uint16_t *)(to + channels * LANES);
     for (int64_t c = 0; c < channels; c += BLOCK_CHANNELS) {
-        look_ahead(ahead);
+        look_ahead(TO_L1, ahead);
         transpose_groups(1, cache == TK_Q8_0 ? 2 : 1, to, block + BLOCK_SCALE_BYTES, offsets);
         if (cache == TK_Q4_0) {
             UNROLLED
@@ -211,7 +229,7 @@ INLINE key_columns columns_of(tk_dtype cache, const cache_rows *from, int64_t at
     if (!has_blocks(cache) && from->bands) {
         const band own = from->bands[at / BAND];
         for (int64_t bytes = 0; bytes < from->channels * LANES * size; bytes += 2 * LOOK_BYTES)
-            look_ahead(ahead);
+            look_ahead(TO_L1, ahead);
         return (key_columns){{own.start + at % BAND * size, own.stride}};
     }
     char *to = from->room +
@@ -235,6 +253,7 @@ INLINE vf32 load_keys(tk_dtype cache, key_columns *k, vf32 scales)
 {
     const char *channel = k->elements.start;
     k->elements.start += k->elements.stride;
+    PIN_OFFSET(k->elements.start);
     return has_blocks(cache) ? decode_bytes(TK_INT8, channel, 0) * scales
                              : load_floats(cache, channel, 0);
 }

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "kernels/vector/prefetch.h"
-
 typedef struct query_head {
     int64_t query, head; /* within the sequence, and among those that share the kv head */
 } query_head;
@@ -19,28 +17,44 @@ static void next_row(query_head *at, int64_t ratio)
         *at = (query_head){at->query + 1, 0};
 }
 
-/* The rows of q or of the output. */
-typedef struct row_tensor {
-    operand about;
-    char *start; /* of the sequence's first query, at the first head that has the kv head */
-    int64_t bytes, ahead;
-} row_tensor;
-
-static row_tensor row_tensor_of(const head_rows *h, int tensor, int64_t channels)
+/* Where some of the rows lie in q or in the output, counted from the first of them all. */
+static void find_rows(float_rows *found, const head_rows *h, int tensor, int of, range rows)
 {
     const attention_tiling *t = tiling_of(h->call);
-    const operand *o = &t->tensors[tensor];
-    return (row_tensor){
-        *o, h->call->buffers[tensor] + offset_at(o, h->sequence->tokens.first, h->head * t->ratio),
-        channels * dtype_bytes(o->dtype), o->stride[0] * (t->ratio > 2 ? 2 : 6)};
+    const operand o = t->tensors[tensor];
+    const int64_t ratio = t->ratio, first = h->rows.first + rows.first;
+    char *start =
+        h->call->buffers[tensor] + offset_at(&o, h->sequence->tokens.first, h->head * ratio);
+    query_head at = {first / ratio, first % ratio};
+    for (int64_t row = 0; row < range_length(rows); row++, next_row(&at, ratio))
+        found->starts[row] = start + offset_at(&o, at.query, at.head);
+    found->count = (int)range_length(rows);
+    found->dtype = o.dtype;
+    found->channels = t->channels[of];
+    found->ahead = o.stride[0] * (ratio > 2 ? 4 : 12);
 }
 
-/* The heads of a later query are too far on for the hardware to guess, so it asks for those. */
-static inline char *row_in(const row_tensor *t, query_head at)
+static bool are_whole_vectors(const float_rows *rows, int64_t stride)
 {
-    char *row = t->start + offset_at(&t->about, at.query, at.head);
-    prefetch_span(TO_L1, row, t->ahead, t->bytes);
-    return row;
+    return stride == dtype_bytes(rows->dtype) && rows->channels % 16 == 0;
+}
+
+/* As f32, padded with zeros. */
+static void read_rows(float *values, const head_rows *h, range rows)
+{
+    const attention_tiling *t = tiling_of(h->call);
+    const attention_stages *stages = stages_of(h->call);
+    const int64_t stride = t->tensors[TK_ATTENTION_Q].stride[2], pitch = t->pitch[OF_KEYS];
+    float_rows q;
+    find_rows(&q, h, TK_ATTENTION_Q, OF_KEYS, rows);
+    if (q.channels < pitch)
+        memset(values, 0, 4 * (size_t)(q.count * pitch));
+    if (are_whole_vectors(&q, stride))
+        stages->read_rows(values, pitch, &q);
+    else
+        for (int row = 0; row < q.count; row++)
+            tk_read_floats(stages->floats, values + row * pitch, q.starts[row], q.dtype, stride,
+                           q.channels);
 }
 
 /* One for each channel, and then zeros; or NULL if there are none. */
@@ -67,30 +81,34 @@ static const float *read_factors(const head_rows *h, float *to, int tensor, int 
 }
 
 /* The scales of the keys' channels go into the query, and their zero points into its offset. */
-void tk_read_queries(const head_rows *h, uint32_t *words, float *factors, float *offsets)
+void tk_read_queries(const head_rows *h, uint32_t *words, float *factors, float *offsets,
+                     float *spare)
 {
     const attention_tiling *t = tiling_of(h->call);
     const attention_stages *stages = stages_of(h->call);
     const int64_t channels = t->channels[OF_KEYS], pitch = t->pitch[OF_KEYS];
     const bool pairs = cache_stages_of(h->call, OF_KEYS)->words->per_word == 2;
-    const row_tensor q = row_tensor_of(h, TK_ATTENTION_Q, channels);
-    _Alignas(CACHE_LINE) float room[3][MAX_HEAD_CHANNELS];
+    _Alignas(CACHE_LINE) float room[2][MAX_HEAD_CHANNELS];
     const float *scales = read_factors(h, room[0], TK_ATTENTION_KEY_SCALES, OF_KEYS);
     const float *zero_points = read_factors(h, room[1], TK_ATTENTION_KEY_ZERO_POINTS, OF_KEYS);
-    query_head at = first_row(h, t->ratio);
-    for (int64_t row = 0; row < range_length(h->rows); row++, next_row(&at, t->ratio)) {
-        uint32_t *own = words + row * t->query_words;
-        float *values = pairs ? room[2] : (float *)own;
-        tk_read_floats(stages->floats, values, row_in(&q, at), q.about.dtype, q.about.stride[2],
-                       channels);
-        if (channels < pitch)
-            memset(values + channels, 0, 4 * (size_t)(pitch - channels));
-        if (scales)
-            stages->scale(values, scales, pitch);
-        factors[row] = pairs ? stages->round_query(own, values, pitch) * t->scale : t->scale;
-        offsets[row] = 0;
-        for (int64_t k = 0; zero_points && k < channels; k++)
-            offsets[row] += values[k] * zero_points[k];
+    for (range rows = {0, 0}; rows.end < range_length(h->rows);) {
+        rows = (range){rows.end, min64(range_length(h->rows),
+                                       rows.end + (pairs ? QUERY_BATCH : TILE_ROWS_OF_Q))};
+        const int count = (int)range_length(rows);
+        float *values = pairs ? spare : (float *)words, units[QUERY_BATCH];
+        read_rows(values, h, rows);
+        for (int row = 0; scales && row < count; row++)
+            stages->scale(values + row * pitch, scales, pitch);
+        if (pairs)
+            stages->round_queries(words + rows.first * t->query_words, units, values, pitch, count,
+                                  zero_points != NULL);
+        for (int row = 0; row < count; row++) {
+            float offset = 0;
+            for (int64_t k = 0; zero_points && k < channels; k++)
+                offset += values[row * pitch + k] * zero_points[k];
+            offsets[rows.first + row] = offset;
+            factors[rows.first + row] = pairs ? units[row] * t->scale : t->scale;
+        }
     }
 }
 
@@ -99,6 +117,19 @@ void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number)
     const attention_tiling *t = tiling_of(h->call);
     const sequence s = *h->sequence;
     const int count = rows->count = (int)range_length(h->rows);
+    const range first_seen = seen_by_rows(t, &s, (range){h->rows.first, h->rows.first + 1}),
+                last_seen = seen_by_rows(t, &s, (range){h->rows.end - 1, h->rows.end});
+    const range common = within_chunk((range){last_seen.first, first_seen.end}, number),
+                any = within_chunk((range){first_seen.first, last_seen.end}, number);
+    if (common.first == any.first && common.end == any.end && any.first < any.end) {
+        for (int row = 0; row < count; row += 16) {
+            for (int i = row; i < row + 16; i++) {
+                rows->first[i] = (int32_t)any.first;
+                rows->end[i] = (int32_t)any.end;
+            }
+        }
+        return;
+    }
     query_head at = first_row(h, t->ratio);
     for (int row = 0; row < count; at = (query_head){at.query + 1, 0}) {
         const range seen = seen_by(t, &s, (range){at.query, at.query + 1});
@@ -134,9 +165,13 @@ void tk_write_outputs(const head_rows *h, float *sums, const float *max, const f
     }
     cache_stages_of(h->call, OF_VALUES)->words->finish(sums, pitch, count, &f);
 
-    const row_tensor out = row_tensor_of(h, TK_ATTENTION_OUT, channels);
-    query_head at = first_row(h, t->ratio);
-    for (int row = 0; row < count; row++, next_row(&at, t->ratio))
-        tk_write_floats(stages->floats, row_in(&out, at), out.about.dtype, out.about.stride[2],
-                        sums + row * pitch, channels);
+    const int64_t stride = t->tensors[TK_ATTENTION_OUT].stride[2];
+    float_rows out;
+    find_rows(&out, h, TK_ATTENTION_OUT, OF_VALUES, (range){0, count});
+    if (are_whole_vectors(&out, stride))
+        stages->write_rows(&out, sums, pitch);
+    else
+        for (int row = 0; row < count; row++)
+            tk_write_floats(stages->floats, out.starts[row], out.dtype, stride, sums + row * pitch,
+                            channels);
 }

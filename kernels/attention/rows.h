@@ -13,8 +13,10 @@ typedef struct head_rows {
     range rows;
 } head_rows;
 
-/* Writes the queries as words, and each one's factor and offset for a `weighing`. */
-void tk_read_queries(const head_rows *h, uint32_t *words, float *factors, float *offsets);
+/* Writes the queries as words, and each one's factor and offset for a `weighing`. `spare` is room
+ * for QUERY_BATCH of them as f32. */
+void tk_read_queries(const head_rows *h, uint32_t *words, float *factors, float *offsets,
+                     float *spare);
 
 /* Sets the count of the rows, and what each sees of a chunk. */
 void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number);

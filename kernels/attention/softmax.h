@@ -47,14 +47,16 @@ typedef struct score_row {
 INLINE vf32 score(bool integers, bool scaled, float softcap, const weighing *w, int row,
                   score_row r)
 {
-    const float factor = w->factors[row], offset = w->offsets[row];
+    const float factor = w->factors[row], offset = w->offsets ? w->offsets[row] : 0;
     const float *scales = w->token_scales[OF_KEYS];
     const vi32 lanes = lane_numbers();
     vf32 most[2] = {vf32_splat(-INFINITY), vf32_splat(-INFINITY)};
 #pragma GCC unroll 2
     for (int64_t at = r.span.first; at < r.span.end; at += LANES) {
         vf32 x = word_value(integers, vu8_load(r.scores + at, 0));
-        x = scaled ? (x - offset) * factor * widen(TK_F32, scales + at, 0) : x * factor;
+        x = (scaled && !r.whole ? x - offset : x) * factor;
+        if (scaled)
+            x *= widen(TK_F32, scales + at, 0);
         if (softcap > 0)
             x = capped(x, softcap);
         if (!r.whole && (at < r.seen.first || at + LANES > r.seen.end))
@@ -118,7 +120,8 @@ INLINE score_row score_row_of(bool integers, bool whole, const weighing *w, cons
                        whole};
 }
 
-/* Up to LANES rows. If they are `whole`, each sees all of the chunk, and there is no cap. */
+/* Up to LANES rows. If they are `whole`, each sees all of the chunk, and there are no cap and no
+ * offsets. */
 INLINE void weigh_rows(bool integers, bool scaled, bool whole, const weighing *w, chunk_rows *rows,
                        int first, int count)
 {
@@ -152,8 +155,8 @@ INLINE void weigh(bool integers, const weighing *given, chunk_rows *rows)
     const bool scaled = w.token_scales[OF_KEYS] != NULL;
     for (int first = 0; first < rows->count; first += LANES) {
         const int count = (int)min64(LANES, rows->count - first);
-        const bool whole =
-            w.softcap == 0 && rows->first[first + count - 1] == 0 && rows->end[first] == CHUNK;
+        const bool whole = w.softcap == 0 && !w.offsets && rows->first[first + count - 1] == 0 &&
+                           rows->end[first] == CHUNK;
         if (whole && scaled)
             weigh_rows(integers, true, true, &w, rows, first, count);
         else if (whole)
@@ -178,7 +181,7 @@ INLINE rescaling rescale(vf32 first, vf32 second)
     return (rescaling){max, exp2_of(first - max), exp2_of(second - max)};
 }
 
-INLINE void merge_rows(float *max, float *sum, chunk_rows *rows)
+static void merge(float *max, float *sum, chunk_rows *rows)
 {
     for (int i = 0; i * LANES < rows->count; i++) {
         const vi32 sees = ((vi32)vu8_load(rows->first, i) < (vi32)vu8_load(rows->end, i)) &
@@ -227,21 +230,24 @@ INLINE void finish(bool integers, float *sums, int64_t pitch, int count, const f
         const float sum = f.sum[row], share = shares[row % LANES];
         if (sum == 0)
             continue;
-        for (int64_t at = 0; integers && at < pitch; at += STEP) { /* to the channels' order */
-            vu32 v[4];
+        const int together = integers ? 4 : 1;
+        for (int64_t i = 0; i < pitch / LANES; i += together) {
+            vu32 words[4];
             UNROLLED
-            for (int k = 0; k < 4; k++)
-                v[k] = (vu32)vu8_load(sums + at, k);
-            store_columns((char *)(sums + at), 16, v);
-        }
-        for (int64_t i = 0; i < pitch / LANES; i++) {
-            vf32 v = widen(TK_F32, sums, i);
-            if (f.zero_points)
-                v -= widen(TK_F32, f.zero_points, i) * sum;
-            v *= share;
-            if (f.scales)
-                v *= widen(TK_F32, f.scales, i);
-            vu8_store(sums, i, (vu8)v);
+            for (int k = 0; k < together; k++)
+                words[k] = (vu32)vu8_load(sums, i + k);
+            if (integers)
+                to_channel_order(words);
+            UNROLLED
+            for (int k = 0; k < together; k++) {
+                vf32 v = (vf32)words[k];
+                if (f.zero_points)
+                    v -= widen(TK_F32, f.zero_points, i + k) * sum;
+                v *= share;
+                if (f.scales)
+                    v *= widen(TK_F32, f.scales, i + k);
+                vu8_store(sums, i + k, (vu8)v);
+            }
         }
     }
 }

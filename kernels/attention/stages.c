@@ -1,48 +1,9 @@
-/* attention's smaller stages, and the tables of them all. */
+/* The tables of attention's stages. */
 #define COMPACT_IF_PORTABLE
 #include "kernels/attention/direct_floats.h"
 #include "kernels/attention/direct_int8.h"
+#include "kernels/attention/queries.h"
 #include "kernels/attention/softmax.h"
-
-/* ---- Queries and scales ---- */
-
-static void scale(float *values, const float *scales, int64_t count)
-{
-    for (int64_t i = 0; i < count / LANES; i++)
-        vu8_store(values, i, (vu8)(widen(TK_F32, values, i) * widen(TK_F32, scales, i)));
-}
-
-static void invert(float *values, int64_t count)
-{
-    for (int64_t i = 0; i < ceil_div(count, LANES); i++)
-        vu8_store(values, i, (vu8)(1.0f / widen(TK_F32, values, i)));
-}
-
-static float round_query(uint32_t *words, float *values, int64_t count)
-{
-    vi32 top = {0};
-    for (int64_t i = 0; i < count / LANES; i++)
-        top = vi32_max(top, magnitude_bits(widen(TK_F32, values, i)));
-    const int16_scale s = int16_scale_of((vi32)vu32_splat((uint32_t)vi32_max_across(top)));
-    for (int64_t i = 0; i < count / (2 * LANES); i++)
-        vu8_store(words, i, (vu8)round_to_int16(values, i, s.multiplier));
-    for (int64_t i = 0; i < count / 2; i += 8) { /* into the order of the keys' words */
-        const vu32 low = (vu32)vu8_load_groups(words + i),
-                   high = (vu32)vu8_load_groups(words + i + 4);
-        vu8_store_group(words + i, (vu8)vu16_lows(low, high), 0);
-        vu8_store_group(words + i + 4, (vu8)vu16_highs(low, high), 0);
-    }
-    for (int64_t i = 0; i < count / LANES; i++)
-        vu8_store(values, i,
-                  (vu8) __builtin_convertvector(vf32_round(widen(TK_F32, values, i) * s.multiplier),
-                                                vf32));
-    return s.unit[0];
-}
-
-static void merge(float *max, float *sum, chunk_rows *rows)
-{
-    merge_rows(max, sum, rows);
-}
 
 /* ---- For each kind of word ---- */
 
@@ -70,6 +31,7 @@ static void merge(float *max, float *sum, chunk_rows *rows)
     }                                                                                    \
     static const word_stages kind = {                                                    \
         .per_word = (integers) ? 2 : 1,                                                  \
+        .direct_rows = (integers) ? INT8_ROWS : FLOAT_ROWS,                              \
         .multiply = {multiply_##kind##_by_keys, multiply_##kind##_by_values},            \
         .weigh = weigh_##kind,                                                           \
         .fold = fold_##kind,                                                             \
@@ -82,7 +44,6 @@ WORD_STAGES(floats, false)
 
 #define EACH_CACHE(X) X(INT8) X(E4M3FN) X(E5M2) X(HIFLOAT8) X(F16) X(BF16) X(F32) X(Q8_0) X(Q4_0)
 
-/* A direct product keeps the lookahead in registers. */
 #define READERS(cache, part, of)                                                           \
     static void pack_##cache##_##part(uint32_t *strip, const cache_rows *from, int64_t at, \
                                       lookahead *ahead)                                    \
@@ -95,12 +56,10 @@ WORD_STAGES(floats, false)
     static void direct_##cache##_##part(const product *p, const cache_rows *from,          \
                                         lookahead *ahead)                                  \
     {                                                                                      \
-        lookahead own = *ahead;                                                            \
         if (TK_##cache == TK_INT8)                                                         \
-            multiply_direct_int8(of, p, from, &own);                                       \
+            multiply_direct_int8(of, p, from, ahead);                                      \
         else                                                                               \
-            multiply_direct_floats(TK_##cache, of, p, from, &own);                         \
-        *ahead = own;                                                                      \
+            multiply_direct_floats(TK_##cache, of, p, from, ahead);                        \
     }
 #define CACHE_STAGES(cache)                                                  \
     READERS(cache, keys, OF_KEYS)                                            \
@@ -119,9 +78,11 @@ extern const float_row_stages FOR_BASE_TARGET(float_rows);
 static const attention_stages stages = {
     .floats = &FOR_BASE_TARGET(float_rows),
     .caches = {EACH_CACHE(ENTRY)},
+    .read_rows = read_rows,
+    .write_rows = write_rows,
     .scale = scale,
     .invert = invert,
-    .round_query = round_query,
+    .round_queries = round_queries,
     .merge = merge,
 };
 

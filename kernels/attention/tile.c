@@ -51,7 +51,7 @@ static float *sums_of_head(const tile *w)
 
 static bool is_direct(const tile *w, int of)
 {
-    return range_length(w->head.rows) <= DIRECT_ROWS &&
+    return range_length(w->head.rows) <= w->caches[of]->words->direct_rows &&
            (w->caches[of]->words->per_word == 1 || w->tiling->order[of] != BY_CHANNEL);
 }
 
@@ -59,7 +59,8 @@ static bool is_direct(const tile *w, int of)
 static void multiply(tile *w, const product *p, const chunk *k, int of)
 {
     const cache_stages *stages = w->caches[of];
-    const cache_rows from = tk_rows_of_chunk(k, of, w->head.head, &w->places, w->scratch);
+    cache_rows from;
+    tk_find_rows(&from, k, of, w->head.head, &w->places, w->scratch);
     if (is_direct(w, of)) {
         stages->multiply_direct[of](p, &from, &w->ahead);
     } else {
@@ -70,7 +71,7 @@ static void multiply(tile *w, const product *p, const chunk *k, int of)
             stages->words->multiply[of](p, strip, at, from.channels, &w->ahead);
         }
     }
-    tk_finish_lookahead(&w->ahead);
+    tk_take_lead(&w->ahead);
 }
 
 static void find_weights(tile *w, const chunk *k)
@@ -86,7 +87,9 @@ static void find_weights(tile *w, const chunk *k)
     weighing g = {.scores = p.out,
                   .integer_scores = w->caches[OF_KEYS]->words->per_word == 2,
                   .factors = w->factors + w->first_row,
-                  .offsets = w->offsets + w->first_row,
+                  .offsets = t->tensors[TK_ATTENTION_KEY_ZERO_POINTS].dtype
+                                 ? w->offsets + w->first_row
+                                 : NULL,
                   .softcap = t->softcap};
     for (int of = OF_KEYS; of <= OF_VALUES && w->scaled; of++) {
         if (t->scaling[of] == SCALED_BY_TOKEN)
@@ -147,7 +150,7 @@ static void take_turns(tile *w, range turns)
     tk_find_chunk(k, c, s, seen.first / CHUNK + turns.first / range_length(heads), seen);
     if (is_direct(w, OF_VALUES)) {
         tk_aim_lookahead(&w->ahead, k, OF_KEYS, head);
-        tk_finish_lookahead(&w->ahead);
+        tk_take_lead(&w->ahead);
     }
     for (int64_t turn = turns.first; turn < turns.end; turn++) {
         hold_head(w, head);
@@ -175,6 +178,7 @@ static void start_tile(tile *w, const call *c, int worker, const sequence *s, ra
 {
     const attention_tiling *t = w->tiling = tiling_of(c);
     w->heads = heads;
+    w->ahead = (lookahead){0};
     w->head = (head_rows){c, s, heads.first, rows};
     w->scratch = c->workspace + worker * t->scratch_bytes;
     w->scaled = t->scaling[OF_KEYS] == SCALED_BY_TOKEN ||
@@ -191,7 +195,7 @@ static void read_queries(tile *w, int64_t head)
 {
     hold_head(w, head);
     tk_read_queries(&w->head, queries_of_head(w), w->factors + w->first_row,
-                    w->offsets + w->first_row);
+                    w->offsets + w->first_row, (float *)words_at(w, w->tiling->strip_at));
 }
 
 void tk_attend(const call *c, int worker, const sequence *s, range heads, range rows)

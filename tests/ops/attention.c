@@ -86,7 +86,7 @@ static bool make_example(example *made, uint64_t key)
         one_in(3) ? (tk_dtype)ONE_OF(TK_INT8, TK_E4M3FN, TK_F16, TK_F32, TK_Q8_0, TK_Q4_0) : keys};
     const int64_t channels[] = {random_channels(caches[0]), random_channels(caches[1])};
     const int64_t sequences = random_between(1, 3), kv_heads = random_between(1, 2),
-                  heads = kv_heads * ONE_OF(1, 1, 2, 3, 4, 7);
+                  heads = kv_heads * ONE_OF(1, 1, 2, 3, 4, 5, 7, 8);
     const int64_t longest =
         random_length(min64(300, 12000 / (channels[0] + channels[1]) / sequences) + 1);
     const int64_t page = paged ? ONE_OF(1, 1, 5, 16, 16, 24, 32, 128)

@@ -63,8 +63,9 @@ static void weigh_work(plan *p, attention_tiling *t)
     const double floats = p->budget.vector_bytes / 4.0, lanes = floats * (cache == TK_INT8 ? 2 : 1);
     const double rows = queries * (double)t->ratio, heads = sequences * (double)t->kv_heads;
     const double tiles = heads * ceil(rows / TILE_ROWS_OF_Q);
+    const double direct_rows = cache != TK_INT8 && p->budget.vector_bytes == 64 ? 8 : 4;
     const double vector =
-        (rows <= DIRECT_ROWS ? c->attention.direct_vector : c->attention.packed_vector) +
+        (rows <= direct_rows ? c->attention.direct_vector : c->attention.packed_vector) +
         (cache != TK_INT8 && dtype_bytes(cache) == 1 ? c->attention.float8_vector : 0);
     t->nanoseconds =
         tiles * (seen * channels / lanes * vector + ceil(seen / CHUNK) * c->attention.chunk) +

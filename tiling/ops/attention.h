@@ -25,7 +25,6 @@ enum {
     TILE_ROWS_OF_Q = 128, /* enough that packing a chunk costs little beside multiplying it */
     STRIP_WORDS = 64,     /* the width of a packed operand */
     BAND = 16,            /* positions of transposed keys, or of scales, that are read at once */
-    DIRECT_ROWS = 4,      /* the most that are multiplied with no packing */
     FOLDED_ROWS = 8,      /* at a time in a second phase, with their sums on the stack */
     MAX_HEAD_CHANNELS = 512,
     MAX_CHUNKED_QUERIES = 64,
