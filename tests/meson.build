@@ -49,6 +49,7 @@ harness_sources = files(
   'harness/weights.c',
   'reference/numbers.c',
   'reference/packed.c',
+  'reference/scale_search.c',
 )
 foreach op : operators
   harness_sources += files('reference' / op + '.c')

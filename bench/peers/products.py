@@ -20,6 +20,7 @@ Array: TypeAlias = NDArray[Any]
 COLD_BYTES = 256 << 20  # several times a last-level cache
 SHAPES = [(4096, 4096), (28672, 4096), (4096, 14336), (3072, 576), (49152, 576)]
 BLOCKS = ["q4_0", "q4_K", "q8_0", "q6_K", "q4_1", "q5_0", "q5_1", "q5_K", "mxfp4"]
+BLOCKS += ["iq4_nl", "iq4_xs", "q3_K", "q2_K"]
 FLOATS = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
 rng = np.random.default_rng(0)
@@ -41,7 +42,8 @@ def ggml_bytes(name: str, *shape: int) -> Array:
     """Random codes under ordinary scales."""
     length, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name.upper()]]
     blocks = rng.integers(0, 256, (*shape[:-1], shape[-1] // length, size), np.uint8)
-    tops = {"mxfp4": [0], "q6_K": [size - 1]}.get(name, [1] if name.endswith("_0") else [1, 3])
+    unusual = {"mxfp4": [0], "q6_K": [-1], "q3_K": [-1], "q2_K": [-3, -1]}
+    tops = unusual.get(name, [1, 3] if name.endswith(("_1", "_K")) else [1])
     blocks[..., tops] = 120 if name == "mxfp4" else 0x20
     return blocks.reshape(*shape[:-1], -1)
 

@@ -22,8 +22,8 @@ typedef struct tk_pack_weights_args {
     /* Optional out, int64 [4]: the layout, N, K and the group size, as tk_packing_of gives them. */
     const tk_tensor *packing;
 
-    int32_t format; /* a tk_layout: int8, q8_0, q4_0, f32, f16 or bf16; by default weight's dtype */
-    int32_t source; /* a tk_layout, from q4_0 to q6_K */
+    int32_t format; /* a tk_layout that is `from_floats`; by default weight's dtype */
+    int32_t source; /* a tk_layout that is `from_ggml` */
     int32_t bits;   /* of a code: 8, the default, or 4 */
 } tk_pack_weights_args;
 

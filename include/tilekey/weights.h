@@ -35,6 +35,12 @@ typedef enum tk_layout {
     TK_LAYOUT_UINT4_F32 = 17,
     TK_LAYOUT_UINT4_F16 = 18,
     TK_LAYOUT_UINT4_BF16 = 19,
+
+    /* More of ggml's. */
+    TK_LAYOUT_IQ4_NL = 20,
+    TK_LAYOUT_IQ4_XS = 21,
+    TK_LAYOUT_Q3_K = 22,
+    TK_LAYOUT_Q2_K = 23,
 } tk_layout;
 
 /* What a host needs to know of a layout. */

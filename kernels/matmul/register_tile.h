@@ -149,12 +149,31 @@ INLINE vu8 weights_of(register_tile t, const char *const k_block[], int digit, i
     return w;
 }
 
+/* The 16-bit sums of a run of at most exact_quads. */
+INLINE void multiply_pairs(register_tile t, vi16 pairs[][MAX_VECTORS], const char *const k_block[],
+                           const char *const x[], int64_t k, int digit, int first, int count)
+{
+    vu8 w[MAX_VECTORS];
+    UNROLLED
+    for (int quad = first; quad < first + count; quad++) {
+        EACH_VECTOR (v, t)
+            w[v] = weights_of(t, k_block, digit, quad, v);
+        EACH_ROW (r, t) {
+            const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
+            EACH_VECTOR (v, t) {
+                pairs[r][v] = vi16_dot2(w[v], codes) + (quad == first ? (vi16){0} : pairs[r][v]);
+                PIN(pairs[r][v]);
+            }
+        }
+    }
+}
+
 /* Adds the products of some quads of a k_block to the sums. `k` is its place in the rows. */
 INLINE void add_quads(register_tile t, vi32 sums[][MAX_VECTORS], const char *const k_block[],
                       const char *const x[], int64_t k, int first, int count)
 {
-    vu8 w[MAX_VECTORS];
 #ifdef HAVE_DOT4
+    vu8 w[MAX_VECTORS];
     UNROLLED
     for (int quad = first; quad < first + count; quad++) {
         EACH_VECTOR (v, t)
@@ -174,19 +193,7 @@ INLINE void add_quads(register_tile t, vi32 sums[][MAX_VECTORS], const char *con
     for (int run = 0; run < all_runs; run++) {
         const int digit = run / runs, start = first + run % runs * length;
         vi16 pairs[MAX_KERNEL_ROWS][MAX_VECTORS];
-        UNROLLED
-        for (int quad = start; quad < start + length; quad++) {
-            EACH_VECTOR (v, t)
-                w[v] = weights_of(t, k_block, digit, quad, v);
-            EACH_ROW (r, t) {
-                const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
-                EACH_VECTOR (v, t) {
-                    pairs[r][v] =
-                        vi16_dot2(w[v], codes) + (quad == start ? (vi16){0} : pairs[r][v]);
-                    PIN(pairs[r][v]);
-                }
-            }
-        }
+        multiply_pairs(t, pairs, k_block, x, k, digit, start, length);
         EACH_ROW (r, t)
             EACH_VECTOR (v, t)
                 sums[r][v] += vi32_dot2(pairs[r][v], vi16_splat(digit ? 16 : 1));

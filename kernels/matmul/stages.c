@@ -3,6 +3,7 @@
 #include "kernels/matmul/block_sums.h"
 #include "kernels/matmul/float_sum.h"
 #include "kernels/matmul/integer_sum.h"
+#include "kernels/matmul/superblock_sums.h"
 
 /* ---- Register tiles ---- */
 
@@ -111,6 +112,7 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
 BLOCK_FORM(Q8_0, WIDE_CODE_ROWS, DIGITS(DIGITS_OF_8_BITS), HALVES(1), FACTORS(1))
 BLOCK_FORM(Q5_1, WIDE_CODE_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
 BLOCK_FORM(Q6_K, WIDE_CODE_ROWS, DIGITS(1), HALVES(2), FACTORS(2))
+BLOCK_FORM(Q2_K, WIDE_CODE_ROWS, DIGITS(1), HALVES(2), FACTORS(4))
 BLOCK_FORM(INT4_F32, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
 #ifdef HAVE_DOT4 /* which does not mind how large a level is */
 #define many_blocks_Q4_0 many_blocks_Q8_0
@@ -140,6 +142,33 @@ BLOCK_FORM(Q4_1, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
                                                     .unpack = unpack_blocks_##id,   \
                                                     .sum_codes = sum_blocks_##id};
 BLOCK_STAGES(INT4_F32, INT4_F32)
+
+/* Superblock sums. A k_block has at most four lines of factors, which take about two operations. */
+enum { SUPERBLOCK_ROWS = 3 };
+static const matmul_geometry superblock_geometry = {
+    COMMON_GEOMETRY,
+    .many.rows = SUPERBLOCK_ROWS,
+    .many.column_bytes = QUAD * (QUADS + 4),
+    .many.operations = WIDE * PARTS * (DOT_OPERATIONS + 2),
+    .chunk_grain = SUPERBLOCK_K_BLOCKS,
+    .sums_bytes = sizeof(superblock_sums) / SUPERBLOCK_K_BLOCKS};
+
+#define SUPERBLOCK_STAGES(id)                                                                 \
+    KERNEL(one_superblocks_##id, multiply_superblocks, id, ONE_ROW)                           \
+    KERNEL(few_superblocks_##id, multiply_superblocks, id, A_FEW_ROWS(NARROW))                \
+    KERNEL(many_superblocks_##id, multiply_superblocks, id, MANY_ROWS(SUPERBLOCK_ROWS),       \
+           .unpacked = true)                                                                  \
+    KERNEL(unpack_superblocks_##id, unpack_superblocks, id, .panels = WIDE, .unpacked = true) \
+    static void sum_superblocks_##id(char *codes, int64_t k_blocks, int64_t sums_offset)      \
+    {                                                                                         \
+        sum_superblocks(TK_LAYOUT_##id, codes, k_blocks, sums_offset);                        \
+    }                                                                                         \
+    static const matmul_stages superblock_stages_##id = {COMMON_STAGES,                       \
+                                                         .one = one_superblocks_##id,         \
+                                                         .few = few_superblocks_##id,         \
+                                                         .many = many_superblocks_##id,       \
+                                                         .unpack = unpack_superblocks_##id,   \
+                                                         .sum_codes = sum_superblocks_##id};
 
 /* The integer sum. With a dot product of four bytes, packed int8 is as good as unpacked. */
 enum { UNPACKS_INT8 = DIGITS_OF_8_BITS > 1 };
@@ -185,14 +214,15 @@ static const matmul_geometry float_geometry = {
 #define STAGES_OF_FLOATS(id, like) FLOAT_STAGES(id)
 #define STAGES_OF_ROWS BLOCK_STAGES
 #define STAGES_OF_BLOCKS BLOCK_STAGES
-#define STAGES_OF_K_QUANT BLOCK_STAGES
+#define STAGES_OF_K_QUANT(id, like) BLOCK_STAGES(id, like) SUPERBLOCK_STAGES(id)
 #define STAGES_OF_GROUPS(id, like)
 
 #define ROWS_OF_FLOATS(id, like) ROW(id, FLOAT_SUM, float_stages_##id, float_geometry)
 #define ROWS_OF_ROWS(id, like) \
     ROW(id, INTEGER_SUM, integer_stages, integer_geometry) BLOCK_ROW(id, like)
 #define ROWS_OF_BLOCKS BLOCK_ROW
-#define ROWS_OF_K_QUANT BLOCK_ROW
+#define ROWS_OF_K_QUANT(id, like) \
+    ROW(id, SUPERBLOCK_SUMS, superblock_stages_##id, superblock_geometry) BLOCK_ROW(id, like)
 #define ROWS_OF_GROUPS(id, like) ROW(id, BLOCK_SUMS, block_stages_##like, block_geometry_##like)
 
 #define STAGES(id, name, family, sources, like, ...) STAGES_OF_##family(id, like)

@@ -23,6 +23,15 @@ INLINE void read_words(vu32 *words, const packer *p, int64_t offset, int count)
         load_columns(words + i, p->rows + offset + 4 * i, p->stride);
 }
 
+/* The first value of the largest magnitude, where a NaN is the largest. */
+INLINE vf32 extreme_of(const vf32 *v, int count)
+{
+    vf32 extreme = v[0];
+    for (int k = 1; k < count; k++)
+        extreme = (vf32)SELECT(vi32, magnitude_bits(v[k]) > magnitude_bits(extreme), v[k], extreme);
+    return extreme;
+}
+
 /* These write the low byte, or the low half, of each lane as an entry of a field. */
 INLINE void put_bytes(char *field, int part, vu32 v)
 {

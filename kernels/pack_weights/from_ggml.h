@@ -91,16 +91,87 @@ INLINE void pack_ggml_q6_k(packer *p, int64_t offset, const packed_shape *w)
     }
 }
 
+/* d; sixteen bits with the top two of each scale; four bytes with the rest; and eight blocks of
+ * codes as q4_0 has them. */
+INLINE void pack_ggml_iq4_xs(packer *p, int64_t offset, const packed_shape *w)
+{
+    vu32 head[4], bytes[QUADS / 2], codes[QUADS];
+    read_words(head, p, offset, 4);
+    put_halves(p->panel + p->at.header, p->part, head[0]);
+    for (int j = 0; j < 8; j++, next_k_block(&p->at, TK_LAYOUT_IQ4_XS, w)) {
+        const vu32 scale = (head[1] >> 4 * j & 15) | (head[0] >> (16 + 2 * j) & 3) << 4;
+        put_bytes(p->panel + p->at.k_block, p->part, scale - 32);
+        read_words(bytes, p, offset + 8 + 16 * j, QUADS / 2);
+        UNROLLED
+        for (int q = 0; q < QUADS; q++)
+            codes[q] = bytes[q % 4] >> q / 4 * 4 & NIBBLES;
+        put_codes(TK_LAYOUT_IQ4_XS, p, codes);
+    }
+}
+
+/* Both have 32 bytes of 2-bit codes for each four blocks, and a byte for each half of a block in
+ * `scales`. q3_K has a third bit of block j in bit j of `high`. */
+INLINE void pack_ggml_low_bits(tk_layout layout, packer *p, int64_t offset, const vu32 scales[4],
+                               const vu32 high[QUADS], const packed_shape *w)
+{
+    vu32 low[2 * QUADS], codes[QUADS];
+    read_words(low, p, offset, 2 * QUADS);
+    for (int j = 0; j < 8; j++, next_k_block(&p->at, layout, w)) {
+        const vu32 two = scales[j / 2] >> j % 2 * 16;
+        put_bytes(p->panel + p->at.k_block, p->part, two);
+        put_bytes(p->panel + p->at.k_block + PANEL, p->part, two >> 8);
+        UNROLLED
+        for (int q = 0; q < QUADS; q++)
+            codes[q] = (low[j / 4 * QUADS + q] >> j % 4 * 2 & 0x03030303) |
+                       (high[q] >> j & 0x01010101) << 2;
+        put_codes(layout, p, codes);
+    }
+}
+
+/* 32 bytes of high bits, 64 of codes, twelve with sixteen scales of 6 bits, and d. */
+INLINE void pack_ggml_q3_k(packer *p, int64_t offset, const packed_shape *w)
+{
+    vu32 high[QUADS], before[4], tail[4], scales[4];
+    read_words(high, p, offset, QUADS);
+    read_words(before, p, offset + 92, 4);
+    read_words(tail, p, offset + 94, 4);
+    put_halves(p->panel + p->at.header, p->part, tail[3] >> 16);
+    UNROLLED
+    for (int i = 0; i < 4; i++)
+        scales[i] = (before[1 + i % 2] >> i / 2 * 4 & NIBBLES) | (before[3] >> 2 * i & 0x03030303)
+                                                                     << 4;
+    pack_ggml_low_bits(TK_LAYOUT_Q3_K, p, offset + 32, scales, high, w);
+}
+
+/* Sixteen bytes that each have a scale and a min, 64 of codes, d and dmin. */
+INLINE void pack_ggml_q2_k(packer *p, int64_t offset, const packed_shape *w)
+{
+    const vu32 none[QUADS] = {0};
+    vu32 scales[4], tail[4];
+    read_words(scales, p, offset, 4);
+    read_words(tail, p, offset + 68, 4);
+    put_halves(p->panel + p->at.header, p->part, tail[3]);
+    put_halves(p->panel + p->at.header + 2 * PANEL, p->part, tail[3] >> 16);
+    pack_ggml_low_bits(TK_LAYOUT_Q2_K, p, offset + 16, scales, none, w);
+}
+
 INLINE void pack_ggml(tk_layout layout, packer *p, const pack_tile *tile)
 {
     const weight_format info = formats[layout];
     for (int64_t group = 0; group < tile->count / info.group_k_blocks; group++) {
-        if (layout == TK_LAYOUT_Q6_K)
-            pack_ggml_q6_k(p, group * info.about.ggml_bytes, tile->w);
+        const int64_t offset = group * info.about.ggml_bytes;
+        if (layout == TK_LAYOUT_Q2_K)
+            pack_ggml_q2_k(p, offset, tile->w);
+        else if (layout == TK_LAYOUT_Q3_K)
+            pack_ggml_q3_k(p, offset, tile->w);
         else if (layout == TK_LAYOUT_Q4_K || layout == TK_LAYOUT_Q5_K)
-            pack_ggml_k(layout, p, group * info.about.ggml_bytes, tile->w);
+            pack_ggml_k(layout, p, offset, tile->w);
+        else if (layout == TK_LAYOUT_Q6_K)
+            pack_ggml_q6_k(p, offset, tile->w);
+        else if (layout == TK_LAYOUT_IQ4_XS)
+            pack_ggml_iq4_xs(p, offset, tile->w);
         else
-            pack_ggml_block(layout, p, group * info.about.ggml_bytes, tile->w);
+            pack_ggml_block(layout, p, offset, tile->w);
     }
 }
 

@@ -1,6 +1,7 @@
 /* pack_weights's stages, and the table from its keys to them. Lanes are outputs throughout. */
 #define COMPACT_IF_PORTABLE
 #include "kernels/pack_weights/from_ggml.h"
+#include "kernels/pack_weights/search.h"
 
 /* The values of k that a tile really has. */
 INLINE int64_t depth_of(const pack_tile *tile)
@@ -81,9 +82,7 @@ INLINE void quantise_block(tk_layout layout, const packer *p, int64_t offset)
 {
     vf32 v[K_BLOCK];
     read_words((vu32 *)v, p, offset, K_BLOCK);
-    vf32 extreme = v[0]; /* the first value of the largest magnitude */
-    for (int k = 1; k < K_BLOCK; k++)
-        extreme = (vf32)SELECT(vi32, magnitude_bits(v[k]) > magnitude_bits(extreme), v[k], extreme);
+    const vf32 extreme = extreme_of(v, K_BLOCK);
     const vi32 finite = magnitude_bits(extreme) < F32_INFINITY;
     const vf32 d = layout == TK_LAYOUT_Q8_0 ? (vf32)magnitude_bits(extreme) / 127 : extreme / -8;
     const vf32 multiplier = 1 / d;
@@ -118,6 +117,9 @@ INLINE void pack(tk_layout layout, weight_form form, const pack_tile *tile)
             pack_groups(&p, tile);
         } else if (holds_floats(layout)) {
             keep_floats(formats[layout].dtype, &p, tile);
+        } else if (formats[layout].searches) {
+            for (int64_t b = 0; b < tile->count; b += formats[layout].group_k_blocks)
+                search_group(layout, &p, b * K_BLOCK * 4, tile->w);
         } else {
             for (int64_t b = 0; b < tile->count; b++, next_k_block(&p.at, layout, tile->w))
                 quantise_block(layout, &p, b * K_BLOCK * 4);

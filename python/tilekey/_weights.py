@@ -94,7 +94,9 @@ def pack_weights(
 ) -> PackedWeights:
     """Pack a matrix [N, K], or experts [E, N, K], from one of three forms.
 
-    Floats become `format`: int8, q8_0, q4_0, f32, f16 or bf16; by default they stay as they are.
+    Floats become `format`: int8, q8_0, q6_K, q5_0, q4_K, q4_0, f32, f16 or bf16; by default they
+    stay as they are.
+
     ggml's bytes are uint8 rows of the type `source`. Codes are int8 with `scales` [N]; or with
     `bits=4`, uint8 from 0 to 15 with `scales` and perhaps `zero_points` [N, K / group size].
 

@@ -15,6 +15,8 @@ static bool can_multiply(tk_layout weights, sum_kind sum, tk_dtype x)
     const bool floats = FLOAT_DTYPES >> x & 1;
     if (holds_floats(weights))
         return sum == FLOAT_SUM && floats;
+    if (packed_is_k_quant(weights) && (floats || x == TK_Q8_K))
+        return sum == SUPERBLOCK_SUMS;
     if (weights != TK_LAYOUT_INT8)
         return sum == BLOCK_SUMS;
     return sum == INTEGER_SUM ? !(GGML_DTYPES >> x & 1) : sum == BLOCK_SUMS && !floats;
@@ -178,6 +180,32 @@ TEST(the_largest_codes_never_saturate)
     }
 }
 
+/* Rows of q8_K of one magnitude, on both sides of each at which a dot product leaves 16 bits. */
+TEST(a_superblock_s_sums_are_exact_at_their_extremes)
+{
+    static const int codes[] = {-128, 127, -64, 63, -63, 0, -69, 68, -68, 34, 33, -33};
+    static const int bytes[] = {0x00, 0xFF, 0x7F, 0x80};
+    for (tk_layout weights = TK_LAYOUT_INT8; tk_layout_about(weights); weights++) {
+        for (int i = 0; packed_is_k_quant(weights) && i < 3; i++) {
+            const int rows = (const int[]){2, 8, COUNT_OF(codes)}[i];
+            const tk_matmul_args *args = start(weights, rows, 16, 256, TK_Q8_K, -1);
+            const packed w = packed_expert(args->w, &args->packing, 0);
+            memset(w.bytes, 0, (size_t)args->w->shape[0]);
+            for (int64_t at = 0; at < 16 * 256; at++) {
+                const int64_t n = at / 256, k = at % 256;
+                const tk_tensor prefix = packed_prefix(&w, n, k, (int)(k % 2), TK_UINT8);
+                set_bits(&prefix, 0, (uint64_t)bytes[n % 4]);
+                set_code(&w, n, k, n / 4 % 2 ? (1 << packed_bits(weights)) - 1 : 0);
+            }
+            tame_weights(args->w, &args->packing);
+            tame_ggml_scales(args->x);
+            for (int row = 0; row < rows; row++)
+                memset((char *)element_at(args->x, 256 * row) + 4, codes[row], 256);
+            check_example(&e);
+        }
+    }
+}
+
 TEST(a_sum_may_pass_32_bits)
 {
     for (int rows = 1; rows <= 9; rows += 8) {
@@ -268,15 +296,20 @@ TEST(the_reference_is_within_its_bound_of_float64)
         const packed w = packed_expert(args->w, &args->packing, 0);
         double error = 0, size = 0;
         for (int64_t n = 0; n < w.n; n++) {
-            double exact = 0;
-            for (int64_t k = 0; k < w.k; k++)
-                exact += packed_value(&w, n, k) * get_number(args->x, k);
+            /* Each output counts alike, against the size that its terms would have together. */
+            double exact = 0, squares = 0;
+            for (int64_t k = 0; k < w.k; k++) {
+                const double term = packed_value(&w, n, k) * get_number(args->x, k);
+                exact += term;
+                squares += term * term;
+            }
             if (!(fabs(exact) < 1e30))
                 continue; /* it has a special value */
-            error += pow(get_number(args->y, n) / exact - 1, 2) * fmin(exact * exact, 1);
-            size += fmin(exact * exact, 1);
+            error += pow(get_number(args->y, n) - exact, 2) / squares;
+            size++;
         }
-        assert_true(size > 0 && error < 1e-10 * size);
+        if (!(size > 0 && error < 1e-10 * size))
+            FAIL_TEST("%s has a squared error of %g in %g", layout_name(weights), error, size);
     }
 }
 
@@ -383,6 +416,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_key_matches_the_reference),
         cmocka_unit_test(the_largest_codes_never_saturate),
+        cmocka_unit_test(a_superblock_s_sums_are_exact_at_their_extremes),
         cmocka_unit_test(a_sum_may_pass_32_bits),
         cmocka_unit_test(no_tail_is_dropped),
         cmocka_unit_test(a_block_s_sum_is_not_kept_in_f16),

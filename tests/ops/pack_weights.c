@@ -117,8 +117,8 @@ TEST(each_form_refuses_what_it_would_ignore_or_misread)
     tk_tensor *bytes = example_add_output(&e, "packed", TK_NO_DTYPE);
     args->format = TK_LAYOUT_Q4_0;
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "K is 40");
-    args->format = TK_LAYOUT_Q4_K;
-    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "format is 11");
+    args->format = TK_LAYOUT_Q5_K;
+    assert_refused(&e, NULL, TK_ERROR_ARGUMENT, "format is 12");
     args->format = TK_LAYOUT_F16;
     assert_refused(&e, NULL, TK_ERROR_SHAPE, "packed has shape [2560], but it must be [1280]");
     *bytes = (tk_tensor){bytes->data, TK_UINT8, 1, true, {1280}, {2}};

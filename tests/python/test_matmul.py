@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import tilekey as tk
+from tilekey._weights import LAYOUTS
 
-GGML = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "mxfp4", "q4_K", "q5_K", "q6_K"]
+GGML = [name for name, layout in LAYOUTS.items() if layout.from_ggml]
 
 
 def ggml_type(name):
@@ -23,16 +24,23 @@ def ggml_bytes(rng, name, n, k):
     halves = (rng.normal(size=(len(blocks), 2)) / 64).astype(np.float16).view(np.uint8)
     if name == "mxfp4":
         blocks[:, 0] = rng.integers(115, 125, len(blocks))
-    elif name == "q6_K":
-        blocks[:, -2:] = halves[:, :2]
     else:
-        width = 2 if name.endswith("_0") else 4
-        blocks[:, :width] = halves[:, :width]
+        width = 4 if name in ("q4_1", "q5_1", "q2_K", "q4_K", "q5_K") else 2
+        start = size - width if name in ("q2_K", "q3_K", "q6_K") else 0
+        blocks[:, start : start + width] = halves[:, :width]
     return blocks.reshape(n, -1)
 
 
 def relative_error(y, exact):
     return np.linalg.norm(y - exact) / np.linalg.norm(exact)
+
+
+def test_the_records_agree_with_gguf():
+    assert {"q4_0", "q6_K", "iq4_nl", "iq4_xs", "q3_K", "q2_K"} < set(GGML)
+    for name in [*GGML, "f32", "f16", "bf16"]:
+        layout = LAYOUTS[name]
+        assert layout.ggml_type == ggml_type(name)
+        assert (layout.block_length, layout.ggml_bytes) == gguf.GGML_QUANT_SIZES[ggml_type(name)]
 
 
 @pytest.mark.parametrize("name", GGML)
@@ -50,6 +58,21 @@ def test_floats_are_quantised_as_gguf_does(rng, name):
     weight[1, ::32] = 127  # every other value is then a tie
     theirs = tk.pack_weights(gguf.quants.quantize(weight, ggml_type(name)), source=name)
     np.testing.assert_array_equal(tk.pack_weights(weight, format=name).data, theirs.data)
+
+
+@pytest.mark.parametrize(("name", "bound"), [("q5_0", 0.041), ("q4_K", 0.071), ("q6_K", 0.0175)])
+def test_a_search_has_less_error_than_ggml_s_quantiser(rng, name, bound):
+    """On normal values ggml has 0.0427, 0.0713 and 0.0177."""
+    weight = rng.normal(size=(64, 4096)).astype(np.float32) / 50
+    assert relative_error(tk.unpack_weights(tk.pack_weights(weight, format=name)), weight) < bound
+
+
+@pytest.mark.parametrize("name", ["q5_0", "q4_K", "q6_K"])
+def test_a_search_takes_constants_and_marks_what_it_cannot_hold(name):
+    weight = np.float32([0, 3, -3, 1e-40, 5e5, np.nan, -np.inf, 2**19])[:, None].repeat(256, 1)
+    values = tk.unpack_weights(tk.pack_weights(weight, format=name))
+    np.testing.assert_allclose(values[:5], weight[:5], rtol=2e-3, atol=1e-30)
+    assert np.isnan(values[5:]).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
@@ -93,7 +116,7 @@ def test_an_asymmetric_row_goes_in_with_its_zero_point(rng, dtype):
     assert relative_error(tk.matmul(codes, w, scale=scale, zero_point=zero), exact) < 1e-6
 
 
-@pytest.mark.parametrize("name", ["q4_0", "q8_0", "int8", "bf16"])
+@pytest.mark.parametrize("name", ["q4_0", "q8_0", "q4_K", "q6_K", "int8", "bf16"])
 def test_a_row_has_the_same_bytes_alone_as_among_512(rng, name):
     w = tk.pack_weights(rng.normal(size=(100, 1536)).astype("f4"), format=name)
     x = rng.normal(size=(512, 1536)).astype("f4")
@@ -125,7 +148,7 @@ def test_mistakes_raise_a_sentence():
     with pytest.raises(TypeError, match="must come from pack_weights"):
         tk.unpack_weights(weight)
     with pytest.raises(ValueError, match="must be one of: none, int8"):
-        tk.pack_weights(weight, format="q4_K")
+        tk.pack_weights(weight, format="q5_K")
     with pytest.raises(IndexError, match="w has 2 rows"):
         tk.unpack_weights(w, np.array(2))
     with pytest.raises(ValueError, match="takes 2048 bytes"):

@@ -8,13 +8,14 @@
 typedef struct x_row {
     float *values, *scales;
     double zero_point;
-    bool one_scale;
+    bool one_scale, is_q8_K;
 } x_row;
 
-static void read_ggml(const x_row *r, const tk_tensor *x, int64_t first, int64_t k)
+static void read_ggml(x_row *r, const tk_tensor *x, int64_t first, int64_t k)
 {
     const int64_t length = tk_dtype_about(x->dtype)->elements;
     const tk_dtype d = x->dtype == TK_Q8_0 ? TK_F16 : TK_F32;
+    r->is_q8_K = x->dtype == TK_Q8_K;
     for (int64_t i = 0; i < k; i++) {
         int8_t *block = element_at(x, first + i / length * length);
         r->scales[i] = (float)get_number(&(const tk_tensor){block, d}, 0);
@@ -46,8 +47,7 @@ static void read_codes(x_row *r, const tk_tensor *x, const tk_tensor *scale, int
 
 static void quantise(x_row *r, tk_layout layout, int64_t k)
 {
-    const bool k_quant = layout >= TK_LAYOUT_Q4_K && layout <= TK_LAYOUT_Q6_K,
-               whole = layout == TK_LAYOUT_INT8;
+    const bool k_quant = packed_is_k_quant(layout), whole = layout == TK_LAYOUT_INT8;
     const tk_tensor y = {malloc(2 * (size_t)k + 1), k_quant ? TK_Q8_K : TK_INT8, 1, .shape = {k}};
     const tk_tensor scale = {malloc((size_t)k + 4), TK_F32, (int16_t)!whole, .shape = {k / 32}};
     reference_quantize(
@@ -66,7 +66,7 @@ static void quantise(x_row *r, tk_layout layout, int64_t k)
 static void read_row(x_row *r, const tk_matmul_args *args, int64_t row, int64_t k)
 {
     const tk_tensor *x = args->x, *zero_point = args->zero_point;
-    r->one_scale = false;
+    r->one_scale = r->is_q8_K = false;
     r->zero_point = zero_point ? get_number(zero_point, row % element_count(zero_point)) -
                                      (x->dtype == TK_UINT8 ? 128 : 0)
                                : 0;
@@ -82,7 +82,7 @@ static void read_row(x_row *r, const tk_matmul_args *args, int64_t row, int64_t 
     }
 }
 
-/* ---- The three sums. `weights` has one output's floats or integers. ---- */
+/* ---- The four sums. `weights` has one output's floats or integers. ---- */
 
 static float float_sum(const x_row *x, const float *weights, int64_t k)
 {
@@ -108,7 +108,7 @@ static float integer_sum(const x_row *x, const float *weights, int64_t k)
 
 static float block_sums(const x_row *x, const float *weights, const packed *w, int64_t n)
 {
-    const int length = w->layout == TK_LAYOUT_Q6_K ? 16 : 32;
+    const int length = packed_run_length(w->layout);
     float sum = 0;
     for (int64_t first = 0; first < w->k; first += length) {
         int products = 0, codes = 0;
@@ -120,6 +120,30 @@ static float block_sums(const x_row *x, const float *weights, const packed *w, i
         float term = w->group_size || fabsf(scale) < 0x1p105f ? (float)products * scale : NAN;
         if (packed_has_min(w->layout))
             term = fmaf(packed_min(w, n, first), (float)codes, term);
+        sum = fmaf(term, x->scales[first], sum);
+    }
+    return sum;
+}
+
+static float superblock_sums(const x_row *x, const float *weights, const packed *w, int64_t n)
+{
+    const bool has_min = packed_has_min(w->layout);
+    float sum = 0;
+    for (int64_t first = 0; first < w->k; first += 256) {
+        int64_t products = 0, mins = 0;
+        for (int64_t run = first; run < first + 256; run += 16) {
+            const int64_t s = packed_sub_scale(w, n, run),
+                          m = has_min ? packed_sub_min(w, n, run) : 0;
+            for (int64_t i = run; i < run + 16; i++) {
+                products += s * (int64_t)(weights[i] * x->values[i]);
+                mins += m * (int64_t)x->values[i];
+            }
+        }
+        const tk_tensor d = packed_header(w, n, first, 0, TK_F16),
+                        dmin = packed_header(w, n, first, 2, TK_F16);
+        float term = (float)products * (float)get_number(&d, 0);
+        if (has_min)
+            term = fmaf((float)mins, -(float)get_number(&dmin, 0), term);
         sum = fmaf(term, x->scales[first], sum);
     }
     return sum;
@@ -148,6 +172,8 @@ static float output(const x_row *x, const float *weights, const packed *w, int64
 {
     if (packed_holds_floats(w->layout))
         return float_sum(x, weights, w->k);
+    if (packed_is_k_quant(w->layout) && x->is_q8_K)
+        return superblock_sums(x, weights, w, n);
     if (w->layout != TK_LAYOUT_INT8)
         return block_sums(x, weights, w, n);
     return (x->one_scale ? integer_sum(x, weights, w->k) : block_sums(x, weights, w, n)) *

@@ -3,6 +3,7 @@
 
 #include "tests/reference/packed.h"
 #include "tests/reference/reference.h"
+#include "tests/reference/scale_search.h"
 
 /* One output. Those that fill up the last panel are made from zeros. */
 typedef struct output {
@@ -92,6 +93,17 @@ static void quantise_block(const output *o, int64_t first)
     }
 }
 
+static void search_output(const output *o)
+{
+    const int length = tk_layout_about(o->w.layout)->block_length;
+    for (int64_t first = 0; first < o->w.k; first += length) {
+        float v[256];
+        for (int i = 0; i < length; i++)
+            v[i] = value_at(o, o->args->weight, first + i);
+        search_group(&o->w, o->n, first, v);
+    }
+}
+
 /* ---- ggml's bytes ---- */
 
 static int ggml_code(tk_layout layout, const uint8_t *b, int i)
@@ -107,6 +119,12 @@ static int ggml_code(tk_layout layout, const uint8_t *b, int i)
     case TK_LAYOUT_Q6_K:
         return (b[64 * (j / 4) + 32 * (j % 2) + l] >> j % 4 / 2 * 4 & 15) +
                16 * (b[128 + 32 * (j / 4) + l] >> j % 4 * 2 & 3);
+    case TK_LAYOUT_Q3_K:
+        return (b[32 + 32 * (j / 4) + l] >> j % 4 * 2 & 3) + 4 * (b[l] >> j & 1);
+    case TK_LAYOUT_Q2_K:
+        return b[16 + 32 * (j / 4) + l] >> j % 4 * 2 & 3;
+    case TK_LAYOUT_IQ4_XS:
+        return b[8 + 16 * j + l % 16] >> l / 16 * 4 & 15;
     default:
         break;
     }
@@ -116,29 +134,47 @@ static int ggml_code(tk_layout layout, const uint8_t *b, int i)
            (five ? 16 * (b[head + i / 8] >> i % 8 & 1) : 0);
 }
 
+/* Byte `field` of the prefix of block j. */
+static int ggml_prefix(tk_layout layout, const uint8_t *b, int j, int field)
+{
+    const uint8_t *s = b + 4;
+    const int run = 2 * j + field;
+    switch (layout) {
+    case TK_LAYOUT_Q6_K:
+        return b[192 + run];
+    case TK_LAYOUT_Q3_K:
+        return (b[96 + run % 8] >> run / 8 * 4 & 15) + 16 * (b[104 + run % 4] >> run / 4 * 2 & 3);
+    case TK_LAYOUT_Q2_K:
+        return b[run];
+    case TK_LAYOUT_IQ4_XS:
+        return (s[j / 2] >> j % 2 * 4 & 15) + 16 * (b[2 + j / 4] >> j % 4 * 2 & 3) - 32;
+    default:
+        return j < 4 ? s[j + 4 * field] & 63
+                     : (s[j + 4] >> 4 * field & 15) | s[j - 4 + 4 * field] >> 6 << 4;
+    }
+}
+
 static void pack_ggml_group(const output *o, const uint8_t *b, int64_t first, int length)
 {
     const packed *w = &o->w;
-    const uint8_t *d = w->layout == TK_LAYOUT_Q6_K ? b + 208 : b, *s = b + 4;
+    const uint8_t *d = b + (w->layout == TK_LAYOUT_Q6_K   ? 208
+                            : w->layout == TK_LAYOUT_Q3_K ? 108
+                            : w->layout == TK_LAYOUT_Q2_K ? 80
+                                                          : 0);
     put(packed_header(w, o->n, first, 0, packed_dtype(w->layout)), d[0] | d[1] << 8);
     if (packed_has_min(w->layout))
-        put(packed_header(w, o->n, first, 2, TK_F16), b[2] | b[3] << 8);
+        put(packed_header(w, o->n, first, 2, TK_F16), d[2] | d[3] << 8);
     for (int i = 0; i < length; i++)
         set_code(w, o->n, first + i, ggml_code(w->layout, b, i));
-    for (int j = 0; length == 256 && j < 8; j++) {
-        for (int field = 0; field < 2; field++) {
-            const int value = w->layout == TK_LAYOUT_Q6_K ? b[192 + 2 * j + field]
-                              : j < 4
-                                  ? s[j + 4 * field] & 63
-                                  : (s[j + 4] >> 4 * field & 15) | s[j - 4 + 4 * field] >> 6 << 4;
-            put(packed_prefix(w, o->n, first + 32 * j, field, TK_UINT8), (uint64_t)value);
-        }
-    }
+    for (int j = 0; length == 256 && j < 8; j++)
+        for (int field = 0; field <= packed_is_k_quant(w->layout); field++)
+            put(packed_prefix(w, o->n, first + 32 * j, field, TK_UINT8),
+                (uint8_t)ggml_prefix(w->layout, b, j, field));
 }
 
 static void pack_ggml(const output *o)
 {
-    const int length = o->w.layout >= TK_LAYOUT_Q4_K ? 256 : 32;
+    const int length = tk_layout_about(o->w.layout)->block_length;
     for (int64_t k = 0; k < o->w.k; k += length) {
         const int64_t size = columns_of(o, o->args->weight) / (o->w.k / length);
         uint8_t bytes[256] = {0};
@@ -161,6 +197,8 @@ static void pack_output(const output *o)
         for (int64_t k = 0; k < o->w.k; k++)
             put(packed_float(&o->w, o->n, k),
                 encode(packed_dtype(layout), value_at(o, o->args->weight, k)));
+    } else if (layout != TK_LAYOUT_Q4_0 && layout != TK_LAYOUT_Q8_0) {
+        search_output(o);
     } else {
         for (int64_t k = 0; k < o->w.k; k += 32)
             quantise_block(o, k);

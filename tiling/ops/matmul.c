@@ -355,8 +355,11 @@ static const tk_attribute_info attributes[] = {
     {ARG(group_list_type, "running totals, or rows per expert"), TK_CHOICE, tk_group_list_types},
 };
 
-static const tk_choice sums[] = {
-    {"blocks", BLOCK_SUMS}, {"integer", INTEGER_SUM}, {"float", FLOAT_SUM}, {0}};
+static const tk_choice sums[] = {{"blocks", BLOCK_SUMS},
+                                 {"integer", INTEGER_SUM},
+                                 {"float", FLOAT_SUM},
+                                 {"superblocks", SUPERBLOCK_SUMS},
+                                 {0}};
 static const tk_choice x_dtypes[] = {
     {"f32", TK_F32},     {"f16", TK_F16},   {"bf16", TK_BF16}, {"int8", TK_INT8},
     {"uint8", TK_UINT8}, {"q8_0", TK_Q8_0}, {"q8_K", TK_Q8_K}, {0}};

@@ -16,7 +16,7 @@ enum { MATMUL_COLUMNS, MATMUL_ROWS, MATMUL_TILES, MATMUL_EXPERTS, MATMUL_DEPTH }
 /* ---- The key ---- */
 
 /* What a row's sum is made of. */
-typedef enum sum_kind { BLOCK_SUMS, INTEGER_SUM, FLOAT_SUM } sum_kind;
+typedef enum sum_kind { BLOCK_SUMS, INTEGER_SUM, FLOAT_SUM, SUPERBLOCK_SUMS } sum_kind;
 
 enum {
     MATMUL_LAYOUT_SHIFT = KEY_FIELDS_SHIFT,
@@ -55,7 +55,8 @@ static inline const matmul_geometry *matmul_geometry_of(const plan *p)
 enum { INTEGER_SPAN = 65536 / K_BLOCK, FLOAT_SPAN = 2 };
 
 /* A prepared row starts with this, on a line of its own. Its codes or floats follow, in whole
- * k_blocks; then, for block sums, a scale for each k_block; and then what its kernels add. */
+ * k_blocks; then, for sums of blocks or superblocks, a scale for each k_block; and then what its
+ * kernels add. */
 typedef struct row_header {
     float scale;
     int32_t sum; /* of its codes */

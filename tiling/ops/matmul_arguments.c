@@ -34,6 +34,8 @@ static sum_kind sum_of(const view *tensors, const packed_shape *w)
     const view *x = &tensors[TK_MATMUL_X];
     if (holds_floats(w->layout))
         return FLOAT_SUM;
+    if (formats[w->layout].family == K_QUANT_FAMILY && (FLOAT_DTYPES | DTYPE(Q8_K)) >> x->dtype & 1)
+        return SUPERBLOCK_SUMS;
     return w->layout == TK_LAYOUT_INT8 && !(GGML_DTYPES >> x->dtype & 1) &&
                    k_blocks_under_scale(&tensors[TK_MATMUL_SCALE], x, w) > w->k_blocks
                ? INTEGER_SUM
@@ -138,7 +140,7 @@ static void describe_x(activations *a, const view *tensors, const packed_shape *
 
     /* Stages take as many k_blocks at a time as a vector has lanes. */
     const int64_t k_blocks = round_up(w->k_blocks, PANEL),
-                  field = sum == BLOCK_SUMS ? 4 * k_blocks : 0;
+                  field = sum == BLOCK_SUMS || sum == SUPERBLOCK_SUMS ? 4 * k_blocks : 0;
     a->scales_offset = sum == FLOAT_SUM ? 4 * w->k : k_blocks * K_BLOCK;
     a->sums_offset = a->scales_offset + field;
 }

@@ -185,12 +185,14 @@ static estimate estimate_panels(const plan *p)
     const pack_tiling *t = (const pack_tiling *)p->tiling;
     const costs *c = p->budget.costs;
     const bool quantises = p->footprint.bytes_read > 3 * p->footprint.bytes_written / 2;
+    const double passes =
+        t->form == FROM_FLOATS && formats[t->w.layout].searches ? SEARCH_CANDIDATES / 2.0 : 1;
     return (estimate){
         .reason = "each block reads and writes one stretch of memory",
         .phases = 1,
         .units = t->w.bytes > 0 ? t->w.experts * t->w.panels : 0,
         .nanoseconds = (double)t->w.experts * (double)t->w.n * (double)t->w.k * 4 /
-                       p->budget.vector_bytes *
+                       p->budget.vector_bytes * passes *
                        (quantises ? c->packing.quantised_vector : c->packing.moved_vector),
     };
 }

@@ -18,6 +18,9 @@ enum {
 #define PACK_KEY(layout, form) \
     (KEY_FIELD(PACK_LAYOUT_SHIFT, layout) | KEY_FIELD(PACK_FORM_SHIFT, form))
 
+/* A search tries so many scales, each of which takes half as long as quantising does. */
+enum { SEARCH_CANDIDATES = 16 };
+
 /* The dimensions that each input is given, whichever it has. */
 enum { ALONG_EXPERTS, ALONG_OUTPUTS, ALONG_COLUMNS };
 

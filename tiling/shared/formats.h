@@ -4,6 +4,8 @@
 #ifndef TILING_SHARED_FORMATS_H
 #define TILING_SHARED_FORMATS_H
 
+#include <stdbool.h>
+
 #include "tilekey/weights.h"
 
 enum { K_BLOCK = 32, K_SUPERBLOCK = 256 };
@@ -33,7 +35,12 @@ typedef struct weight_format {
     bool has_min;    /* a value is scale * level + min */
     bool has_halves; /* each half of a k_block has a scale of its own, and a min */
     bool has_zero_points;
+    bool searches;  /* for the best scales, when it is packed from floats */
     tk_dtype dtype; /* of the floats, or of the scales of 4-bit groups */
+
+    /* Of a K-quant: whether a sub-scale times (level - zero), plus `product_zero`, is 0 to 255. */
+    bool products_fit_a_byte;
+    int product_zero;
 } weight_format;
 
 /* X(ID, name, family, sources, like, fields...), where `like` is the format whose kernel for many
@@ -48,8 +55,8 @@ typedef struct weight_format {
       .bits = 4, .zero = 8, .header_bytes = 2) \
     X(Q4_1, "q4_1", BLOCKS, GGML, Q4_1, GGML_TYPE(3, 32, 20), \
       .bits = 4, .has_min = true, .header_bytes = 4) \
-    X(Q5_0, "q5_0", BLOCKS, GGML, Q5_0, GGML_TYPE(6, 32, 22), \
-      .bits = 5, .zero = 16, .header_bytes = 2) \
+    X(Q5_0, "q5_0", BLOCKS, FLOATS_OR_GGML, Q5_0, GGML_TYPE(6, 32, 22), \
+      .bits = 5, .zero = 16, .header_bytes = 2, .searches = true) \
     X(Q5_1, "q5_1", BLOCKS, GGML, Q5_1, GGML_TYPE(7, 32, 24), \
       .bits = 5, .has_min = true, .header_bytes = 4) \
     X(Q8_0, "q8_0", BLOCKS, FLOATS_OR_GGML, Q8_0, GGML_TYPE(8, 32, 34), \
@@ -57,12 +64,13 @@ typedef struct weight_format {
     X(MXFP4, "mxfp4", BLOCKS, GGML, Q5_0, GGML_TYPE(39, 32, 17), \
       .bits = 4, .zero = 12, .header_bytes = 1, .largest_level = 24, \
       .levels = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0}) \
-    X(Q4_K, "q4_K", K_QUANT, GGML, Q4_1, GGML_TYPE(12, 256, 144), \
-      .bits = 4, .has_min = true, .header_bytes = 4, .prefix_bytes = 2) \
+    X(Q4_K, "q4_K", K_QUANT, FLOATS_OR_GGML, Q4_1, GGML_TYPE(12, 256, 144), \
+      .bits = 4, .has_min = true, .header_bytes = 4, .prefix_bytes = 2, .searches = true) \
     X(Q5_K, "q5_K", K_QUANT, GGML, Q5_1, GGML_TYPE(13, 256, 176), \
       .bits = 5, .has_min = true, .header_bytes = 4, .prefix_bytes = 2) \
-    X(Q6_K, "q6_K", K_QUANT, GGML, Q6_K, GGML_TYPE(14, 256, 210), \
-      .bits = 6, .zero = 32, .has_halves = true, .header_bytes = 2, .prefix_bytes = 2) \
+    X(Q6_K, "q6_K", K_QUANT, FLOATS_OR_GGML, Q6_K, GGML_TYPE(14, 256, 210), \
+      .bits = 6, .zero = 32, .has_halves = true, .header_bytes = 2, .prefix_bytes = 2, \
+      .searches = true) \
     X(INT4_F32, "int4_f32", GROUPS, CODES, INT4_F32, .dtype = TK_F32, .header_bytes = 4) \
     X(INT4_F16, "int4_f16", GROUPS, CODES, INT4_F32, .dtype = TK_F16, .header_bytes = 2) \
     X(INT4_BF16, "int4_bf16", GROUPS, CODES, INT4_F32, .dtype = TK_BF16, .header_bytes = 2) \
@@ -71,7 +79,21 @@ typedef struct weight_format {
     X(UINT4_F16, "uint4_f16", GROUPS, CODES, INT4_F32, \
       .dtype = TK_F16, .has_zero_points = true, .header_bytes = 3) \
     X(UINT4_BF16, "uint4_bf16", GROUPS, CODES, INT4_F32, \
-      .dtype = TK_BF16, .has_zero_points = true, .header_bytes = 3)
+      .dtype = TK_BF16, .has_zero_points = true, .header_bytes = 3) \
+    X(IQ4_NL, "iq4_nl", BLOCKS, GGML, Q8_0, GGML_TYPE(20, 32, 18), IQ4_LEVELS, \
+      .header_bytes = 2) \
+    X(IQ4_XS, "iq4_xs", BLOCKS, GGML, Q8_0, GGML_TYPE(23, 256, 136), IQ4_LEVELS, \
+      .header_bytes = 2, .prefix_bytes = 1) \
+    X(Q3_K, "q3_K", K_QUANT, GGML, Q6_K, GGML_TYPE(11, 256, 110), \
+      .bits = 3, .zero = 4, .has_halves = true, .header_bytes = 2, .prefix_bytes = 2, \
+      .products_fit_a_byte = true, .product_zero = 127) \
+    X(Q2_K, "q2_K", K_QUANT, GGML, Q2_K, GGML_TYPE(10, 256, 84), \
+      .bits = 2, .has_min = true, .has_halves = true, .header_bytes = 4, .prefix_bytes = 2, \
+      .products_fit_a_byte = true)
+
+#define IQ4_LEVELS \
+    .bits = 4, .zero = 128, .largest_level = 241, \
+    .levels = {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241}
 
 #define GGML_TYPE(number, values, bytes) \
     .about.ggml_type = (number), .about.block_length = (values), .about.ggml_bytes = (bytes), \

@@ -36,9 +36,12 @@ const suite pack_weights_suite = {
     .axes = {"outputs", "inputs"},
     .any_rank = true,
     .workloads = (const workload[]){{"square", "shape=4096x4096", .cold = true}, {0}},
-    .variants = (const char *const[]){"source=q4_0", "source=q4_1", "source=q5_0", "source=q5_1",
-                                      "source=q8_0", "source=mxfp4", "source=q4_K", "source=q5_K",
-                                      "source=q6_K", "bits=8", "bits=4", "format=int8",
-                                      "format=q8_0", "format=q4_0", "format=bf16", NULL},
+    .variants =
+        (const char *const[]){"source=q4_0",   "source=q4_1",  "source=q5_0", "source=q5_1",
+                              "source=q8_0",   "source=mxfp4", "source=q4_K", "source=q5_K",
+                              "source=q6_K",   "source=q3_K",  "source=q2_K", "source=iq4_nl",
+                              "source=iq4_xs", "bits=8",       "bits=4",      "format=int8",
+                              "format=q8_0",   "format=q4_0",  "format=q5_0", "format=q4_K",
+                              "format=q6_K",   "format=bf16",  NULL},
     .probes = (const char *const[]){"shape=256x512", "shape=512x1024 format=q8_0", NULL},
 };

@@ -68,14 +68,16 @@ INLINE vf32 mxfp4_scale(vi32 e)
 /* The integers in a prefix, by which the header's scale and min are multiplied. */
 INLINE vi32 sub_scale_of(tk_layout layout, const char *k_block, int half, int part)
 {
-    (void)layout;
-    return signed_field(k_block + half * PANEL, part);
+    const vi32 field = signed_field(k_block + half * PANEL, part);
+    return layout == TK_LAYOUT_Q2_K   ? field & 15
+           : layout == TK_LAYOUT_Q3_K ? (field & 63) - 32
+                                      : field;
 }
 
 INLINE vi32 sub_min_of(tk_layout layout, const char *k_block, int half, int part)
 {
-    (void)layout, (void)half;
-    return signed_field(k_block + PANEL, part);
+    return layout == TK_LAYOUT_Q2_K ? signed_field(k_block + half * PANEL, part) >> 4 & 15
+                                    : signed_field(k_block + PANEL, part);
 }
 
 /* The scale of a k_block, or of one half of it. That of int8 is for a whole output, and is
