@@ -3,7 +3,7 @@
 #ifndef KERNELS_ATTENTION_DIRECT_FLOATS_H
 #define KERNELS_ATTENTION_DIRECT_FLOATS_H
 
-#include "kernels/attention/read.h"
+#include "kernels/attention/key_columns.h"
 
 /* The rows that take two vectors of sums each in half of the registers. */
 enum { FLOAT_ROWS = VECTOR_REGISTERS / 4 };
@@ -83,7 +83,7 @@ INLINE void multiply_channels(tk_dtype cache, int rows, int count, int vectors, 
         prefetch(TO_L1, start, offsets[at + ROWS_AHEAD], bytes);
         UNROLLED
         for (int k = 0; k < vectors; k++) {
-            const vf32 values = load_values(cache, start + offsets[at], within, k, vectors);
+            const vf32 values = load_values(cache, start + offsets[at], within, k);
             UNROLLED
             for (int i = 0; i < rows; i++)
                 sums[i][k] = vf32_fma(vf32_splat(weights[i][at]), values, sums[i][k]);

@@ -2,7 +2,7 @@
 #ifndef KERNELS_ATTENTION_PACK_H
 #define KERNELS_ATTENTION_PACK_H
 
-#include "kernels/attention/read.h"
+#include "kernels/attention/key_columns.h"
 
 /* A strip is a row of panels, each as wide as a register tile, and contiguous. */
 enum { PANEL_VECTORS = VECTOR_REGISTERS / 8, PANEL_WORDS = PANEL_VECTORS * LANES };
@@ -110,7 +110,7 @@ INLINE void pack_channels(tk_dtype cache, int width, uint32_t *to, const cache_r
         vf32 values[STRIP_WORDS / LANES];
         UNROLLED
         for (int k = 0; k < width / LANES; k++)
-            values[k] = load_values(cache, row, 0, k, width / LANES);
+            values[k] = load_values(cache, row, 0, k);
         UNROLLED
         for (int k = 0; k < width / LANES; k++)
             vu8_store(to + column_at(k * LANES, CHUNK) + position * PANEL_WORDS, 0, (vu8)values[k]);

@@ -1,6 +1,8 @@
 #include "tiling/ops/attention.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "tests/harness/encoders.h"
 
@@ -196,6 +198,34 @@ TEST(pages_of_one_position_match_it)
     }
 }
 
+/* A program lets every worker repeat the second phase. */
+TEST(one_token_of_one_chunk_is_shared_and_its_fold_leaves_the_workspace)
+{
+    enum { BLOCKS = 3 };
+    start_cells(TK_F16, TK_F16, 0, 100);
+    const tk_plan planned =
+        plan_example(&e, (tk_options){.split = "chunks", .threads = BLOCKS, .blocks = BLOCKS});
+    const size_t bytes = tk_plan_workspace(&planned);
+    char *workspace = calloc(2, bytes), *before = workspace + bytes;
+    void *buffers[TK_MAX_TENSORS];
+    tk_call bound;
+    example_buffers(&e, buffers);
+    assert_int_equal(tk_bind(&bound, &planned, buffers, workspace, bytes, NULL), TK_OK);
+    for (int phase = 0; phase < 2; phase++) {
+        for (int block = 0; block < BLOCKS; block++) {
+            float outputs[9 * 64];
+            memcpy(before, workspace, bytes);
+            memcpy(outputs, buffers[TK_ATTENTION_OUT], sizeof outputs);
+            tk_run_block(&bound, phase, block, block);
+            assert_int_equal(memcmp(before, workspace, bytes) != 0, phase == 0);
+            assert_int_equal(
+                memcmp((const char *)outputs, buffers[TK_ATTENTION_OUT], sizeof outputs) != 0,
+                phase == 1);
+        }
+    }
+    free(workspace);
+}
+
 TEST(any_bad_cell_of_a_long_table_is_refused)
 {
     start_cells(TK_F16, TK_F16, 1, 70);
@@ -295,6 +325,7 @@ int main(void)
         cmocka_unit_test(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window),
         cmocka_unit_test(kv_heads_that_share_tiles_match_it),
         cmocka_unit_test(pages_of_one_position_match_it),
+        cmocka_unit_test(one_token_of_one_chunk_is_shared_and_its_fold_leaves_the_workspace),
         cmocka_unit_test(any_bad_cell_of_a_long_table_is_refused),
         cmocka_unit_test(the_largest_sums_do_not_overflow),
         cmocka_unit_test(the_exponential_is_within_its_bound),

@@ -103,11 +103,57 @@ def test_a_token_has_the_same_bytes_in_any_company_and_layout(rng, dtype):
     assert not together[301].any()
     alone = [(row, sequences[0][:, : 401 + row]) for row in (0, 111, 112, 299)]
     for row, sequence in [*alone, (300, sequences[1]), (302, sequences[3])]:
-        for page, split in [(128, "chunks"), (7, "heads")]:
+        for page, split in [(128, "chunks"), (7, "heads"), (1, "chunks")]:
             cache = Cache([sequence], dtype, page, transposed=True)
             with tk.options(split=split):
                 got = cache.attend(q[row : row + 1], [1])
             assert got.tobytes() == together[row].tobytes()
+
+
+def dequantised(blocks, dtype):
+    """What ggml's q8_0 or q4_0 blocks stand for."""
+    parts = blocks.reshape(*blocks.shape[:-1], -1, {"q8_0": 34, "q4_0": 18}[dtype])
+    scales, codes = parts[..., :2].copy().view(np.float16), parts[..., 2:]
+    if dtype == "q4_0":
+        codes = np.concatenate([codes & 15, codes >> 4], -1) - 8
+    return (scales.astype(np.float32) * codes.view(np.int8)).reshape(*blocks.shape[:-1], -1)
+
+
+@pytest.mark.parametrize(
+    "dtypes", [("q8_0", "q8_0"), ("q4_0", "q4_0"), ("q8_0", "q4_0"), (None, "q8_0"), ("q4_0", None)]
+)
+@pytest.mark.parametrize("queries", [1, 20])
+def test_cells_of_blocks_give_the_bytes_of_one_page_of_their_values(rng, dtypes, queries):
+    q, new = normal(rng, queries, 9, 64), normal(rng, 2, 300, 3, 64)
+    cells = rng.permutation(400)[:300].astype(np.int32)
+    kinds = {"q8_0": (68, np.uint8), "q4_0": (36, np.uint8), None: (64, np.float16)}
+    keys, values = (np.zeros((400, 3, 1, kinds[d][0]), kinds[d][1]) for d in dtypes)
+    tk.quant_update_scatter(
+        keys, cells, new[0], paged=True, value_var=values, value_updates=new[1], dtype=dtypes
+    )
+    k, v = (
+        (dequantised(cache, d) if d else cache.astype(np.float32))[cells, :, 0]
+        for cache, d in zip((keys, values), dtypes, strict=True)
+    )
+    for got, wanted, d in zip((k, v), new, dtypes, strict=True):
+        assert error(got, wanted) < {"q8_0": 0.006, "q4_0": 0.09, None: 3e-4}[d]
+
+    lengths, counts = np.array([300]), {"query_lengths": np.array([queries])}
+    got = tk.attention(q, keys, values, lengths, page_table=cells[None], source=dtypes, **counts)
+    page = tk.attention(q, k.swapaxes(0, 1)[None], v.swapaxes(0, 1)[None], lengths, **counts)
+    assert got.tobytes() == page.tobytes()
+    assert error(got, exact(q, k, v)) < 1e-5
+
+
+def test_a_recording_refuses_an_index_that_it_would_not_read_again():
+    cache, new = np.zeros((1, 3, 2), np.float16), np.ones((1, 1, 2), np.float32)
+    with tk.record(), pytest.raises(TypeError, match="indices is an array of rank 0"):
+        tk.quant_update_scatter(cache, np.array(1), new)
+    assert not cache.any()
+    with tk.record():
+        tk.quant_update_scatter(cache, np.int64(2), new)
+    tk.quant_update_scatter(cache, np.array(1), new)
+    assert cache[0, :, 0].tolist() == [0, 1, 1]
 
 
 def test_a_later_nan_does_not_reach_an_earlier_query(rng):

@@ -53,7 +53,16 @@ static operand_kind operands_of(const void *args)
     {name "-uneven", "shape=1x" heads "x2048x16 lengths=int32:16:groups=2048", .cold = true, .slow = true}, \
     {name "-prefill", "shape=512x" heads "x512", .slow = true}, \
     {name "-deep", "shape=512x" heads "x4608x1x128", .slow = true}
+
+/* llama.cpp's cache: pages of one position, which a sequence has in order, or shares with others. */
+#define IN_CELLS(name, heads) \
+    {name "-cells-512", "shape=1x" heads "x512x1x1 page-table=int32:1x512:rising", .cold = true, .slow = true, .variants = cell_variants}, \
+    {name "-cells-4096", "shape=1x" heads "x4096x1x1 page-table=int32:1x4096:rising", .cold = true, .slow = true, .variants = cell_variants}, \
+    {name "-cells-shared", "shape=1x" heads "x256x16x1", .cold = true, .slow = true, .variants = cell_variants}, \
+    {name "-cells-prefill", "shape=512x" heads "x512x1x1 page-table=int32:1x512:rising", .slow = true, .variants = cell_variants}
 // clang-format on
+
+static const char *const cell_variants[] = {"dtype=f16", "dtype=q8_0", "dtype=q4_0", NULL};
 
 const suite attention_suite = {
     .shape_help =
@@ -73,6 +82,10 @@ const suite attention_suite = {
             AT_EACH_LENGTH("llama", "32x8x128"),
             AT_EACH_LENGTH("small", "9x3x64"),
             AT_EACH_LENGTH("phi", "32x32x96"),
+            IN_CELLS("llama", "32x8x128"),
+            IN_CELLS("small", "9x3x64"),
+            {"encoder", "shape=80x12x12x32x80x6x80 non-causal", .slow = true,
+             .variants = (const char *const[]){"dtype=f16", NULL}},
             {0},
         },
     .variants = (const char *const[]){"dtype=int8", "dtype=int8 transposed=keys", "dtype=e4m3fn",

@@ -9,10 +9,18 @@ static const tk_quant_update_scatter_args *arguments_of(const request *r)
     return (const tk_quant_update_scatter_args *)r->args;
 }
 
+static bool takes_no_scales(const request *r)
+{
+    const tk_dtype var = r->dtypes[tensor_named(r->op, "var")];
+    return var && tk_dtype_about(var)->bytes > 1;
+}
+
 /* Without a scale cache, one scale for each channel or else for each head. */
 static void add_scales(request *r, const char *scales, const char *cache, const tk_tensor *var,
                        int64_t heads)
 {
+    if (takes_no_scales(r))
+        return;
     char *source = r->sources[tensor_named(r->op, cache)];
     tk_tensor rows = *var;
     rows.rank--;
@@ -61,6 +69,13 @@ static void expand(request *r, const char *dtype)
     add_scales(r, "quant_scales", "scale_cache", &var, 1);
 }
 
+/* llama.cpp's cache has pages of one position, and takes no scales. */
+#define IN_CELLS(tokens)                                                 \
+    "shape=" tokens "x8x128 paged dtype=f32 var=f16:1024x8x1x128:zeros " \
+    "value-var=f16:1024x8x1x128:zeros indices=int64:" tokens ":rising"
+static const char *const cell_variants[] = {"dtype=var=f16", "dtype=var=q8_0", "dtype=var=q4_0",
+                                            NULL};
+
 const suite quant_update_scatter_suite = {
     .shape_help = "that of the updates, of rank 3 to 8; var is int8, or as --dtype var=... says, "
                   "and at least 4096 long in dimension -2. --paged makes keys and values, and "
@@ -88,6 +103,9 @@ const suite quant_update_scatter_suite = {
             {"transposed-decode", "shape=32x8x128 paged transposed=var", .slow = true},
             {"transposed-prefill", "shape=4096x8x128 paged transposed=var", .cold = true,
              .slow = true},
+            {"cells-decode", IN_CELLS("1"), .slow = true, .variants = cell_variants},
+            {"cells-prefill", IN_CELLS("512"), .cold = true, .slow = true,
+             .variants = cell_variants},
             {0},
         },
     .variants =
