@@ -26,7 +26,7 @@ def test_the_c_example_is_the_compiled_one_and_prints_what_the_readme_says(build
 @pytest.mark.parametrize("program", blocks("python"), ids=lambda program: len(program))
 def test_python_examples_run(program):
     if PYTORCH_IMPORT.search(program):
-        pytest.importorskip("transformers")
+        pytest.importorskip("torch")
     exec(program, {})
 
 

@@ -125,9 +125,12 @@ class Decoder:
         a, own = self.architecture, self.ranks.share(self.architecture.kv_heads)
         return page_dtype(self.cache, len(a.layers), own.stop - own.start, a.channels)
 
-    def new_pool(self, pages: int) -> Pool:
-        """Make room for the keys and values of `pages` times `page_length` tokens."""
-        return Pool(self._identity, self._page(), pages)
+    def new_pool(self, pages: int, memory: Any = None) -> Pool:
+        """Make room for the keys and values of `pages` times `page_length` tokens.
+
+        `memory` is a writable buffer of your own for it, of `page_bytes` for each page.
+        """
+        return Pool(self._identity, self._page(), pages, memory)
 
     def owns(self, pool: object) -> bool:
         """Whether this is a pool from `new_pool`, or a copy of one."""
@@ -173,19 +176,24 @@ class Decoder:
             pool.history = digest(batch.tokens, pool.history)
 
         x = self._hidden_states(pool, batch)
-        width = self.architecture.width if hidden_states else self.vocabulary
-        result = np.empty(
-            (len(x) if batch.wanted is None else len(batch.wanted), width), np.float32
-        )
+        count = len(x) if batch.wanted is None else len(batch.wanted)
+        result = np.empty((count, x.shape[1] if hidden_states else self.vocabulary), np.float32)
         if hidden_states:
             result[: len(x)] = x
-        elif len(x):
-            out, shares = result[: len(x)], self.ranks.shares(width)
-            multiply(Input(x), self.weights.head, out[:, shares[self.ranks.own]])
-            self.ranks.gather(out, shares)
+        else:
+            self.logits(x, result[: len(x)])
         if batch.wanted is not None:
             _spread(result, batch.wanted)
         return result
+
+    def logits(self, hidden_states: Array, out: Array = None) -> Array:
+        """Return the logits for rows of the hidden states that `step` gives."""
+        out = np.empty((len(hidden_states), self.vocabulary), np.float32) if out is None else out
+        if len(out):
+            shares = self.ranks.shares(self.vocabulary)
+            multiply(Input(hidden_states), self.weights.head, out[:, shares[self.ranks.own]])
+            self.ranks.gather(out, shares)
+        return out
 
     def _hidden_states(self, pool: Pool, b: Batch) -> Array:
         if 0 < len(b.tokens) <= MOST_TOKENS:

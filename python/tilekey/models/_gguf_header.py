@@ -13,7 +13,7 @@ import numpy as np
 
 from tilekey._arrays import Array
 from tilekey._weights import LAYOUTS
-from tilekey.models._tensor import FLOATS, Tensor
+from tilekey.models._tensor import FLOATS, Tensor, float_dtype
 
 MOST_HEADER_BYTES = 256 << 20
 MOST_KEYS = MOST_TENSORS = 1 << 16
@@ -133,7 +133,7 @@ def _read(path: Path, entry: _Entry, offset: int, size: int) -> Array:
     if len(data) < size:
         raise ValueError(f"{path} was truncated while it was being read")
     rows = data.reshape(*entry.shape[:-1], -1)
-    return rows.view(FLOATS[entry.type.name]) if entry.type.name in FLOATS else rows
+    return rows.view(float_dtype(entry.type.name)) if entry.type.name in FLOATS else rows
 
 
 def _unreadable(path: Path, entry: _Entry) -> Array:

@@ -128,8 +128,10 @@ def tokenizer_of(file: Settings, context: int) -> Any:
     templates = {k[len(prefix) :]: v for k, v in file.values.items() if k.startswith(prefix)}
     template = file.get("tokenizer.chat_template", None)
     starts = file.get(_KEY + "model") == "llama" or file.get(_KEY + "pre") in _WHOLE_WORDS_AND_BOS
-    return TokenizersBackend(
-        tokenizer_object=backend,
+    # As its subclasses do, we set the backend first. One that is passed would be copied as JSON.
+    tokenizer = object.__new__(TokenizersBackend)
+    tokenizer._tokenizer = backend
+    tokenizer.__init__(
         chat_template={"default": template} | templates if templates and template else template,
         add_bos_token=bool(file.get(_KEY + "add_bos_token", starts)),
         add_eos_token=bool(file.get(_KEY + "add_eos_token", False)),
@@ -137,3 +139,4 @@ def tokenizer_of(file: Settings, context: int) -> Any:
         model_max_length=context,
         **{name: backend.id_to_token(token) for name, token in ids.items() if token is not None},
     )
+    return tokenizer

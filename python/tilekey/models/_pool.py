@@ -38,14 +38,14 @@ def _map(size: int) -> mmap.mmap:
 class Pool:
     """Pages of keys and values, from `Decoder.new_pool`. It serves one step at a time."""
 
-    def __init__(self, owner: object, page: Any, pages: int) -> None:
+    def __init__(self, owner: object, page: Any, pages: int, memory: Any = None) -> None:
         if operator.index(pages) < 0:
             raise ValueError(f"pages is {pages}, but it must not be negative")
         self.owner = owner
         self.steps: dict[Any, Any] = {}  # recordings, which are bound to this memory
         self.history = 0  # a digest of its tokens, if there are ranks to compare it
-        self._memory = _map(operator.index(pages) * page.itemsize)
-        self._pages: Array = np.ndarray(pages, page, self._memory)
+        self._memory = _map(operator.index(pages) * page.itemsize) if memory is None else None
+        self._pages: Array = np.ndarray(pages, page, self._memory or memoryview(memory))
         self._whole = True
 
     @property
@@ -68,6 +68,8 @@ class Pool:
         had = self.pages
         if pages <= len(had):
             return
+        if self._memory is None:
+            raise ValueError("a pool in memory of your own cannot grow")
         old, new = self._memory, _map(pages * had.itemsize)
         self.steps.clear()
         self._whole = False

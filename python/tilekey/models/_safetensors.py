@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from tilekey._arrays import Array
 from tilekey.models._folder import Folder
 from tilekey.models._settings import Settings, read_settings
-from tilekey.models._tensor import Tensor
+from tilekey.models._tensor import Tensor, float_dtype
 
 
 @contextmanager
@@ -26,7 +26,9 @@ def _opened(file: Path) -> Iterator[Any]:
         raise ValueError(f"{file} is truncated or damaged: {error}") from None
 
 
-def _read(file: Path, name: str) -> Array:
+def _read(file: Path, name: str, kind: str) -> Array:
+    if kind == "bf16":
+        float_dtype(kind)  # after which NumPy knows it by name
     with _opened(file) as opened:  # for each tensor, or the pages read would stay mapped
         values = opened.get_tensor(name)
     return np.require(values, np.float32 if values.dtype == np.float64 else None, "A")
@@ -39,7 +41,9 @@ def file_tensors(file: Path) -> dict[str, Tensor]:
         for name in opened.keys():  # noqa: SIM118 (it cannot be iterated)
             part = opened.get_slice(name)
             kind = part.get_dtype().lower().replace("f64", "f32")
-            tensors[name] = Tensor(name, tuple(part.get_shape()), kind, partial(_read, file, name))
+            tensors[name] = Tensor(
+                name, tuple(part.get_shape()), kind, partial(_read, file, name, kind)
+            )
     return tensors
 
 

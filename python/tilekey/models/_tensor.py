@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import ml_dtypes
-import numpy as np
+from tilekey._arrays import Array, numpy_dtype
 
-from tilekey._arrays import Array
+FLOATS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 
-FLOATS: dict[str, Any] = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
+
+def float_dtype(kind: str) -> Any:
+    """Only bf16 imports ml_dtypes, which takes half a second."""
+    return numpy_dtype(FLOATS[kind])
 
 
 class Tensor(NamedTuple):

@@ -89,6 +89,18 @@ class Accelerated:
         as_dict = self.config.return_dict if return_dict is None else return_dict
         return output if as_dict else output.to_tuple()
 
+    def init_continuous_batching(
+        self,
+        generation_config: Any = None,
+        continuous_batching_config: Any = None,
+        workload_hints: Any = None,
+    ) -> Any:
+        """This is behind `generate_batch`."""
+        from tilekey.transformers._batching import Manager
+
+        kept = getattr(self, "_cached_continuous_batching_manager", None)
+        return kept or Manager(self, generation_config, continuous_batching_config, workload_hints)
+
     # ---- What tools ask of a model ----
 
     def get_input_embeddings(self) -> Any:

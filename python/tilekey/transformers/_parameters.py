@@ -11,7 +11,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from tilekey._arrays import Array
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._pretrained import describe, from_memory
-from tilekey.models._tensor import FLOATS, Tensor
+from tilekey.models._tensor import Tensor, float_dtype
 
 _KINDS = {torch.float64: "f32", torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 
@@ -19,7 +19,7 @@ _KINDS = {torch.float64: "f32", torch.float32: "f32", torch.float16: "f16", torc
 def _read(parameter: Any) -> Array:
     values = parameter.detach().cpu()
     if values.dtype == torch.bfloat16:
-        return values.view(torch.int16).numpy().view(FLOATS["bf16"])
+        return values.view(torch.int16).numpy().view(float_dtype("bf16"))
     return (values.float() if values.dtype == torch.float64 else values).numpy()
 
 

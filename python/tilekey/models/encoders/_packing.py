@@ -9,7 +9,7 @@ import numpy as np
 from tilekey._arrays import Array
 from tilekey._encoder_layer import pool
 from tilekey._weights import pack_weights
-from tilekey.models._tensor import FLOATS
+from tilekey.models._tensor import FLOATS, float_dtype
 from tilekey.models.encoders._bert import Batch, Bert, Codes, Layer, Weights
 from tilekey.models.encoders._checkpoint import (
     Checkpoint,
@@ -120,12 +120,12 @@ def _layer(
         return Layer(
             qkv_smoothing=first,
             qkv=_packed(qkv, format, first),
-            qkv_dtype=FLOATS["f16" if qkv_halves else "bf16"],
+            qkv_dtype=float_dtype("f16" if qkv_halves else "bf16"),
             output=_packed([output], format),
             attention_norm=norms[0],
             up_smoothing=second,
             up=_packed([up], format, second),
-            up_dtype=FLOATS["f16" if up_halves else "f32"],
+            up_dtype=float_dtype("f16" if up_halves else "f32"),
             down=_packed([down], format),
             mlp_norm=norms[1],
         )

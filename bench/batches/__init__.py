@@ -1,0 +1,1 @@
+"""Many requests at once, under vLLM and Transformers."""
