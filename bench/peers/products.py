@@ -163,7 +163,7 @@ def cases(everything: bool) -> Iterator[Case]:
             make = int8 if name == "int8" else partial(floats if name in FLOATS else blocks, name)
             usual = name in ("q4_0", "q4_K", "q8_0", "int8")
             for rows in (1, 4, 8, 32, 512) if everything or usual else (1, 512):
-                if k % 256 == 0 or not name.endswith("K"):
+                if k % 256 == 0 or not name.endswith(("K", "xs")):
                     yield Case("matmul", f"{name} {rows}x{n}x{k}", partial(make, rows, n, k))
     for tokens in (1, 512):
         yield Case("matmul", f"q4_0 experts, {tokens} tokens", partial(experts, "q4_0", tokens))

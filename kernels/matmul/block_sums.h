@@ -26,7 +26,7 @@ INLINE bool counts_from_origin(tk_layout layout)
 
 /* With a min they are floats. Otherwise each is the start of its k_block's integer sums, which
  * takes off what the weights' zero adds. */
-INLINE void sum_blocks(tk_layout layout, char *codes, int64_t k_blocks, int64_t sums_offset)
+INLINE void sum_blocks(tk_layout layout, char *codes, int64_t k_blocks, const activations *x)
 {
     const int length = K_BLOCK / halves_of(layout);
     for (int64_t i = 0; i * LANES < k_blocks * halves_of(layout); i++) {
@@ -39,7 +39,7 @@ INLINE void sum_blocks(tk_layout layout, char *codes, int64_t k_blocks, int64_t 
             for (int q = 0; q < 4; q++)
                 sums = vi32_add_quads(sums, (vi8)quads[q]);
         }
-        vu8_store(codes + sums_offset, i,
+        vu8_store(codes + x->sums_offset, i,
                   formats[layout].has_min ? (vu8)to_float(sums)
                                           : (vu8)(ORIGIN_BITS - zero_of(layout) * sums));
     }

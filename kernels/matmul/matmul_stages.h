@@ -43,13 +43,15 @@ typedef struct epilogue {
 enum { PREFETCH_CALLS = 8 };
 
 typedef struct matmul_stages {
-    void (*one)(const product *p), (*few)(const product *p), (*many)(const product *p);
+    /* By their rows, as the geometry has them. */
+    void (*one)(const product *p), (*few)(const product *p), (*several)(const product *p);
+    void (*many)(const product *p);
 
     /* Decodes a chunk for `many`. NULL if that reads packed weights. */
     void (*unpack)(const product *p);
 
     /* These complete a prepared row: uint8 codes become int8, and their sums are added. */
-    void (*sum_codes)(char *codes, int64_t k_blocks, int64_t sums_offset);
+    void (*sum_codes)(char *codes, int64_t k_blocks, const activations *x);
     void (*flip_signs)(char *codes, int64_t k_blocks);
 
     /* Turns an integer sum into floats under x's scale, in the first plane. */

@@ -137,7 +137,7 @@ static void prepare_row(const call *c, char *codes, int64_t row, char *area)
     memset(codes + t->w.k, flip ? 0x80 : 0, (size_t)(a->scales_offset - t->w.k));
     if (flip)
         j.stages->flip_signs(codes, t->w.k_blocks);
-    j.stages->sum_codes(codes, t->w.k_blocks, a->sums_offset);
+    j.stages->sum_codes(codes, t->w.k_blocks, a);
 }
 
 /* ---- Where prepared rows are kept ---- */

@@ -1,6 +1,7 @@
 /* matmul's stages: each target's register tiles, and the table from keys to them. */
 #define COMPACT_IF_PORTABLE
 #include "kernels/matmul/block_sums.h"
+#include "kernels/matmul/epilogue.h"
 #include "kernels/matmul/float_sum.h"
 #include "kernels/matmul/integer_sum.h"
 #include "kernels/matmul/superblock_sums.h"
@@ -10,8 +11,14 @@
 /* The panels across a tile of four vectors, or of two where there are only 16 registers. */
 enum { WIDE = VECTOR_BYTES == 64 ? 4 : 1, NARROW = VECTOR_BYTES == 64 ? 2 : 1 };
 
-/* Kernels that read packed weights take one row or FEW_ROWS, and serve up to twice as many. */
+/* The rows of the kernels that read packed weights. Where a tile of six fits the registers, up to
+ * three calls decode the weights for less than it takes to unpack them and load them again. */
 enum { FEW_ROWS = 4 };
+#if defined(HAVE_DOT4) && VECTOR_BYTES == 64
+enum { SEVERAL_ROWS = 6, MOST_PACKED_ROWS = 2 * SEVERAL_ROWS + FEW_ROWS };
+#else
+enum { SEVERAL_ROWS = FEW_ROWS, MOST_PACKED_ROWS = 2 * FEW_ROWS };
+#endif
 
 /* The rows of the kernels for many. With 32 registers, three leave room for the float sums beside
  * the integer ones, which saves more loads and stores than a taller tile would. With 16, the float
@@ -27,40 +34,7 @@ enum {
 };
 #endif
 
-/* ---- The end of a row ---- */
-
-INLINE void write_sums(tk_dtype dtype, epilogue e)
-{
-    for (int64_t r = 0; r < e.rows; r++) {
-        const float *sums = e.sums + r * STRIP;
-        char *y = e.y[r] + e.y_offset;
-        EACH_STEP_ONCE(s, e.columns, STEP, {
-            vf32 v[4];
-            vu8 results[4];
-            UNROLLED
-            for (int k = 0; k < 4; k++) {
-                v[k] = widen(TK_F32, sums + s.at, k);
-                if (e.scales)
-                    v[k] =
-                        v[k] * widen(TK_F32, e.scales + s.at, k) + widen(TK_F32, e.bias + s.at, k);
-            }
-            narrow(dtype, v, results);
-            step_write(y, results, dtype_bytes(dtype), s, false);
-        });
-    }
-}
-
-static void write_any(const epilogue *e, tk_dtype dtype)
-{
-    if (dtype == TK_F32)
-        write_sums(TK_F32, *e);
-    else if (dtype == TK_F16)
-        write_sums(TK_F16, *e);
-    else
-        write_sums(TK_BF16, *e);
-}
-
-/* ---- The start of one ---- */
+/* ---- Completing a prepared row ---- */
 
 static void flip_signs(char *codes, int64_t k_blocks)
 {
@@ -68,9 +42,9 @@ static void flip_signs(char *codes, int64_t k_blocks)
         vu8_store(codes, i, vu8_load(codes, i) ^ 0x80);
 }
 
-static void sum_integers(char *codes, int64_t k_blocks, int64_t sums_offset)
+static void sum_integers(char *codes, int64_t k_blocks, const activations *x)
 {
-    (void)sums_offset;
+    (void)x;
     header_of(codes)->sum = sum_row(codes, k_blocks);
 }
 
@@ -82,8 +56,11 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
 #define COMMON_STAGES                                                                     \
     .flip_signs = flip_signs, .write = write_any, .floats = &FOR_BASE_TARGET(float_rows), \
     .quantiser = &FOR_BASE_TARGET(f32_quantiser)
-#define COMMON_GEOMETRY \
-    .many.columns = WIDE * PANEL, .few_rows = FEW_ROWS, .most_few_rows = 2 * FEW_ROWS
+#define GEOMETRY(several, most)                                                    \
+    .many.columns = WIDE * PANEL, .few_rows = FEW_ROWS, .several_rows = (several), \
+    .most_packed_rows = (most)
+#define DECODING_GEOMETRY GEOMETRY(SEVERAL_ROWS, MOST_PACKED_ROWS)
+#define PLAIN_GEOMETRY GEOMETRY(FEW_ROWS, 2 * FEW_ROWS) /* where there is little to decode */
 
 /* The rest of the arguments are fields of its register tile. */
 #define KERNEL(name, body, id, ...)                                      \
@@ -93,13 +70,15 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
     }
 #define ONE_ROW .rows = 1, .panels = WIDE, .least_calls = 1
 #define A_FEW_ROWS(width) .rows = FEW_ROWS, .panels = (width), .least_calls = 1
+#define SEVERAL .rows = SEVERAL_ROWS, .panels = NARROW, .least_calls = 1
+#define IF_SEVERAL(kernel) ((int)SEVERAL_ROWS > (int)FEW_ROWS ? (kernel) : NULL)
 #define MANY_ROWS(count) .rows = (count), .panels = WIDE, .least_calls = 3
 
 /* Block sums. Formats that unpack to the same form share a kernel for many rows. */
 #define BLOCK_FORM(id, height, digits, halves, factors)                                \
     KERNEL(many_blocks_##id, multiply_blocks, id, MANY_ROWS(height), .unpacked = true) \
     static const matmul_geometry block_geometry_##id = {                               \
-        COMMON_GEOMETRY,                                                               \
+        DECODING_GEOMETRY,                                                             \
         .many.rows = (height),                                                         \
         .many.column_bytes = QUAD * ((digits)*QUADS + (factors)),                      \
         .many.operations = WIDE * PARTS * ((digits)*DOT_OPERATIONS + 1 + (factors)),   \
@@ -127,47 +106,58 @@ BLOCK_FORM(Q5_0, WIDE_CODE_ROWS, DIGITS(1), HALVES(1), FACTORS(1))
 BLOCK_FORM(Q4_1, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
 #endif
 
-#define BLOCK_STAGES(id, like)                                                      \
-    KERNEL(one_blocks_##id, multiply_blocks, id, ONE_ROW)                           \
-    KERNEL(few_blocks_##id, multiply_blocks, id, A_FEW_ROWS(NARROW))                \
-    KERNEL(unpack_blocks_##id, unpack_blocks, id, .panels = WIDE)                   \
-    static void sum_blocks_##id(char *codes, int64_t k_blocks, int64_t sums_offset) \
-    {                                                                               \
-        sum_blocks(TK_LAYOUT_##id, codes, k_blocks, sums_offset);                   \
-    }                                                                               \
-    static const matmul_stages block_stages_##id = {COMMON_STAGES,                  \
-                                                    .one = one_blocks_##id,         \
-                                                    .few = few_blocks_##id,         \
-                                                    .many = many_blocks_##like,     \
-                                                    .unpack = unpack_blocks_##id,   \
+#define BLOCK_STAGES(id, like)                                                                  \
+    KERNEL(one_blocks_##id, multiply_blocks, id, ONE_ROW)                                       \
+    KERNEL(few_blocks_##id, multiply_blocks, id, A_FEW_ROWS(NARROW))                            \
+    KERNEL(several_blocks_##id, multiply_blocks, id, SEVERAL)                                   \
+    KERNEL(unpack_blocks_##id, unpack_blocks, id, .panels = WIDE)                               \
+    static void sum_blocks_##id(char *codes, int64_t k_blocks, const activations *x)            \
+    {                                                                                           \
+        sum_blocks(TK_LAYOUT_##id, codes, k_blocks, x);                                         \
+    }                                                                                           \
+    static const matmul_stages block_stages_##id = {COMMON_STAGES,                              \
+                                                    .one = one_blocks_##id,                     \
+                                                    .few = few_blocks_##id,                     \
+                                                    .several = IF_SEVERAL(several_blocks_##id), \
+                                                    .many = many_blocks_##like,                 \
+                                                    .unpack = unpack_blocks_##id,               \
                                                     .sum_codes = sum_blocks_##id};
 BLOCK_STAGES(INT4_F32, INT4_F32)
 
-/* Superblock sums. A k_block has at most four lines of factors, which take about two operations. */
-enum { SUPERBLOCK_ROWS = 3 };
-static const matmul_geometry superblock_geometry = {
-    COMMON_GEOMETRY,
-    .many.rows = SUPERBLOCK_ROWS,
-    .many.column_bytes = QUAD * (QUADS + 4),
-    .many.operations = WIDE * PARTS * (DOT_OPERATIONS + 2),
-    .chunk_grain = SUPERBLOCK_K_BLOCKS,
-    .sums_bytes = sizeof(superblock_sums) / SUPERBLOCK_K_BLOCKS};
+/* Superblock sums. A k_block has at most four lines of factors. With its scales folded in, a tile
+ * has no sums but the totals, and can be tall. */
+#define SUPERBLOCK_FORM(name, height, operations_for_factors)                          \
+    static const matmul_geometry name = {                                              \
+        DECODING_GEOMETRY,                                                             \
+        .many.rows = (height),                                                         \
+        .many.column_bytes = QUAD * (QUADS + 4),                                       \
+        .many.operations = WIDE * PARTS * (DOT_OPERATIONS + (operations_for_factors)), \
+        .chunk_grain = SUPERBLOCK_K_BLOCKS,                                            \
+        .sums_bytes = sizeof(superblock_sums) / SUPERBLOCK_K_BLOCKS};
+enum {
+    RUN_ROWS = VECTOR_REGISTERS == 32 ? 3 : 4,
+    FOLDED_ROWS = SCALING == AS_PAIRS_WIDEN ? RUN_ROWS : TALL
+};
+SUPERBLOCK_FORM(run_geometry, RUN_ROWS, 2)
+SUPERBLOCK_FORM(folded_geometry, FOLDED_ROWS, 1)
 
-#define SUPERBLOCK_STAGES(id)                                                                 \
-    KERNEL(one_superblocks_##id, multiply_superblocks, id, ONE_ROW)                           \
-    KERNEL(few_superblocks_##id, multiply_superblocks, id, A_FEW_ROWS(NARROW))                \
-    KERNEL(many_superblocks_##id, multiply_superblocks, id, MANY_ROWS(SUPERBLOCK_ROWS),       \
-           .unpacked = true)                                                                  \
-    KERNEL(unpack_superblocks_##id, unpack_superblocks, id, .panels = WIDE, .unpacked = true) \
-    static void sum_superblocks_##id(char *codes, int64_t k_blocks, int64_t sums_offset)      \
-    {                                                                                         \
-        sum_superblocks(TK_LAYOUT_##id, codes, k_blocks, sums_offset);                        \
-    }                                                                                         \
-    static const matmul_stages superblock_stages_##id = {COMMON_STAGES,                       \
-                                                         .one = one_superblocks_##id,         \
-                                                         .few = few_superblocks_##id,         \
-                                                         .many = many_superblocks_##id,       \
-                                                         .unpack = unpack_superblocks_##id,   \
+#define SUPERBLOCK_STAGES(id, height)                                                              \
+    KERNEL(one_superblocks_##id, multiply_superblocks, id, ONE_ROW)                                \
+    KERNEL(few_superblocks_##id, multiply_superblocks, id, A_FEW_ROWS(NARROW))                     \
+    KERNEL(many_superblocks_##id, multiply_superblocks, id, MANY_ROWS(height), .unpacked = true)   \
+    KERNEL(several_superblocks_##id, multiply_superblocks, id, SEVERAL)                            \
+    KERNEL(unpack_superblocks_##id, unpack_superblocks, id, .panels = WIDE, .unpacked = true)      \
+    static void sum_superblocks_##id(char *codes, int64_t k_blocks, const activations *x)          \
+    {                                                                                              \
+        sum_superblocks(TK_LAYOUT_##id, codes, k_blocks, x);                                       \
+    }                                                                                              \
+    static const matmul_stages superblock_stages_##id = {COMMON_STAGES,                            \
+                                                         .one = one_superblocks_##id,              \
+                                                         .few = few_superblocks_##id,              \
+                                                         .several =                                \
+                                                             IF_SEVERAL(several_superblocks_##id), \
+                                                         .many = many_superblocks_##id,            \
+                                                         .unpack = unpack_superblocks_##id,        \
                                                          .sum_codes = sum_superblocks_##id};
 
 /* The integer sum. With a dot product of four bytes, packed int8 is as good as unpacked. */
@@ -185,14 +175,14 @@ static const matmul_stages integer_stages = {COMMON_STAGES,
                                              .sum_codes = sum_integers,
                                              .convert = convert_integers};
 static const matmul_geometry integer_geometry = {
-    COMMON_GEOMETRY, .many.rows = INTEGER_ROWS, .many.column_bytes = DIGITS_OF_8_BITS * K_BLOCK,
+    PLAIN_GEOMETRY, .many.rows = INTEGER_ROWS, .many.column_bytes = DIGITS_OF_8_BITS * K_BLOCK,
     .many.operations = WIDE * PARTS * DIGITS_OF_8_BITS * DOT_OPERATIONS, .chunk_grain = 1};
 
 /* The float sum. f32 needs no unpacking. */
 KERNEL(many_floats, multiply_floats, F32, MANY_ROWS(TALL), .unpacked = true)
 KERNEL(many_packed_floats, multiply_floats, F32, MANY_ROWS(TALL))
 static const matmul_geometry float_geometry = {
-    COMMON_GEOMETRY, .many.rows = TALL, .many.column_bytes = 4 * K_BLOCK,
+    PLAIN_GEOMETRY, .many.rows = TALL, .many.column_bytes = 4 * K_BLOCK,
     .many.operations = WIDE * PARTS * K_BLOCK, .chunk_grain = FLOAT_SPAN};
 
 #define FLOAT_STAGES(id)                                                                   \
@@ -209,20 +199,22 @@ static const matmul_geometry float_geometry = {
 
 #define ROW(id, sum, stages, shape) \
     {MATMUL_KEY(TK_LAYOUT_##id, sum), &tk_matmul_driver, &(stages), &(shape).many},
+#define SUPERBLOCK_ROW(id, shape) ROW(id, SUPERBLOCK_SUMS, superblock_stages_##id, shape)
 #define BLOCK_ROW(id, like) ROW(id, BLOCK_SUMS, block_stages_##id, block_geometry_##like)
 
 #define STAGES_OF_FLOATS(id, like) FLOAT_STAGES(id)
 #define STAGES_OF_ROWS BLOCK_STAGES
 #define STAGES_OF_BLOCKS BLOCK_STAGES
-#define STAGES_OF_K_QUANT(id, like) BLOCK_STAGES(id, like) SUPERBLOCK_STAGES(id)
+#define STAGES_OF_K_QUANT(id, like) BLOCK_STAGES(id, like) SUPERBLOCK_STAGES(id, RUN_ROWS)
+#define STAGES_OF_SMALL_K_QUANT(id, like) BLOCK_STAGES(id, like) SUPERBLOCK_STAGES(id, FOLDED_ROWS)
 #define STAGES_OF_GROUPS(id, like)
 
 #define ROWS_OF_FLOATS(id, like) ROW(id, FLOAT_SUM, float_stages_##id, float_geometry)
 #define ROWS_OF_ROWS(id, like) \
     ROW(id, INTEGER_SUM, integer_stages, integer_geometry) BLOCK_ROW(id, like)
 #define ROWS_OF_BLOCKS BLOCK_ROW
-#define ROWS_OF_K_QUANT(id, like) \
-    ROW(id, SUPERBLOCK_SUMS, superblock_stages_##id, superblock_geometry) BLOCK_ROW(id, like)
+#define ROWS_OF_K_QUANT(id, like) SUPERBLOCK_ROW(id, run_geometry) BLOCK_ROW(id, like)
+#define ROWS_OF_SMALL_K_QUANT(id, like) SUPERBLOCK_ROW(id, folded_geometry) BLOCK_ROW(id, like)
 #define ROWS_OF_GROUPS(id, like) ROW(id, BLOCK_SUMS, block_stages_##like, block_geometry_##like)
 
 #define STAGES(id, name, family, sources, like, ...) STAGES_OF_##family(id, like)

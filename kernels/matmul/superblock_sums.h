@@ -46,7 +46,8 @@ INLINE bool may_pass_16_bits(tk_layout layout)
 /* Where scale times level fits a byte, unpacking multiplies them, and the kernel has no runs. */
 INLINE bool folds_scales(register_tile t)
 {
-    return SCALING != AS_PAIRS_WIDEN && t.unpacked && formats[t.layout].products_fit_a_byte;
+    return SCALING != AS_PAIRS_WIDEN && t.unpacked &&
+           formats[t.layout].family == SMALL_K_QUANT_FAMILY;
 }
 
 INLINE int folded_flip(tk_layout layout)
@@ -63,11 +64,13 @@ INLINE bool has_offsets(tk_layout layout)
 
 /* ---- A prepared row's sums ---- */
 
+/* Weights with no zero need only the first of its two lines. */
 typedef struct superblock_sums {
-    int32_t starts[MOST_RUNS]; /* of each run's dot product */
-    int16_t sums[MOST_RUNS];   /* of its codes */
+    int16_t sums[MOST_RUNS]; /* of each run's codes */
+    float scale;
     int32_t folded_start;
     uint32_t wide; /* a bit for each run whose dot product may pass 16 bits, which is rare */
+    _Alignas(CACHE_LINE) int32_t starts[MOST_RUNS]; /* of its dot product */
 } superblock_sums;
 
 /* For each 16 codes of a superblock, their sum and that of their magnitudes. */
@@ -87,10 +90,10 @@ INLINE void sum_sixteens(int32_t *sums, int32_t *magnitudes, const char *codes)
     }
 }
 
-INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, int64_t sums_offset)
+INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, const activations *x)
 {
     const int zero = formats[layout].zero, largest = largest_level_of(layout);
-    superblock_sums *to = (superblock_sums *)(codes + sums_offset);
+    superblock_sums *to = (superblock_sums *)(codes + x->sums_offset);
     for (int64_t b = 0; b < k_blocks; b += SUPERBLOCK_K_BLOCKS, to++) {
         int32_t sums[MOST_RUNS], magnitudes[MOST_RUNS], total = 0;
         uint32_t wide = 0;
@@ -114,6 +117,7 @@ INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, int
         }
         to->folded_start = (folded_flip(layout) - formats[layout].product_zero) * total;
         to->wide = wide;
+        to->scale = ((const float *)(codes + x->scales_offset))[b];
     }
 }
 
@@ -255,7 +259,7 @@ INLINE void unpack_superblocks(register_tile t, const product *given)
 typedef struct superblock_at {
     const char *w[STRIP_PANELS];
     const char *const *x;
-    int64_t k, sums, scale; /* in bytes, from each row's codes */
+    int64_t k, sums; /* in bytes, from each row's codes */
 } superblock_at;
 
 INLINE const superblock_sums *sums_of(const superblock_at *s, int r)
@@ -335,6 +339,9 @@ INLINE void add_runs(register_tile t, vi32 totals[][MAX_VECTORS], const superblo
                               SUPERBLOCK_K_BLOCKS);
         if (folds_scales(t)) {
             add_quads(t, totals, k_block, s->x, s->k + b * K_BLOCK, 0, QUADS);
+            EACH_ROW (r, t)
+                EACH_VECTOR (v, t)
+                    PIN(totals[r][v]);
             continue;
         }
         add_run(t, totals, s, k_block, b, 0, wide & 1);
@@ -368,8 +375,22 @@ INLINE void add_totals(register_tile t, float *sums, vi32 totals[][MAX_VECTORS],
             const int64_t i = sum_index(r, panel, v);
             vu8_store(
                 sums, i,
-                (vu8)vf32_fma(term, (vf32)splat_word(s->x[r] + s->scale), widen(TK_F32, sums, i)));
+                (vu8)vf32_fma(term, vf32_splat(sums_of(s, r)->scale), widen(TK_F32, sums, i)));
         }
+    }
+}
+
+/* The same superblock of the next call's rows, which are too far apart for the hardware to find. */
+INLINE void prefetch_rows(register_tile t, const char *const x[], const superblock_at *s)
+{
+    const bool starts = formats[t.layout].zero && SCALING != AS_PAIRS_WIDEN && !folds_scales(t);
+    EACH_ROW (r, t) {
+        prefetch_line(TO_L1, x[r], s->sums);
+        if (starts)
+            prefetch_line(TO_L1, x[r], s->sums + CACHE_LINE);
+        UNROLLED
+        for (int at = 0; at < K_SUPERBLOCK; at += CACHE_LINE)
+            prefetch_line(TO_L1, x[r], s->k + at);
     }
 }
 
@@ -386,14 +407,15 @@ INLINE void multiply_superblocks(register_tile t, const product *given)
         for (int64_t b = p.k_blocks.first; b < p.k_blocks.end; b += SUPERBLOCK_K_BLOCKS) {
             superblock_at s = {.x = x,
                                .k = b * K_BLOCK,
-                               .sums = p.sums_offset +
-                                       b * (int64_t)(sizeof(superblock_sums) / SUPERBLOCK_K_BLOCKS),
-                               .scale = p.scales_offset + 4 * b};
+                               .sums = p.sums_offset + b * (int64_t)(sizeof(superblock_sums) /
+                                                                     SUPERBLOCK_K_BLOCKS)};
             UNROLLED
             for (int i = 0; i < t.panels; i++)
                 s.w[i] = at + (t.unpacked ? p.unpacked + i * superblock_bytes(t)
                                           : given->panels[panel + i]);
             vi32 totals[MAX_KERNEL_ROWS][MAX_VECTORS];
+            if (t.unpacked)
+                prefetch_rows(t, p.x + t.rows, &s);
             add_runs(t, totals, &s, &next);
             add_totals(t, p.sums, totals, &s, panel);
             at += (t.unpacked ? STRIP_PANELS : 1) * superblock_bytes(t);

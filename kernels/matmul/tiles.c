@@ -173,8 +173,11 @@ static inline micro_kernel kernel_for(const job *j, int64_t left)
     const matmul_geometry *g = matmul_geometry_of(j->call->plan);
     if (j->many && (left >= g->many.rows - 1 || left > g->few_rows))
         return (micro_kernel){j->stages->many, g->many.rows};
-    return left > g->few_rows / 2 ? (micro_kernel){j->stages->few, g->few_rows}
-                                  : (micro_kernel){j->stages->one, 1};
+    const int rows = packed_kernel_rows(g, left);
+    return (micro_kernel){rows == 1             ? j->stages->one
+                          : rows == g->few_rows ? j->stages->few
+                                                : j->stages->several,
+                          rows};
 }
 
 static void multiply_chunk(job *j, strip_chunk now, strip_chunk next)
@@ -256,7 +259,7 @@ void tk_matmul_part(const call *c, matmul_part part, const task *k)
          rows = tile_from(&j, rows.end)) {
         hold_rows(&j, rows);
         j.sums = j.ends ? (float *)j.area : shared_sums(&j, k->block, rows.first);
-        j.many = j.rows > matmul_geometry_of(c->plan)->most_few_rows;
+        j.many = j.rows > matmul_geometry_of(c->plan)->most_packed_rows;
         j.chunk_k_blocks = j.many ? j.tiling->unpacked_chunk_k_blocks : j.tiling->chunk_k_blocks;
         strip_chunk next = {part.panels.first, strip_from(&j, part.panels.first),
                             chunk_from(&j, part.k_blocks.first)};

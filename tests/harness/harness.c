@@ -118,7 +118,8 @@ static void run_in_pieces(trial *t)
     for (int phase = 0; phase < p->phases; phase++)
         for (int i = p->blocks * pieces - 1; i >= 0; i--)
             p->kernel->driver->run(
-                c, &(const task){phase, i / pieces, i % p->workers, i % pieces, pieces});
+                c, &(const task){phase, i / pieces, i % p->workers, i % pieces, pieces,
+                                 .follows = i + p->workers < p->blocks * pieces});
 }
 
 /* Returns false if the split does not apply. */

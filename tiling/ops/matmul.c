@@ -17,9 +17,10 @@ static int64_t rows_of(const plan *p)
     return tiling(p)->w.n > 0 ? tiling(p)->y_rows.count : 0;
 }
 
-static bool are_few(const plan *p, int64_t rows)
+/* Whether the weights do, for so many rows. */
+static bool stay_packed(const plan *p, int64_t rows)
 {
-    return rows <= matmul_geometry_of(p)->most_few_rows;
+    return rows <= matmul_geometry_of(p)->most_packed_rows;
 }
 
 /* Of a prepared row. An odd number of lines keeps the rows out of each other's cache sets. */
@@ -83,7 +84,7 @@ static int64_t threads_of(const plan *p)
 /* As many as a micro-kernel takes, or fewer if that would leave threads with no columns. */
 static int64_t unit_panels(const plan *p, int which)
 {
-    const bool few = are_few(p, rows_of(p));
+    const bool few = stay_packed(p, rows_of(p));
     int64_t panels = few ? 2 : p->geometry->columns / PANEL;
     while ((few || which == MATMUL_COLUMNS) && panels > 1 &&
            ceil_div(tiling(p)->w.panels, panels) < threads_of(p))
@@ -134,8 +135,9 @@ static double preparing(const plan *p, int which, bool shared)
 /* With a few rows, a first phase would have most of the team wait for one thread. */
 static bool shares_x(const plan *p, int which)
 {
+    enum { MOST_UNSHARED_ROWS = 8 };
     const int64_t rows = min64(rows_of(p), tiling(p)->x.rows.count);
-    if (rows <= 1 || (are_few(p, rows) && rows < threads_of(p)))
+    if (rows <= 1 || (rows <= MOST_UNSHARED_ROWS && rows < threads_of(p)))
         return false;
     const double barrier = p->budget.costs->barrier * (double)threads_of(p);
     return which == MATMUL_DEPTH ||
@@ -147,10 +149,11 @@ static double decoding(const plan *p, int64_t rows)
 {
     const costs *c = p->budget.costs;
     const double vectors = (double)tiling(p)->w.bytes / p->budget.vector_bytes;
-    if (!are_few(p, rows))
+    if (!stay_packed(p, rows))
         return vectors * c->matmul.unpacked_vector;
-    const int64_t few = matmul_geometry_of(p)->few_rows, rest = rows % few;
-    const int64_t calls = rows / few + (rest > few / 2 ? 1 : rest);
+    int64_t calls = 0;
+    for (; rows > 0; calls++)
+        rows -= packed_kernel_rows(matmul_geometry_of(p), rows);
     return vectors * c->matmul.decoded_vector * (double)calls;
 }
 
@@ -184,9 +187,9 @@ static estimate weigh(const plan *p, int which, const char *reason, int64_t unit
                          : row_tiles(p, which) == 1 ? tile_bytes / c->bandwidth.l2
                                                     : preparing(p, MATMUL_ROWS, false);
     /* A kernel for many rows takes as long over a narrow unit as over its whole width. */
-    const double padding = are_few(p, rows_of(p)) ? 1
-                                                  : (double)p->geometry->columns /
-                                                        (double)(PANEL * unit_panels(p, which));
+    const double padding = stay_packed(p, rows_of(p)) ? 1
+                                                      : (double)p->geometry->columns /
+                                                            (double)(PANEL * unit_panels(p, which));
     return (estimate){reason,
                       .phases = 1 + shared,
                       .units = units,
@@ -301,8 +304,9 @@ static void fill(plan *p)
     t->slot_rows_offset = place(t, 8 * t->slots);
     t->floats_offset =
         place(t, t->sum == INTEGER_SUM && FLOAT_DTYPES >> t->x.dtype & 1 ? 4 * t->w.k : 0);
-    t->unpacked_offset = place(
-        t, !are_few(p, rows) ? t->unpacked_chunk_k_blocks * STRIP * p->geometry->column_bytes : 0);
+    t->unpacked_offset = place(t, !stay_packed(p, rows) ? t->unpacked_chunk_k_blocks * STRIP *
+                                                              p->geometry->column_bytes
+                                                        : 0);
     t->shared_x_offset = reserve(p, t->shares_x ? t->x.rows.count : 0, row_bytes(p));
     t->shared_sums_offset = reserve(p, depth ? t->planes : 0, 4 * t->plane_stride);
     t->areas_offset = reserve(p, rows > 0 ? p->workers : 0, t->area_bytes);

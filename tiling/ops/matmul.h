@@ -36,11 +36,12 @@ enum { STRIP_PANELS = 4, STRIP = STRIP_PANELS * PANEL };
 
 enum { MAX_KERNEL_ROWS = 8 };
 
-/* What the micro-kernels of one key take. Those that read packed weights take one row, or
- * `few_rows`. Above `most_few_rows` it pays to unpack each chunk once, for the kernel for many. */
+/* What the micro-kernels of one key take. Those that read packed weights take one row, `few_rows`
+ * or `several_rows`, which may be the same. Above `most_packed_rows` it pays to unpack each chunk
+ * once, for the kernel for many. */
 typedef struct matmul_geometry {
     geometry many; /* first, so that the two pointers convert */
-    int few_rows, most_few_rows;
+    int few_rows, several_rows, most_packed_rows;
     int chunk_grain; /* a chunk is a multiple of so many k_blocks */
     int sums_bytes;  /* that the kernels add to a prepared row, for each of its k_blocks */
 } matmul_geometry;
@@ -48,6 +49,15 @@ typedef struct matmul_geometry {
 static inline const matmul_geometry *matmul_geometry_of(const plan *p)
 {
     return (const matmul_geometry *)p->geometry;
+}
+
+/* Of the kernels that read packed weights, the one to go on with when so many rows are left. */
+static inline int packed_kernel_rows(const matmul_geometry *g, int64_t left)
+{
+    const bool two_of_a_few = left > g->several_rows && left <= 2 * g->few_rows;
+    return left > g->few_rows && !two_of_a_few ? g->several_rows
+           : left > g->few_rows / 2            ? g->few_rows
+                                               : 1;
 }
 
 /* The k_blocks for which an integer sum is kept in 32 bits, and after which a float sum restarts.

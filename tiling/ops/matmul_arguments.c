@@ -34,7 +34,7 @@ static sum_kind sum_of(const view *tensors, const packed_shape *w)
     const view *x = &tensors[TK_MATMUL_X];
     if (holds_floats(w->layout))
         return FLOAT_SUM;
-    if (formats[w->layout].family == K_QUANT_FAMILY && (FLOAT_DTYPES | DTYPE(Q8_K)) >> x->dtype & 1)
+    if (formats[w->layout].about.x_dtype == TK_Q8_K && (FLOAT_DTYPES | DTYPE(Q8_K)) >> x->dtype & 1)
         return SUPERBLOCK_SUMS;
     return w->layout == TK_LAYOUT_INT8 && !(GGML_DTYPES >> x->dtype & 1) &&
                    k_blocks_under_scale(&tensors[TK_MATMUL_SCALE], x, w) > w->k_blocks

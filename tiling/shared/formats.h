@@ -13,10 +13,11 @@ enum { K_BLOCK = 32, K_SUPERBLOCK = 256 };
 /* A family has its own kind of kernels. */
 typedef enum format_family {
     FLOATS_FAMILY,
-    ROWS_FAMILY,    /* a scale for each output */
-    BLOCKS_FAMILY,  /* a scale for each 32 values */
-    K_QUANT_FAMILY, /* small integers that refine the scales of 256 values */
-    GROUPS_FAMILY,  /* a scale for each `group_size` values */
+    ROWS_FAMILY,          /* a scale for each output */
+    BLOCKS_FAMILY,        /* a scale for each 32 values */
+    K_QUANT_FAMILY,       /* small integers that refine the scales of 256 values */
+    SMALL_K_QUANT_FAMILY, /* the same, where those times the levels fit a byte */
+    GROUPS_FAMILY,        /* a scale for each `group_size` values */
 } format_family;
 
 /* Counts of bytes are for one output. */
@@ -38,8 +39,7 @@ typedef struct weight_format {
     bool searches;  /* for the best scales, when it is packed from floats */
     tk_dtype dtype; /* of the floats, or of the scales of 4-bit groups */
 
-    /* Of a K-quant: whether a sub-scale times (level - zero), plus `product_zero`, is 0 to 255. */
-    bool products_fit_a_byte;
+    /* Of a small K-quant: a sub-scale times (level - zero), plus this, is from 0 to 255. */
     int product_zero;
 } weight_format;
 
@@ -84,12 +84,11 @@ typedef struct weight_format {
       .header_bytes = 2) \
     X(IQ4_XS, "iq4_xs", BLOCKS, GGML, Q8_0, GGML_TYPE(23, 256, 136), IQ4_LEVELS, \
       .header_bytes = 2, .prefix_bytes = 1) \
-    X(Q3_K, "q3_K", K_QUANT, GGML, Q6_K, GGML_TYPE(11, 256, 110), \
+    X(Q3_K, "q3_K", SMALL_K_QUANT, GGML, Q6_K, GGML_TYPE(11, 256, 110), \
       .bits = 3, .zero = 4, .has_halves = true, .header_bytes = 2, .prefix_bytes = 2, \
-      .products_fit_a_byte = true, .product_zero = 127) \
-    X(Q2_K, "q2_K", K_QUANT, GGML, Q2_K, GGML_TYPE(10, 256, 84), \
-      .bits = 2, .has_min = true, .has_halves = true, .header_bytes = 4, .prefix_bytes = 2, \
-      .products_fit_a_byte = true)
+      .product_zero = 127) \
+    X(Q2_K, "q2_K", SMALL_K_QUANT, GGML, Q2_K, GGML_TYPE(10, 256, 84), \
+      .bits = 2, .has_min = true, .has_halves = true, .header_bytes = 4, .prefix_bytes = 2)
 
 #define IQ4_LEVELS \
     .bits = 4, .zero = 128, .largest_level = 241, \
@@ -104,6 +103,7 @@ typedef struct weight_format {
 #define ROWS_FIELDS .about.x_dtype = TK_INT8, .about.ggml_type = -1, .about.block_length = 1
 #define BLOCKS_FIELDS .about.x_dtype = TK_INT8, .about.x_block_size = K_BLOCK
 #define K_QUANT_FIELDS .about.x_dtype = TK_Q8_K
+#define SMALL_K_QUANT_FIELDS K_QUANT_FIELDS
 #define GROUPS_FIELDS \
     BLOCKS_FIELDS, .about.ggml_type = -1, .about.block_length = K_BLOCK, \
     .about.has_group_size = true, .bits = 4, .has_min = true
