@@ -18,8 +18,9 @@ typedef struct tk_attention_args {
     /* f32, f16, bf16: [tokens, heads, channels], one sequence after another. */
     const tk_tensor *q;
 
-    /* int8, e4m3fn, e5m2, hifloat8, f16, bf16: [pages, kv heads, page length, channels], by any
-     * strides. Channels are from 1 to 512, and values may have another number of them. */
+    /* int8, e4m3fn, e5m2, hifloat8, f16, bf16, f32, q8_0, q4_0: [pages, kv heads, page length,
+     * channels], by any strides. A page may hold one position. Channels are from 1 to 512, and
+     * values may have another number of them, and another dtype. */
     const tk_tensor *keys;
     const tk_tensor *values;
 

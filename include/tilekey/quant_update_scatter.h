@@ -3,7 +3,8 @@
  *     v = updates[i, ..., j, ..., c] / quant_scales[c] + quant_zero_points[c]
  *     var[batch, ..., offset + j, ..., c] = v, rounded and saturated to var's dtype
  *
- * An f16 or bf16 cache takes no scales: updates are rounded to it, to nearest even.
+ * An f32, f16 or bf16 cache takes no scales: updates are rounded to it, to nearest even. Nor does
+ * one of q8_0 or q4_0, whose blocks hold their own, as ggml finds them.
  *
  * j runs along `axis`; indices[i] gives the offset, and perhaps the batch. Every index is checked
  * before any write. Where two updates cover the same place the later one wins. Nothing else in var
@@ -25,8 +26,10 @@ typedef enum tk_round_mode {
 } tk_round_mode;
 
 typedef struct tk_quant_update_scatter_args {
-    size_t size;          /* sizeof(tk_quant_update_scatter_args) */
-    const tk_tensor *var; /* updated; int8, e4m3fn, e5m2, hifloat8, f16, bf16: rank 3 to 8 */
+    size_t size; /* sizeof(tk_quant_update_scatter_args) */
+
+    /* Updated; int8, e4m3fn, e5m2, hifloat8, f16, bf16, f32, q8_0, q4_0: rank 3 to 8. */
+    const tk_tensor *var;
 
     /* int32, int64. [B]: update i goes to batch i at this offset. [B, 2]: (batch, offset). */
     const tk_tensor *indices;
@@ -49,7 +52,7 @@ typedef struct tk_quant_update_scatter_args {
 
     /* Optional: a second cache under the same indices, such as the values beside the keys. It has
      * the dtypes of the first, its lengths in dimension 0 and along the axis, and its kind of
-     * scale. */
+     * scale. Two caches that take no scales may differ in dtype. */
     const tk_tensor *value_var;
     const tk_tensor *value_updates;
     const tk_tensor *value_quant_scales;

@@ -24,6 +24,17 @@ def test_q8_0_follows_gguf(x):
     assert_near(ours[:, 2:].view(np.int8), theirs[:, 2:].view(np.int8))
 
 
+def test_the_scatter_writes_the_blocks_of_ggml(x):
+    x = x.copy()
+    x[0], x[1] = 0, np.resize([3, -3, 1, -1.5], x.shape[1])  # the first of equal extremes wins
+    x[2] = -x[1]
+    q8_0, q4_0 = (np.zeros((len(x), 1, x.shape[1] // 32 * size), np.uint8) for size in (34, 18))
+    values = {"value_var": q4_0, "value_updates": x}
+    tk.quant_update_scatter(q8_0, 0, x, paged=True, dtype=("q8_0", "q4_0"), **values)
+    assert np.array_equal(q8_0[:, 0], tk.quantize(x, dtype="q8_0")[0])
+    assert np.array_equal(q4_0[:, 0], gguf.quants.quantize(x, gguf.GGMLQuantizationType.Q4_0))
+
+
 def test_blocks_go_into_a_view_of_whole_blocks_and_no_other(x):
     room = np.zeros((16, 3 * 292), np.uint8)
     tk.quantize(x[:, :512], dtype="q8_K", out=room[:, 292:])

@@ -1,6 +1,7 @@
 #include "tiling/ops/attention.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 static cache_order order_of(const view *cache, int of)
 {
@@ -163,12 +164,25 @@ static estimate estimate_sequences(const plan *p)
                  "a block reads all the heads of a page, but sequences may be uneven");
 }
 
+/* Where each position has its heads side by side, a core that reads some of them also fetches the
+ * lines beyond. That is felt if the rows are few enough to wait for memory. */
+static double parting_nanoseconds(const plan *p)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    const bool side_by_side =
+        llabs(t->tensors[TK_ATTENTION_VALUES].stride[ALONG_HEADS]) == t->row_bytes[OF_VALUES];
+    return side_by_side && t->tokens <= t->sequences
+               ? (double)min64(t->max_length, t->window) * p->budget.costs->attention.parted_cell
+               : 0;
+}
+
 static estimate estimate_heads(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
     estimate e =
         weigh(p, capped_product(t->sequences, t->kv_heads), p->budget.costs->attention.uneven_heads,
               "each cached byte is read by one block");
+    e.shared_nanoseconds = parting_nanoseconds(p);
     /* Each piece walks the pages again, and has fewer neighbouring heads to read together. */
     e.piece_nanoseconds = (double)t->chunks * p->budget.costs->attention.chunk;
     return e;
@@ -178,8 +192,11 @@ static estimate estimate_queries(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
     const int64_t tiles = max64(t->sequences, ceil_div(t->tokens * t->ratio, TILE_ROWS_OF_Q));
-    return weigh(p, capped_product(tiles, t->kv_heads), p->budget.costs->attention.uneven_heads,
-                 "the tiles of a prefill can be shared evenly");
+    estimate e =
+        weigh(p, capped_product(tiles, t->kv_heads), p->budget.costs->attention.uneven_heads,
+              "the tiles of a prefill can be shared evenly");
+    e.shared_nanoseconds = parting_nanoseconds(p);
+    return e;
 }
 
 static estimate estimate_chunks(const plan *p)

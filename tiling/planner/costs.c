@@ -2,8 +2,8 @@
 
 /* From `tilekey calibrate` on two shared cores of a 2 GHz Skylake Xeon, with the times halved to
  * suit a newer core. The socket's bandwidth is that of eight channels of DDR4-3200. No probe
- * isolates `claim`, the gathered costs, addr's `flat_setup` and `reread`, attention's `fold` and
- * unevenness, or unique's `sharing`: those are estimates. */
+ * isolates `claim`, the gathered costs, addr's `flat_setup` and `reread`, attention's `fold`,
+ * `parted_cell` and unevenness, or unique's `sharing`: those are estimates. */
 // clang-format off
 #define EACH_COST(X) \
     X(bandwidth.l2, 47) \
@@ -73,6 +73,7 @@
     X(attention.chunk, 900) \
     X(attention.row_vector, 22) \
     X(attention.fold, 25) \
+    X(attention.parted_cell, 100) \
     X(attention.uneven_sequences, 1.25) \
     X(attention.uneven_heads, 1.02) \
     X(rope.vector, 1.1) \

@@ -94,6 +94,7 @@ typedef struct costs {
         double chunk;         /* finding one, for a tile */
         double row_vector;    /* of a query's head or its output */
         double fold;          /* merging a chunk's softmax into a few rows', between two phases */
+        double parted_cell;   /* a position whose heads lie together, and go to two blocks */
         double uneven_sequences, uneven_heads; /* how many times as long, with those as units */
     } attention;
 
