@@ -97,4 +97,21 @@ test_llama() { # VARIANT [PYTEST_ARGUMENT...]
 test_other_llamas() {
     local variant
     for variant in own-threads loadable; do (test_llama $variant); done
+
+    local folder
+    folder=$(mktemp -d)
+    python3 -m venv "$folder/python"
+    "$folder/python/bin/pip" install --quiet "llama-cpp-python==$llama_version" . -Csetup-args=-Dllama_cpp="$llama_source"
+    TILEKEY_GGML_REPORT=1 "$folder/python/bin/python" - build/models/135M-Q4_0.gguf 2>"$folder/log" <<'END'
+import sys, llama_cpp, tilekey.llama_cpp
+tilekey.llama_cpp.activate()
+model = llama_cpp.Llama(sys.argv[1], flash_attn=True, verbose=False)
+assert model("The capital of France is", max_tokens=1, temperature=0)["choices"][0]["text"] == " Paris"
+END
+    grep -m1 "took 211 MUL_MAT" "$folder/log"
+
+    micromamba create --quiet --yes --prefix "$folder/conda" --override-channels -c conda-forge 'llama.cpp=*=cpu*'
+    build/adapters/ggml/tilekey-llama "$folder/conda/bin/llama-bench" -m build/models/135M-Q4_0.gguf -p 8 -n 0 2>"$folder/log"
+    grep "tilekey: not active" "$folder/log"
+    rm -r "$folder"
 }

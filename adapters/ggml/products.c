@@ -33,11 +33,11 @@ static const char *why_not_packed(rewrite *r, const node *w)
         return NULL;
     if (w->op != GGML_OP_NONE)
         return "its first input is not a weight";
-    snprintf(r->error.message, sizeof r->error.message,
-             !tk_layout_of_ggml((int32_t)w->type) ? "tilekey has no %s weights"
-             : !layout_for(w)                     ? "ggml is faster on these %s weights"
-                              : "the host did not let these %s weights be packed",
-             ggml_type_name(w->type));
+    snprintf(r->error.message, sizeof r->error.message, "its %s weights are not packed, as %s",
+             ggml_type_name(w->type),
+             !tk_layout_of_ggml((int32_t)w->type) ? "tilekey has no such format"
+             : is_faster_in_ggml(w->type)         ? "ggml is faster with them on this CPU"
+                                                  : "the host or their shape rules it out");
     return r->error.message;
 }
 

@@ -27,8 +27,7 @@ bool weights_are_damaged(void)
     return damaged;
 }
 
-/* With many rows, ggml's product on the bf16 instructions is faster than ours. */
-static bool is_faster_in_ggml(enum ggml_type type)
+bool is_faster_in_ggml(enum ggml_type type)
 {
 #if defined(__x86_64__)
     return type == GGML_TYPE_BF16 && __builtin_cpu_supports("avx512bf16");

@@ -12,6 +12,7 @@ import tilekey as tk
 
 F32, F16, Q4_0, Q8_0, BF16 = 0, 1, 2, 8, 30  # ggml's types
 MOST_TOKENS = 512
+KINDS = ["F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0", "IQ4_NL", "IQ4_XS", "Q3_K_M", "Q2_K"]
 
 _SILENT = lib.llama_log_callback(lambda *_: None)
 _STOP_AT_ONCE = lib.ggml_backend_sched_eval_callback(lambda _, asking, __: asking)
@@ -32,7 +33,7 @@ class Setting(NamedTuple):
             "--no-repack": not self.repack,
             "--kv-unified": self.unified,
         }
-        return " ".join(flag for flag, wanted in flags.items() if wanted) or "its default"
+        return " ".join(flag for flag, wanted in flags.items() if wanted)
 
 
 SETTINGS = [
@@ -60,6 +61,12 @@ class Model:
         if not self.handle:
             raise RuntimeError(f"llama.cpp could not load {path}")
         self.vocabulary = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(self.handle))
+
+    def tokenize(self, text: str) -> Any:
+        data = text.encode()
+        ids, vocabulary = (lib.llama_token * len(data))(), lib.llama_model_get_vocab(self.handle)
+        count = lib.llama_tokenize(vocabulary, data, len(data), ids, len(ids), False, False)
+        return np.array(ids[:count])
 
     def __del__(self, free: Any = lib.llama_model_free) -> None:
         free(self.handle)

@@ -1,16 +1,23 @@
 """Tokens a second, with the contestants timed in turn."""
 
+import functools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
+import numpy as np
 
 from model import llama
+from model.host import Host
+from model.server import Server, serving
+from tilekey.models import load_decoder
 
-Run = Callable[[int], None]  # this many tokens of each sequence, and back to the start
+Timer = Callable[[int], float]  # the seconds for this many tokens of each sequence
 
 
 class Case(NamedTuple):
@@ -19,75 +26,119 @@ class Case(NamedTuple):
     depth: int
     tokens: int
     sequences: int = 1
+    setting: llama.Setting = llama.Setting()  # for the default and for tilekey
 
 
+_UNIFIED, _Q8_0 = llama.Setting(unified=True), llama.Setting(cache=llama.Q8_0)
 CASES = [
     Case("prefill 512", True, 0, 512),
     Case("decode at 512", False, 512, 32),
     Case("prefill 512 at 4096", True, 4096, 512),
+    Case("the same, q8_0 cache", True, 4096, 512, setting=_Q8_0),
     Case("decode at 4096", False, 4096, 32),
-    Case("decode 8 at 512", False, 512, 16, sequences=8),
+    Case("decode at 4096, q8_0 cache", False, 4096, 32, setting=_Q8_0),
+    Case("8 sequences at 256", False, 256, 16, 8),
+    Case("8, unified cache", False, 256, 16, 8, _UNIFIED),
+    Case("16 sequences at 256", False, 256, 16, 16),
+    Case("16, unified cache", False, 256, 16, 16, _UNIFIED),
 ]
 
 
-def _ids(case: Case) -> Any:
-    shape = (case.sequences, case.depth + case.tokens)
-    return torch.randint(100, 30000, shape, generator=torch.Generator().manual_seed(0))
+def _ids(*shape: int) -> Any:
+    return np.random.default_rng(0).integers(100, 30000, shape)
 
 
-def in_transformers(model: Any, case: Case) -> Run:
-    """For a plain model or an accelerated one. Decoding goes through `generate`."""
-    ids = _ids(case)
-    cache = model(ids[:, : case.depth], logits_to_keep=1).cache if case.depth else None
-
-    def run(tokens: int) -> None:
-        if case.prefill:
-            model(ids[:, case.depth : case.depth + tokens], cache=cache, logits_to_keep=1)
-        else:
-            prompt = ids[:, : case.depth + 1]
-            limits = {"max_new_tokens": tokens, "eos_token_id": [], "pad_token_id": 0}
-            model.generate(prompt, attention_mask=torch.ones_like(prompt), cache=cache, **limits)
-        if cache is not None:
-            cache.crop(-tokens)
-
-    return run
-
-
-def in_llama_cpp(model: llama.Model, setting: llama.Setting, case: Case) -> Run:
-    context = llama.Context(model, setting, case.sequences, case.depth + case.tokens)
-    ids = _ids(case)[:, case.depth :]
-    if case.depth:
-        context.fill_with_zeros(case.depth)
-
-    def run(tokens: int) -> None:
-        if case.prefill:
-            context.forward(ids[:, :tokens])
-        else:
-            context.generate(ids[:, :1], tokens)
-        context.crop(case.depth)
-
-    return run
-
-
-def _seconds(run: Callable[[], None]) -> float:
+def _seconds(run: Callable[[], object]) -> float:
     start = time.perf_counter()
     run()
     return time.perf_counter() - start
 
 
-def likely_settings(model: llama.Model, case: Case) -> dict[str, Run]:
-    """Those of llama.cpp's settings that are near its best in a short trial."""
-    runs = {s.name: in_llama_cpp(model, s, case) for s in llama.SETTINGS}
-    for run in runs.values():
-        run(1)
-    times = {name: _seconds(partial(run, case.tokens // 8)) for name, run in runs.items()}
-    return {name: run for name, run in runs.items() if times[name] < 1.4 * min(times.values())}
+# ---- These run in a host's process ----
+
+_model = functools.lru_cache(2)(llama.Model)
 
 
-def rates(runs: dict[str, Run], case: Case, rounds: int) -> dict[str, float]:
+@functools.lru_cache(len(llama.SETTINGS) + 1)
+def _context(path: Path, setting: llama.Setting, case: Case) -> llama.Context:
+    model = _model(path, setting.repack)
+    context = llama.Context(model, setting, case.sequences, case.depth + case.tokens)
+    if case.depth:
+        context.fill_with_zeros(case.depth)
+    return context
+
+
+def _time_llama_cpp(path: Path, setting: llama.Setting, case: Case, tokens: int) -> float:
+    context, ids = _context(path, setting, case), _ids(case.sequences, tokens)
+    run = (
+        partial(context.forward, ids)
+        if case.prefill
+        else partial(context.generate, ids[:, :1], tokens)
+    )
+    seconds = _seconds(run)
+    context.crop(case.depth)
+    return seconds
+
+
+# ---- Contestants ----
+
+
+def in_llama_cpp(host: Host, path: Path, setting: llama.Setting, case: Case) -> Timer:
+    timer = partial(host, _time_llama_cpp, path, setting, case)
+    timer(1)
+    return timer
+
+
+def likely_settings(stock: Host, path: Path, case: Case) -> dict[llama.Setting, Timer]:
+    """The case's own setting, and the others that are near the best in a short trial."""
+    settings = [s._replace(unified=case.setting.unified) for s in llama.SETTINGS]
+    timers = {s: in_llama_cpp(stock, path, s, case) for s in settings}
+    times = {s: min(timer(case.tokens // 4) for _ in range(2)) for s, timer in timers.items()}
+    near = 1.2 * min(times.values())
+    return {s: timer for s, timer in timers.items() if s == case.setting or times[s] < near}
+
+
+_decoder = functools.lru_cache(1)(partial(load_decoder, cache="int8"))
+
+
+def in_python(path: Path, case: Case) -> Timer:
+    """tilekey's own decoder, through `step`, with an int8 cache."""
+    decoder, n = _decoder(path), case.sequences
+    pages = -(-(case.depth + case.tokens) // decoder.page_length)
+    pool, table = decoder.new_pool(n * pages), np.arange(n * pages).reshape(n, pages)
+
+    def step(ids: Any, length: int) -> Any:
+        return decoder.step(pool, ids.ravel(), [ids.shape[1]] * n, [length] * n, table)
+
+    def decode(tokens: int) -> None:
+        ids = _ids(n, 1)
+        for i in range(tokens):
+            ids = step(ids, case.depth + i + 1).argmax(-1)[:, None]
+
+    for length in range(256, case.depth + 1, 256):
+        step(_ids(n, 256), length)
+    if case.prefill:
+        return lambda tokens: _seconds(partial(step, _ids(n, tokens), case.depth + tokens))
+    return lambda tokens: _seconds(partial(decode, tokens))
+
+
+def rates(timers: dict[Any, Timer], tokens: int, sequences: int, rounds: int) -> dict[Any, float]:
     """Return each one's median."""
-    times: dict[str, list[float]] = {name: [] for name in runs}
-    for _ in range(rounds):
-        for name, run in runs.items():
-            times[name].append(_seconds(partial(run, case.tokens)))
-    return {name: case.sequences * case.tokens / statistics.median(t) for name, t in times.items()}
+    times = [[timer(tokens) for timer in timers.values()] for _ in range(rounds)]
+    medians = map(statistics.median, zip(*times, strict=True))
+    return {name: sequences * tokens / t for name, t in zip(timers, medians, strict=True)}
+
+
+def server_rates(commands: dict[Any, Sequence[object]], rounds: int) -> dict[Any, float]:
+    """Eight requests of 300 + 64 tokens from four clients, in generated tokens a second."""
+    rng = np.random.default_rng(0)
+
+    def serve(server: Server, tokens: int) -> float:
+        prompts = rng.integers(100, 30000, (8, 300)).tolist()
+        requests = [{"prompt": p, "n_predict": tokens, "ignore_eos": True} for p in prompts]
+        with ThreadPoolExecutor(4) as clients:
+            return _seconds(lambda: list(clients.map(server.complete, requests)))
+
+    with ExitStack() as stack:
+        servers = {name: stack.enter_context(serving(c)) for name, c in commands.items()}
+        return rates({name: partial(serve, s) for name, s in servers.items()}, 64, 8, rounds)

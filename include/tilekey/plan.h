@@ -4,7 +4,7 @@
  *     tk_bind(&call, &plan, buffers, workspace, bytes, &error);   pointers and data
  *     tk_run(&call, NULL);                                        cannot fail
  *
- * None of the three allocates or takes a lock.
+ * None of the three allocates or takes a lock, but for a process's first plan.
  *
  * Argument and option structs start with their own size, and a field left at zero takes its
  * default, so that a program built against these headers runs on every later library. */
@@ -92,7 +92,8 @@ typedef struct tk_listed_call {
 
 /* Binds and runs each call in turn, waking OpenMP's threads once for them all. They share the
  * workspace. A call is bound just before it runs, so its indices may come from an earlier one. If
- * that fails, the earlier ones have run and the others do not. */
+ * that fails, the earlier ones have run and the others do not. A list that runs more than once is
+ * faster as a program: see program.h. */
 TK_API tk_status tk_run_list(const tk_listed_call *calls, size_t count, void *workspace,
                              size_t workspace_bytes, tk_error *error);
 

@@ -209,6 +209,8 @@ static bool run(const pending *p)
         return study_call(recording, &p->s, p->buffers);
     if (recording && !check_recordable(p))
         return false;
+    if (recording && is_deferred(recording))
+        return record_call(recording, &p->s, p->buffers, p->arrays);
     if (recall_plan(&plan, &p->s, &error) != TK_OK)
         return raise_error(&error);
     const size_t bytes = tk_plan_workspace(&plan);

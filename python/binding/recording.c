@@ -8,7 +8,7 @@ typedef struct recording {
     tk_program *program;
     PyObject *arrays; /* a list, which keeps their memory alive */
     PyObject *token;  /* of the context variable, inside the `with` */
-    bool running;
+    bool deferred, running;
 } recording;
 
 PyObject *recording_variable;
@@ -29,6 +29,11 @@ static bool none_is_open(const char *complaint)
     if (open)
         PyErr_SetString(PyExc_RuntimeError, complaint);
     return !open;
+}
+
+bool is_deferred(PyObject *object)
+{
+    return ((recording *)object)->deferred;
 }
 
 bool record_call(PyObject *object, const signature *s, void *const *buffers,
@@ -134,10 +139,12 @@ static PyObject *steps(PyObject *object, PyObject *unused)
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    (void)args, (void)keywords;
-    recording *r = (recording *)type->tp_alloc(type, 0);
+    (void)keywords;
+    int runs;
+    recording *r = PyArg_ParseTuple(args, "p", &runs) ? (recording *)type->tp_alloc(type, 0) : NULL;
     if (!r)
         return NULL;
+    r->deferred = !runs;
     r->program = tk_program_new();
     r->arrays = r->program ? PyList_New(0) : PyErr_NoMemory();
     if (!r->arrays)

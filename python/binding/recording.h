@@ -12,6 +12,9 @@ extern PyTypeObject recording_type;
 /* The context variable that diverts calls: to a recording, or to a study (see study.h). */
 extern PyObject *recording_variable;
 
+/* Whether its calls do not run as they are recorded. */
+bool is_deferred(PyObject *recording);
+
 /* Returns false with an exception set. */
 bool record_call(PyObject *recording, const signature *s, void *const *buffers,
                  PyObject *const *arrays);

@@ -103,11 +103,11 @@ def options(
         _core.options.reset(token)
 
 
-def record() -> _core.Recording:
+def record(*, run: bool = True) -> _core.Recording:
     """Keep the calls that are made within the block, as a program that `run` repeats in one go.
 
-    They run as usual, and take only NumPy arrays. A recording holds those arrays and the options.
-    `steps` and `summary` say how it is planned.
+    They take only NumPy arrays. They run as usual, or with `run=False` are only planned. A
+    recording holds the arrays and the options. `steps` and `summary` say how it is planned.
 
     >>> x = np.float32([1, -1])
     >>> with record() as calls:
@@ -119,4 +119,4 @@ def record() -> _core.Recording:
     >>> calls.summary()["barriers"], calls.steps()[0]["operator"]
     (1, 'quantize')
     """
-    return _core.Recording()
+    return _core.Recording(run)

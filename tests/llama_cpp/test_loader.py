@@ -4,11 +4,11 @@ import ctypes
 import os
 from pathlib import Path
 
+import llama_cpp as lib
 import numpy as np
 import pytest
 
 import gguf_models
-import llama_cpp as lib
 from gguf_models import ARCHITECTURES, VOCABULARY, all_logits, error, some_tokens, vocabulary, write
 from model import llama
 from tilekey.models import load_decoder

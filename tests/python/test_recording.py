@@ -111,3 +111,12 @@ def test_a_recording_explains_its_steps(rng):
     summary = calls.summary()
     assert (summary["barriers"], summary["lone_phases"], summary["workers"]) == (1, 0, 4)
     assert 0 < summary["serial_share"] < 0.05
+
+
+def test_calls_can_be_planned_without_running():
+    x, out = np.float32([1, 2]), np.full((2, 2), 7, np.float32)
+    with tk.record(run=False) as calls:
+        tk.matrix_diag(x, out=out)
+    assert (out == 7).all()
+    calls.run()
+    assert out.tolist() == [[1, 0], [0, 2]]
