@@ -44,17 +44,13 @@ build_llama() { # VARIANT PROGRAM...
     flock "$folder" ninja -C "$folder" -j "$(nproc)" "${@:2}" >&2
 }
 
-# Makes ./dev's build include the plug-in. It keeps a copy of the headers, and so outlives the cache.
+build_has_plugin() { grep -qsF "llama_cpp = $llama_source" build/meson-private/cmd_line.txt; }
+
+# From then on ./dev's build includes the plug-in.
 configure_plugin() {
     fetch_llama
     configure
-    local kept=$PWD/build/llama.cpp-$llama_version
-    [ -d "$kept" ] || {
-        mkdir -p "$kept/ggml/src"
-        cp -r "$llama_source"/ggml/{include,CMakeLists.txt} "$kept/ggml"
-        cp "$llama_source"/ggml/src/*.h "$kept/ggml/src"
-    }
-    grep -qsF "$kept" build/meson-private/cmd_line.txt || meson configure build -Dllama_cpp="$kept" >&2
+    build_has_plugin || meson configure build -Dllama_cpp="$llama_source" >&2
 }
 
 build_plugin() {

@@ -3,20 +3,17 @@
 import argparse
 import json
 import os
-import pydoc_data.topics
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import tilekey as tk
 from model import files, llama, memory, picture, speed
 from model.host import LAUNCHER, Host
+from model.quality import perplexity
 from tilekey import _core
 
 BIN = Path(os.environ["TILEKEY_LLAMA_BIN"])
 COLUMNS = "default", "best", "on tilekey", "ratio", "step"
-WINDOWS, WINDOW = 4, 512
 
 Row = dict[str, float]
 
@@ -62,18 +59,6 @@ def measure_memory(path: Path) -> Row:
         "on tilekey": memory.peak_mib([LAUNCHER, *tool]),
     }
     return compare("peak MiB", peaks, llama.Setting(), min)
-
-
-def perplexity(path: Path) -> float:
-    """On the start of Python's reference manual, which every installation has."""
-    model, losses = llama.Model(path), []
-    ids = model.tokenize("\n".join(pydoc_data.topics.topics.values())[: 8 * WINDOWS * WINDOW])
-    for window in ids[: WINDOWS * WINDOW].reshape(WINDOWS, 1, WINDOW):
-        context = llama.Context(model, llama.Setting(), 1, WINDOW)
-        logits = context.forward(window, all_logits=True)[0, :-1]
-        chosen = logits[np.arange(WINDOW - 1), window[0, 1:]]
-        losses.append(np.log(np.exp(logits - chosen[:, None]).sum(-1)))
-    return float(np.exp(np.mean(losses)))
 
 
 def read_options() -> argparse.Namespace:
