@@ -165,13 +165,14 @@ static estimate estimate_sequences(const plan *p)
 }
 
 /* Where each position has its heads side by side, a core that reads some of them also fetches the
- * lines beyond. That is felt if the rows are few enough to wait for memory. */
+ * lines beyond. That is felt if the rows are few enough to wait for memory, and the sequences too
+ * few for most to go whole to a block. */
 static double parting_nanoseconds(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
     const bool side_by_side =
         llabs(t->tensors[TK_ATTENTION_VALUES].stride[ALONG_HEADS]) == t->row_bytes[OF_VALUES];
-    return side_by_side && t->tokens <= t->sequences
+    return side_by_side && t->tokens <= t->sequences && t->sequences < p->budget.threads
                ? (double)min64(t->max_length, t->window) * p->budget.costs->attention.parted_cell
                : 0;
 }
