@@ -134,10 +134,12 @@ BLOCK_STAGES(INT4_F32, INT4_F32)
         .many.operations = WIDE * PARTS * (DOT_OPERATIONS + (operations_for_factors)), \
         .chunk_grain = SUPERBLOCK_K_BLOCKS,                                            \
         .sums_bytes = sizeof(superblock_sums) / SUPERBLOCK_K_BLOCKS};
-enum {
-    RUN_ROWS = VECTOR_REGISTERS == 32 ? 3 : 4,
-    FOLDED_ROWS = SCALING == AS_PAIRS_WIDEN ? RUN_ROWS : TALL
-};
+enum { RUN_ROWS = VECTOR_REGISTERS == 32 ? 3 : 4 };
+#ifdef HAVE_DOT4
+enum { FOLDED_ROWS = TALL };
+#else
+enum { FOLDED_ROWS = RUN_ROWS }; /* it folds nothing */
+#endif
 SUPERBLOCK_FORM(run_geometry, RUN_ROWS, 2)
 SUPERBLOCK_FORM(folded_geometry, FOLDED_ROWS, 1)
 

@@ -26,11 +26,11 @@ typedef enum scaling {
 } scaling;
 
 #if !defined(HAVE_DOT4)
-#define SCALING AS_PAIRS_WIDEN
+static const scaling target_scaling = AS_PAIRS_WIDEN;
 #elif defined(DOT4_IS_SIGNED)
-#define SCALING IN_32_BITS
+static const scaling target_scaling = IN_32_BITS;
 #else
-#define SCALING IN_16_BITS
+static const scaling target_scaling = IN_16_BITS;
 #endif
 
 INLINE int runs_of(tk_layout layout)
@@ -46,20 +46,20 @@ INLINE bool may_pass_16_bits(tk_layout layout)
 /* Where scale times level fits a byte, unpacking multiplies them, and the kernel has no runs. */
 INLINE bool folds_scales(register_tile t)
 {
-    return SCALING != AS_PAIRS_WIDEN && t.unpacked &&
+    return target_scaling != AS_PAIRS_WIDEN && t.unpacked &&
            formats[t.layout].family == SMALL_K_QUANT_FAMILY;
 }
 
 INLINE int folded_flip(tk_layout layout)
 {
-    return SCALING == IN_32_BITS && formats[layout].product_zero ? 128 : 0;
+    return target_scaling == IN_32_BITS && formats[layout].product_zero ? 128 : 0;
 }
 
 /* Some weights have a factor for each run's sum of codes: its min; or its scale, if the dot
  * products cannot start from what the weights' zero adds. */
 INLINE bool has_offsets(tk_layout layout)
 {
-    return formats[layout].has_min || SCALING == AS_PAIRS_WIDEN;
+    return formats[layout].has_min || target_scaling == AS_PAIRS_WIDEN;
 }
 
 /* ---- A prepared row's sums ---- */
@@ -107,16 +107,15 @@ INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, con
 
             /* Twice what the dot product comes to if each weight is the worst for its code. */
             const int32_t reach = largest * magnitude + abs((largest - 2 * zero) * sum);
-            if (SCALING == IN_16_BITS && may_pass_16_bits(layout))
-                wide |= (uint32_t)(reach > 2 * INT16_MAX) << run;
-            if (zero && SCALING != AS_PAIRS_WIDEN)
+            wide |= (uint32_t)(reach > 2 * INT16_MAX) << run;
+            if (zero && target_scaling != AS_PAIRS_WIDEN)
                 to->starts[run] = -zero * sum;
             if (has_offsets(layout))
                 to->sums[run] = (int16_t)sum;
             total += sum;
         }
         to->folded_start = (folded_flip(layout) - formats[layout].product_zero) * total;
-        to->wide = wide;
+        to->wide = target_scaling == IN_16_BITS && may_pass_16_bits(layout) ? wide : 0;
         to->scale = ((const float *)(codes + x->scales_offset))[b];
     }
 }
@@ -158,15 +157,15 @@ INLINE vi16 two_halves(vi32 low, vi32 high)
     return (vi16)vu16_join_halves((vu32)low, (vu32)high << 16);
 }
 
-/* A run's scale, in the form that SCALING multiplies by. */
+/* A run's scale, in the form that target_scaling multiplies by. */
 INLINE vi32 run_scale(register_tile t, const char *k_block, int half, int part)
 {
     if (t.unpacked)
         return (vi32)vu8_load(k_block + (QUADS + half) * QUAD_LINE, part);
     const vi32 scale = sub_scale_of(t.layout, k_block, half, part);
-    return SCALING == AS_PAIRS_WIDEN ? (vi32)two_halves(scale, scale)
-           : SCALING == IN_16_BITS   ? scale & 0xFFFF
-                                     : scale;
+    return target_scaling == AS_PAIRS_WIDEN ? (vi32)two_halves(scale, scale)
+           : target_scaling == IN_16_BITS   ? scale & 0xFFFF
+                                            : scale;
 }
 
 INLINE vi16 run_offsets(register_tile t, const char *superblock, int pair, int part)
@@ -282,7 +281,7 @@ INLINE void add_run(register_tile t, vi32 totals[][MAX_VECTORS], const superbloc
                     ? (uint32_t)sums_of(s, r)->starts[b * halves_of(t.layout) + half]
                     : 0);
     add_quads(t, dots, k_block, s->x, k, half * quads, quads);
-    if (SCALING == IN_16_BITS && __builtin_expect(!wide, 1)) {
+    if (target_scaling == IN_16_BITS && __builtin_expect(!wide, 1)) {
         EACH_VECTOR (v, t) {
             vi32 scale = run_scale(t, k_block[v / PARTS], half, v % PARTS);
             PIN(scale);
@@ -295,7 +294,8 @@ INLINE void add_run(register_tile t, vi32 totals[][MAX_VECTORS], const superbloc
         const vi32 scale = run_scale(t, k_block[v / PARTS], half, v % PARTS);
         EACH_ROW (r, t)
             totals[r][v] +=
-                dots[r][v] * (SCALING == IN_16_BITS ? (vi32)((vu32)scale << 16) >> 16 : scale);
+                dots[r][v] *
+                (target_scaling == IN_16_BITS ? (vi32)((vu32)scale << 16) >> 16 : scale);
     }
 #else
     (void)wide;
@@ -383,7 +383,8 @@ INLINE void add_totals(register_tile t, float *sums, vi32 totals[][MAX_VECTORS],
 /* The same superblock of the next call's rows, which are too far apart for the hardware to find. */
 INLINE void prefetch_rows(register_tile t, const char *const x[], const superblock_at *s)
 {
-    const bool starts = formats[t.layout].zero && SCALING != AS_PAIRS_WIDEN && !folds_scales(t);
+    const bool starts =
+        formats[t.layout].zero && target_scaling != AS_PAIRS_WIDEN && !folds_scales(t);
     EACH_ROW (r, t) {
         prefetch_line(TO_L1, x[r], s->sums);
         if (starts)

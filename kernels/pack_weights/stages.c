@@ -148,6 +148,7 @@ EACH_FORMAT(PACKERS)
                           .floats = &FOR_TARGET(float_rows),                      \
                           .quantiser = &FOR_TARGET(f32_quantiser)}},
 #define TABLE_ROWS(id, name, family, sources, ...) EACH_SOURCE(sources, ROW, id, family##_FAMILY)
+// NOLINTNEXTLINE(bugprone-branch-clone): the format whose stage is shared has it either way
 static const kernel kernels[] = {EACH_FORMAT(TABLE_ROWS)};
 
 const kernel_table FOR_TARGET(pack_weights) = {PACK_KEY(63, 3), kernels, COUNT_OF(kernels)};

@@ -70,6 +70,7 @@ EACH_FORMAT(DECODER)
      &(const unpack_stages){.decode =                                                             \
                                 family##_FAMILY == GROUPS_FAMILY ? decode_INT4_F32 : decode_##id, \
                             .floats = &FOR_TARGET(float_rows)}},
+// NOLINTNEXTLINE(bugprone-branch-clone): the format whose stage is shared has it either way
 static const kernel kernels[] = {EACH_FORMAT(ROW)};
 
 const kernel_table FOR_TARGET(unpack_weights) = {KEY_FIELD(UNPACK_LAYOUT_SHIFT, 63), kernels,
