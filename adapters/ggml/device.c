@@ -22,16 +22,16 @@ static ggml_backend_t init_backend(ggml_backend_dev_t self, const char *paramete
 }
 
 /* The loader asks, of weights that have no memory yet, whether it may pack them. Once they are
- * packed every node is supported, if need be through a copy. It asks about a matrix's scales as if
- * they were a matrix too. */
+ * packed every node is supported, if need be through a copy. Vectors are taken too, as they are,
+ * since reading one from the mapped file would bring the matrices around it back into memory. */
 static bool supports_op(ggml_backend_dev_t self, const node *n)
 {
     (void)self;
     for (int i = 0; i < GGML_MAX_SRC; i++) {
         const node *w = n->src[i];
         if (w && w->buffer && w->buffer->buft == &packed_type && !w->data &&
-            w->buffer->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
-            return i == 0 && w->ne[0] > 1 && w->ne[1] > 1 && suits_packed_weights(n);
+            w->buffer->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS && !is_vector(w))
+            return i == 0 && suits_packed_weights(n);
     }
     return ggml_backend_dev_supports_op(cpu, n);
 }

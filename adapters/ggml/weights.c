@@ -39,7 +39,8 @@ bool is_faster_in_ggml(enum ggml_type type)
 const tk_layout_info *layout_for(const node *w)
 {
     const bool is_plain = !w->view_src && w->op == GGML_OP_NONE && w->ne[3] == 1 &&
-                          w->ne[0] <= TK_MAX_DEPTH && !ggml_is_empty(w) && ggml_is_contiguous(w);
+                          w->ne[0] <= TK_MAX_DEPTH && !ggml_is_empty(w) && !is_vector(w) &&
+                          ggml_is_contiguous(w);
     return is_plain && !is_faster_in_ggml(w->type) ? tk_layout_of_ggml((int32_t)w->type) : NULL;
 }
 

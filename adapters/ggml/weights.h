@@ -9,6 +9,11 @@ extern struct ggml_backend_buffer_type packed_type;
 /* With many rows, ggml's product on the bf16 instructions is faster than ours. */
 bool is_faster_in_ggml(enum ggml_type type);
 
+static inline bool is_vector(const node *w)
+{
+    return w->ne[0] == 1 || ggml_nrows(w) == 1;
+}
+
 /* The layout that a tensor has in such a buffer, or NULL if it is kept as it is. */
 const tk_layout_info *layout_for(const node *w);
 
