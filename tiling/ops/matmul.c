@@ -81,11 +81,15 @@ static int64_t threads_of(const plan *p)
     return p->budget.blocks ? min64(p->budget.blocks, p->budget.threads) : p->budget.threads;
 }
 
+/* For each thread. With fewer, half a strip is worth its waste for the sake of equal shares. */
+enum { PLENTY_OF_STRIPS = 8 };
+
 /* As many as a micro-kernel takes, or fewer if that would leave threads with no columns. */
 static int64_t unit_panels(const plan *p, int which)
 {
     const bool few = stay_packed(p, rows_of(p));
-    int64_t panels = few ? 2 : p->geometry->columns / PANEL;
+    const bool plenty = tiling(p)->w.panels >= PLENTY_OF_STRIPS * STRIP_PANELS * threads_of(p);
+    int64_t panels = !few ? p->geometry->columns / PANEL : plenty ? STRIP_PANELS : STRIP_PANELS / 2;
     while ((few || which == MATMUL_COLUMNS) && panels > 1 &&
            ceil_div(tiling(p)->w.panels, panels) < threads_of(p))
         panels /= 2;
@@ -180,6 +184,11 @@ static estimate weigh(const plan *p, int which, const char *reason, int64_t unit
     /* A piece of the rows decodes all the weights again. A piece of the outputs needs all of x,
      * which its worker still holds if that is one tile. */
     const double tile_bytes = (double)(min64(rows_of(p), rows_of_tile(p, which)) * row_bytes(p));
+    const double short_strip = /* takes as long as a whole one */
+        which == MATMUL_ROWS || which == MATMUL_EXPERTS || !stay_packed(p, rows_of(p))
+            ? 0
+            : (decode + (double)rows_of(p) * row_nanoseconds(p)) *
+                  (double)(STRIP_PANELS - unit_panels(p, which)) / (double)max64(1, t->w.panels);
     const double again = which == MATMUL_ROWS
                              ? fmax(decode, (double)t->w.bytes / c->bandwidth.memory)
                          : which == MATMUL_EXPERTS  ? 0
@@ -196,7 +205,7 @@ static estimate weigh(const plan *p, int which, const char *reason, int64_t unit
                       .nanoseconds = (double)rows_of(p) * row_nanoseconds(p) * padding +
                                      (double)matrices * passes * decode +
                                      preparing(p, which, shared),
-                      .piece_nanoseconds = again,
+                      .piece_nanoseconds = again + short_strip,
                       .extra_bytes = (double)matrices * (passes - 1) * (double)t->w.bytes};
 }
 
