@@ -37,6 +37,8 @@ operators = [
   'activate_quant',
   'pool',
   'sample',
+  'gated_delta',
+  'causal_conv',
 ]
 
 # A target is compiled with its `flags`, and runs on a CPU that has its `features`. One that has a

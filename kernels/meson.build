@@ -10,6 +10,7 @@ driver_sources = files(
   'shared/float_rows/float_rows.c',
   'shared/groups.c',
   'shared/index.c',
+  'shared/recurrence.c',
   'shared/row_quant/driver.c',
   'shared/row_quant/joined_rows.c',
   'shared/scaled_rows/feeder.c',

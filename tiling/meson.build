@@ -11,6 +11,7 @@ tiling_sources = files(
   'planner/planner.c',
   'shared/norm.c',
   'shared/packed_weights.c',
+  'shared/recurrence.c',
   'shared/row_quant.c',
   'shared/scale_rule.c',
   'shared/scaled_rows.c',

@@ -10,6 +10,7 @@ from tilekey._layer import Routing, combine, rms_norm_quant, rope, route
 from tilekey._matrices import addr, matrix_diag
 from tilekey._options import default_threads, isas, options, record, splits
 from tilekey._quantisers import dequantize, quant_update_scatter, quantize, swiglu_quant
+from tilekey._recurrent import causal_conv, gated_delta
 from tilekey._sampling import Sampled, sample
 from tilekey._study import explain, sweep
 from tilekey._unique import unique
@@ -24,10 +25,12 @@ __all__ = [
     "activate_quant",
     "addr",
     "attention",
+    "causal_conv",
     "combine",
     "default_threads",
     "dequantize",
     "explain",
+    "gated_delta",
     "isas",
     "layer_norm_quant",
     "matmul",

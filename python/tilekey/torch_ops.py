@@ -22,6 +22,7 @@ from tilekey import _weights as weights
 from tilekey._arrays import dtype_name
 from tilekey._attention import attention
 from tilekey._core import Operator
+from tilekey._recurrent import causal_conv, gated_delta
 from tilekey._sampling import sample
 from tilekey._schema import arguments_of
 from tilekey._unique import unique
@@ -212,6 +213,14 @@ def _fake_pool(
     return x.new_empty((x if lengths is None else lengths).shape[0], x.shape[1], dtype=dtype)
 
 
+def _fake_causal_conv(x: Tensor, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
+    return x.new_empty(x.shape, dtype=dtype)
+
+
+def _fake_gated_delta(v: Tensor, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
+    return v.new_empty(v.shape, dtype=dtype)
+
+
 def _sample(logits: Tensor, **settings: Any) -> tuple[Tensor, ...]:
     results = sample(logits, **settings)
     return (
@@ -248,3 +257,5 @@ _register_quantiser(encoder_layer.layer_norm_quant, _fake_quantize)
 _register_quantiser(encoder_layer.activate_quant, _fake_quantize)
 _register(encoder_layer.pool, 1, _fake_pool)
 _register(sample, 4, _fake_sample, _sample)
+_register(causal_conv, 1, _fake_causal_conv)
+_register(gated_delta, 1, _fake_gated_delta)

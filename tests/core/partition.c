@@ -212,6 +212,29 @@ static void make_sample(const char *split_name, int64_t many)
     example_add_output(&e, "tokens", TK_NO_DTYPE);
 }
 
+static void make_gated_delta(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "gated_delta", CONTIGUOUS);
+    example_add(&e, "q", TK_BF16, SHAPE(1, 1, 16));
+    example_add(&e, "k", TK_BF16, SHAPE(1, 1, 16));
+    example_add(&e, "v", TK_BF16, SHAPE(1, many, 16));
+    example_add(&e, "g", TK_BF16, SHAPE(1, many));
+    example_add(&e, "beta", TK_BF16, SHAPE(1, many));
+    example_add(&e, "state", TK_F32, SHAPE(1, many, 16, 16));
+    example_add_output(&e, "out", TK_NO_DTYPE);
+}
+
+static void make_causal_conv(const char *split_name, int64_t many)
+{
+    (void)split_name;
+    example_start(&e, "causal_conv", CONTIGUOUS);
+    example_add(&e, "x", TK_BF16, SHAPE(1, 64 * many - 3));
+    example_add(&e, "weight", TK_F32, SHAPE(64 * many - 3, 2));
+    example_add(&e, "state", TK_F32, SHAPE(1, 64 * many - 3, 1));
+    example_add_output(&e, "out", TK_NO_DTYPE);
+}
+
 static void make_rope(const char *split_name, int64_t many)
 {
     (void)split_name;

@@ -49,6 +49,8 @@ CALLS = [
     (ops.pool, (X, torch.tensor([2, 3])), {"mode": "max", "dtype": torch.float16}),
     (ops.sample, (X, torch.arange(5), torch.tensor([3]), X[:, 0].abs()), {}),
     (ops.sample, (X.half(), torch.arange(5), torch.arange(5)), {"top_n": 2}),
+    (ops.causal_conv, (X.half(), X.t()[:, :3], torch.ones(1, 16, 2)), {"silu": True}),
+    (ops.gated_delta, (*[X[:, None]] * 3, X[:, :1], X[:, :1], torch.ones(5, 1, 16, 16)), {}),
     (ops.rope, (X[:, None], X[:, :4], X[:, 4:8], torch.arange(5)), {"interleaved": True}),
     (ops.route, (X.half(),), {"top_k": 2, "renormalize": False}),
     (ops.combine, (X, X[:2, :2], torch.tensor([[4, 0], [1, 1]])), {"dtype": torch.float16}),

@@ -38,6 +38,10 @@ static const struct {
     {"activate_quant x=bf16:7x4096 y=q8_0:7x4096 activation=gelu", 7},
     {"pool x=bf16:7x4096 out=bf16:7x4096 normalize=1", 7},
     {"sample logits=bf16:7x4096 seeds=int32:7 positions=int32:7 tokens=int32:7", 7},
+    {"gated_delta q=bf16:1x1x128 k=bf16:1x1x128 v=bf16:1x7x64 g=bf16:1x7 beta=bf16:1x7 "
+     "state=f32:1x7x64x128 out=bf16:1x7x64",
+     7},
+    {"causal_conv x=bf16:256x7001 weight=f32:7001x4 state=f32:1x7001x3 out=bf16:256x7001", 7001},
     {"rope x=bf16:7x32x128 cos=f32:2x64 sin=f32:2x64 positions=int32:7:1,0,0 out=bf16:7x32x128", 7},
     {"combine y=bf16:3x4096 weights=f32:7x2 places=int32:7x2:2,0,1 out=bf16:7x4096", 7},
     {"matmul x=int8:7x32 w=uint8:163840 y=bf16:7x4096 layout=int8 n=4096 k=32", 7},
