@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import tilekey as tk
-from peers import attention, cliffs, layer, modes, movers, native, products, quantisers
+from peers import attention, cliffs, layer, modes, movers, native, products, quantisers, recurrent
 from peers.contest import Case, measure
 from tilekey import _core
 
@@ -72,6 +72,7 @@ def main() -> None:
         *products.cases(options.all),
         *attention.cases(options.all),
         *layer.cases(),
+        *recurrent.cases(),
         *quantisers.cases(options.all),
         *movers.cases(options.all),
         *modes.cases(),
