@@ -64,6 +64,7 @@ typedef struct weights {
 } weights;
 
 #define WEIGHTS(of) .w = &(of).packed, .packing = (of).packing
+#define NORM(i) .weight = F32(norms[i], WIDTH)
 
 static weights qkv, projection, up[2], down[2], router; /* [0] is dense, and [1] of experts */
 static float norms[3][WIDTH], cosines[TOKENS][CHANNELS / 2], sines[TOKENS][CHANNELS / 2];
@@ -111,29 +112,31 @@ static void attend(int32_t n)
         .y = F32(update, n, WIDTH));
 }
 
-static float both[TOKENS * TOP_K][2 * MIDDLE];
-static _Alignas(2) char gated[TOKENS * TOP_K][MIDDLE / 32 * 34];
+enum { CHOICES = TOKENS * TOP_K };
+static float both[CHOICES][2 * MIDDLE];
+static _Alignas(2) char gated[CHOICES][MIDDLE / 32 * 34];
 
-static void dense_mlp(int32_t n)
+static void dense_mlp(int32_t n, const tk_tensor *x, const tk_tensor *sum)
 {
     const tk_tensor *gates = F32(both, n, 2 * MIDDLE), *middle = TENSOR(gated, TK_Q8_0, n, MIDDLE);
+    ADD(rms_norm_quant, x, .residual = sum, NORM(1), CODES(y), .block_size = 32);
     ADD(matmul, CODES(x), WEIGHTS(up[0]), .y = gates);
     ADD(swiglu_quant, .x = gates, .y = middle);
     ADD(matmul, .x = middle, WEIGHTS(down[0]), .y = F32(update, n, WIDTH));
 }
 
-static void mixture(int32_t n)
+static void mixture(int32_t n, const tk_tensor *x, const tk_tensor *sum)
 {
-    static float logits[TOKENS][EXPERTS], shares[TOKENS][TOP_K], made[TOKENS * TOP_K][WIDTH];
-    static int32_t experts[TOKENS][TOP_K], places[TOKENS][TOP_K], rows[TOKENS * TOP_K],
-        totals[EXPERTS];
+    static float logits[TOKENS][EXPERTS], shares[TOKENS][TOP_K], made[CHOICES][WIDTH];
+    static int32_t experts[CHOICES], places[CHOICES], rows[CHOICES], totals[EXPERTS];
     const int32_t m = n * TOP_K;
     const tk_tensor *groups = INT32(totals, EXPERTS), *gates = F32(both, m, 2 * MIDDLE),
                     *middle = TENSOR(gated, TK_Q8_0, m, MIDDLE);
+    ADD(rms_norm_quant, x, .residual = sum, NORM(1), FLOATS(y)); /* which the router takes */
     ADD(matmul, FLOATS(x), WEIGHTS(router), .y = F32(logits, n, EXPERTS));
     ADD(route, .logits = F32(logits, n, EXPERTS), .top_k = tk_integer(TOP_K),
-        .weights = F32(shares, n, TOP_K), .experts = INT32(experts, n, TOP_K),
-        .places = INT32(places, n, TOP_K), .rows = INT32(rows, m), .group_index = groups);
+        .weights = F32(shares, n, TOP_K), .places = INT32(places, n, TOP_K), .rows = INT32(rows, m),
+        .group_index = groups);
     ADD(matmul, FLOATS(x), WEIGHTS(up[1]), .rows = INT32(rows, m), .group_index = groups,
         .y = gates);
     ADD(swiglu_quant, .x = gates, .y = middle);
@@ -142,22 +145,16 @@ static void mixture(int32_t n)
         .places = INT32(places, n, TOP_K), .out = F32(update, n, WIDTH));
 }
 
-/* For `n` tokens. Each norm also does the addition that comes before it. A router takes floats. */
+/* For `n` tokens. Each norm also does the addition that comes before it. */
 static void plan_layer(int32_t n, int sparse)
 {
     const tk_tensor *sum = F32(hidden, n, WIDTH), *x = F32(update, n, WIDTH);
     tk_program_free(program);
     program = tk_program_new();
-    count = n;
-    ADD(rms_norm_quant, .x = sum, .weight = F32(norms[0], WIDTH), CODES(y), .block_size = 32);
+    ADD(rms_norm_quant, .x = sum, NORM(0), CODES(y), .block_size = 32);
     attend(n);
-    if (sparse)
-        ADD(rms_norm_quant, x, .residual = sum, .weight = F32(norms[1], WIDTH), FLOATS(y));
-    else
-        ADD(rms_norm_quant, x, .residual = sum, .weight = F32(norms[1], WIDTH), CODES(y),
-            .block_size = 32);
-    (sparse ? mixture : dense_mlp)(n);
-    ADD(rms_norm_quant, x, .residual = sum, .weight = F32(norms[2], WIDTH), FLOATS(y));
+    (sparse ? mixture : dense_mlp)(n, x, sum);
+    ADD(rms_norm_quant, x, .residual = sum, NORM(2), FLOATS(y));
 }
 
 /* ---- Start-up ---- */
@@ -206,9 +203,8 @@ static void make_tables(void)
     }
 }
 
-static void start(void)
+static void make_weights(void)
 {
-    make_tables();
     for (int i = 0; i < 3; i++)
         made_up(norms[i], WIDTH, 1, 0.5f);
     qkv = pack(TK_LAYOUT_Q8_0, 0, FUSED, WIDTH);
@@ -225,12 +221,13 @@ int main(int argc, char **argv)
     static float out[2][TOKENS][WIDTH];
     threads = argc > 1 ? (int)strtol(argv[1], NULL, 10) : threads;
     if (threads < 1 || threads > 16)
-        return puts("THREADS is from 1 to 16"), EXIT_FAILURE;
-    start();
+        errx(EXIT_FAILURE, "THREADS is from 1 to 16");
+    make_tables();
+    make_weights();
     for (int sparse = 0; sparse < 2; sparse++) {
         for (length = 0; length < TOKENS;) {
             if (length <= PROMPT)
-                plan_layer(length ? 1 : PROMPT, sparse);
+                plan_layer(count = length ? 1 : PROMPT, sparse);
             for (int i = 0; i < count; i++, length++) {
                 made_up(hidden[i], WIDTH, 0, 1);
                 positions[i] = length;
@@ -247,6 +244,6 @@ int main(int argc, char **argv)
     printf("%08x\n", digest);
     FILE *file = argc > 3 ? fopen(argv[3], "wb") : NULL;
     if (argc > 3 && (!file || fwrite(out, sizeof out, 1, file) != 1 || fclose(file) != 0))
-        return perror(argv[3]), EXIT_FAILURE;
+        err(EXIT_FAILURE, "%s", argv[3]);
     return argc > 2 && digest != strtoul(argv[2], NULL, 16);
 }

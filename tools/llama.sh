@@ -48,6 +48,7 @@ build_has_plugin() { grep -qsF "llama_cpp = $llama_source" build/meson-private/c
 
 # From then on ./dev's build includes the plug-in.
 configure_plugin() {
+    need cmake
     fetch_llama
     configure
     build_has_plugin || meson configure build -Dllama_cpp="$llama_source" >&2
@@ -81,10 +82,14 @@ use_llama_from_python() {
     export TILEKEY_LLAMA_BIN=$llama_bin TILEKEY_LLAMA_SOURCE=$llama_source
 }
 
+build_tested_llama() { # VARIANT
+    build_llama "$1" llama-{server,cli,bench,batched-bench,perplexity,imatrix} test-{backend-ops,llama-archs}
+}
+
 test_llama() { # VARIANT [PYTEST_ARGUMENT...]
     configure_plugin
     python_package tests/requirements-all.txt
-    build_llama "$1" llama-{server,cli,bench,batched-bench,perplexity,quantize,imatrix} test-{backend-ops,llama-archs}
+    build_tested_llama "$1"
     use_llama_from_python
     .venv/bin/pytest --quiet tests/llama_cpp "${@:2}"
 }

@@ -99,20 +99,27 @@ static bool has_small_outputs(const plan *p)
     return bytes <= MOST_BYTES && bytes == p->footprint.bytes_written && p->budget.threads > 1;
 }
 
-/* Sharing a step out costs a barrier, and a trip between caches for its inputs and its outputs. A
- * single row is repeated however long it takes, since its splits need two phases. */
-static bool is_brief(const plan *p, double nanoseconds)
+/* Sharing a step out costs a barrier, and a trip between caches for its inputs and its outputs. */
+static double cost_of_sharing(const plan *p)
 {
     enum { BARRIERS = 8 };
-    return nanoseconds <= BARRIERS * p->budget.costs->barrier;
+    return BARRIERS * p->budget.costs->barrier;
 }
 
+/* The whole team has just made a fold's inputs, and a barrier grows with the team's logarithm. */
+static bool is_fold_worth_repeating(const plan *p, double nanoseconds)
+{
+    return nanoseconds > 0 && has_small_outputs(p) &&
+           nanoseconds <= cost_of_sharing(p) * (1 + bits_in((uint64_t)p->workers - 1));
+}
+
+/* A single row is repeated however long it takes, since its splits need two phases. */
 static bool is_worth_repeating(const plan *p, const signature *s)
 {
     enum { MOST_WORKSPACE = 1 << 20 };
     return has_small_outputs(p) && !s->options.blocks &&
            p->workspace_bytes / p->workers <= MOST_WORKSPACE &&
-           (is_brief(p, p->nanoseconds) || (p->kernel->driver->run_rows && p->rows == 1));
+           (p->nanoseconds <= cost_of_sharing(p) || (p->kernel->driver->run_rows && p->rows == 1));
 }
 
 static tk_status make_plan(planned *made, const costs *c, const tk_operator *op, const void *args,
@@ -133,8 +140,7 @@ static tk_status make_plan(planned *made, const costs *c, const tk_operator *op,
     }
     made->fold_nanoseconds =
         phases_of(p) > 1 ? tk_weigh_guarded(p, p->split).estimate.fold_nanoseconds : 0;
-    made->repeats_fold =
-        made->fold_nanoseconds > 0 && is_brief(p, made->fold_nanoseconds) && has_small_outputs(p);
+    made->repeats_fold = is_fold_worth_repeating(p, made->fold_nanoseconds);
     return TK_OK;
 }
 

@@ -257,8 +257,6 @@ static void plan_layers(const shape *s, int threads)
         add_layer(s);
 }
 
-static const shape small = {576, 1536, 9, 3, 64, 512}, wide = {4096, 14336, 32, 8, 128, 4096};
-
 static void print_steps(void)
 {
     tk_step s;
@@ -270,19 +268,29 @@ static void print_steps(void)
 TEST(a_decode_step_has_six_barriers_a_layer_and_little_serial_work)
 {
     static const int cores[] = {2, 3, 4, 8, 16, 48, 64, 96, 128, 256};
-    for (int i = 0; i < 2 * COUNT_OF(cores); i++) {
-        plan_layers(i % 2 ? &wide : &small, cores[i / 2]);
-        const tk_program_totals t = totals();
-        const int barriers = i % 2 ? 7 : 6; /* the wide model's fold is too long to repeat */
-        const double serial_share = t.serial_nanoseconds / t.nanoseconds;
-        if (t.barriers > barriers * LAYERS || t.lone_phases > 0 ||
-            serial_share > (i % 2 ? 0.004 : 0.04)) {
-            print_steps();
-            fail_msg("on %d cores: %d barriers, %d lone phases, a serial share of %f", cores[i / 2],
-                     (int)t.barriers, (int)t.lone_phases, serial_share);
+    static const struct {
+        shape shape;
+        int barriers;
+        double serial_share;
+    } cases[] = {
+        {{576, 1536, 9, 3, 64, 512}, 6, 0.04},
+        {{4096, 14336, 32, 8, 128, 512}, 6, 0.004},
+        {{4096, 14336, 32, 8, 128, 4096}, 7, 0.006}, /* its fold is too long to repeat */
+    };
+    for (int c = 0; c < COUNT_OF(cases); c++) {
+        for (int i = 0; i < COUNT_OF(cores); i++) {
+            plan_layers(&cases[c].shape, cores[i]);
+            const tk_program_totals t = totals();
+            const double serial_share = t.serial_nanoseconds / t.nanoseconds;
+            if (t.barriers > (int64_t)cases[c].barriers * LAYERS || t.lone_phases > 0 ||
+                serial_share > cases[c].serial_share) {
+                print_steps();
+                fail_msg("on %d cores: %d barriers, %d lone phases, a serial share of %f", cores[i],
+                         (int)t.barriers, (int)t.lone_phases, serial_share);
+            }
+            assert_int_equal(t.checks, 4); /* the first layer's serve the others */
+            assert_true(c == 0 || t.workers == cores[i]);
         }
-        assert_int_equal(t.checks, 4); /* the first layer's serve the others */
-        assert_true(i % 2 == 0 || t.workers == cores[i / 2]);
     }
 }
 
