@@ -131,18 +131,16 @@ static void mixture(int32_t n, const tk_tensor *x, const tk_tensor *sum)
     static int32_t experts[CHOICES], places[CHOICES], rows[CHOICES], totals[EXPERTS];
     const int32_t m = n * TOP_K;
     const tk_tensor *groups = INT32(totals, EXPERTS), *gates = F32(both, m, 2 * MIDDLE),
-                    *middle = TENSOR(gated, TK_Q8_0, m, MIDDLE);
+                    *middle = TENSOR(gated, TK_Q8_0, m, MIDDLE), *row = INT32(rows, m),
+                    *share = F32(shares, n, TOP_K), *place = INT32(places, n, TOP_K);
     ADD(rms_norm_quant, x, .residual = sum, NORM(1), FLOATS(y)); /* which the router takes */
     ADD(matmul, FLOATS(x), WEIGHTS(router), .y = F32(logits, n, EXPERTS));
-    ADD(route, .logits = F32(logits, n, EXPERTS), .top_k = tk_integer(TOP_K),
-        .weights = F32(shares, n, TOP_K), .places = INT32(places, n, TOP_K), .rows = INT32(rows, m),
-        .group_index = groups);
-    ADD(matmul, FLOATS(x), WEIGHTS(up[1]), .rows = INT32(rows, m), .group_index = groups,
-        .y = gates);
+    ADD(route, .logits = F32(logits, n, EXPERTS), .top_k = tk_integer(TOP_K), .weights = share,
+        .experts = INT32(experts, n, TOP_K), .places = place, .rows = row, .group_index = groups);
+    ADD(matmul, FLOATS(x), WEIGHTS(up[1]), .rows = row, .group_index = groups, .y = gates);
     ADD(swiglu_quant, .x = gates, .y = middle);
     ADD(matmul, .x = middle, WEIGHTS(down[1]), .group_index = groups, .y = F32(made, m, WIDTH));
-    ADD(combine, .y = F32(made, m, WIDTH), .weights = F32(shares, n, TOP_K),
-        .places = INT32(places, n, TOP_K), .out = F32(update, n, WIDTH));
+    ADD(combine, F32(made, m, WIDTH), share, place, .out = F32(update, n, WIDTH));
 }
 
 /* For `n` tokens. Each norm also does the addition that comes before it. */
