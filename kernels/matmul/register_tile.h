@@ -133,11 +133,16 @@ INLINE vu8 digits_of(tk_layout layout, const char *k_block, int digit, int quad,
 /* An unpacked k_block of one panel has a line for each quad of each digit. */
 INLINE void unpack_digits(tk_layout layout, char *to, const char *k_block, int part)
 {
-    const int lines = digit_count(layout) * QUADS;
     UNROLLED
-    for (int line = 0; line < lines; line++)
-        vu8_store(to + line * QUAD_LINE, part,
-                  digits_of(layout, k_block, line / QUADS, line % QUADS, part));
+    for (int digit = 0; digit < digit_count(layout); digit++) {
+        vu8 digits[QUADS]; /* all before any store, which would have each line loaded again */
+        UNROLLED
+        for (int quad = 0; quad < QUADS; quad++)
+            digits[quad] = digits_of(layout, k_block, digit, quad, part);
+        UNROLLED
+        for (int quad = 0; quad < QUADS; quad++)
+            vu8_store(to + (digit * QUADS + quad) * QUAD_LINE, part, digits[quad]);
+    }
 }
 
 INLINE vu8 weights_of(register_tile t, const char *const k_block[], int digit, int quad, int v)

@@ -17,7 +17,10 @@ INLINE int low_bits_of(tk_layout layout)
 
 INLINE vu8 code_line(tk_layout layout, const char *k_block, int line, int part)
 {
-    return vu8_load(k_block + PANEL * formats[layout].prefix_bytes + line * QUAD_LINE, part);
+    vu8 v = vu8_load(k_block + PANEL * formats[layout].prefix_bytes + line * QUAD_LINE, part);
+    if (formats[layout].bits < 8)
+        PIN(v); /* or GCC loads it for each quad, and most such loads span two cache lines */
+    return v;
 }
 
 /* Moves bits within each byte, left or right. What comes in from a neighbour has to be masked. */
