@@ -131,9 +131,15 @@ static bool has_our_numbers(void)
     static const struct {
         enum ggml_op op;
         const char *name;
-    } ops[] = {OP(ADD),        OP(MUL),      OP(NORM),     OP(RMS_NORM), OP(MUL_MAT),
-               OP(MUL_MAT_ID), OP(GET_ROWS), OP(SET_ROWS), OP(ROPE),     OP(FLASH_ATTN_EXT),
-               OP(UNARY),      OP(CUSTOM),   OP(GLU)};
+    } ops[] = {OP(ADD),      OP(MUL),
+               OP(NORM),     OP(RMS_NORM),
+               OP(MUL_MAT),  OP(MUL_MAT_ID),
+               OP(GET_ROWS), OP(SET_ROWS),
+               OP(ROPE),     OP(FLASH_ATTN_EXT),
+               OP(UNARY),    OP(CUSTOM),
+               OP(GLU),      OP(CPY),
+               OP(CONCAT),   OP(SCALE),
+               OP(SSM_CONV), OP(GATED_DELTA_NET)};
 #undef OP
     for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
         if (strcmp(ggml_op_name(ops[i].op), ops[i].name) != 0)

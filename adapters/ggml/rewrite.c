@@ -74,17 +74,60 @@ const char *add_call(rewrite *r, const char *op, const void *args)
     return NULL;
 }
 
+const char *insist(rewrite *r, const char *why_not)
+{
+    if (why_not && r->status == GGML_STATUS_SUCCESS) {
+        SAY("%s\n", why_not);
+        r->status = GGML_STATUS_FAILED;
+    }
+    return why_not;
+}
+
 static bool is_computed(const node *n)
 {
     return !ggml_op_is_empty(n->op) && n->flags & GGML_TENSOR_FLAG_COMPUTE && !ggml_is_empty(n);
 }
 
+int next_computed(const rewrite *r, int index)
+{
+    int next = index + 1;
+    while (next < r->graph->n_nodes && !is_computed(r->graph->nodes[next]))
+        next++;
+    return next;
+}
+
+/* A graph with no uid is a piece that an evaluation callback has cut out. */
+int find_readings(const rewrite *r, int index, reading readings[MAX_READINGS])
+{
+    const struct ggml_cgraph *g = r->graph;
+    const node *owner = g->nodes[index];
+    int count = 0, left = 0;
+    for (int at = index; g->uid && at < g->n_nodes; at++) {
+        const node *n = g->nodes[at];
+        if (owner_of(n) == owner) {
+            if (n->flags & GGML_TENSOR_FLAG_OUTPUT)
+                return 0;
+            left += ggml_node_get_use_count(g, at);
+        }
+        for (int i = 0; i < GGML_MAX_SRC; i++) {
+            if (!n->src[i] || owner_of(n->src[i]) != owner)
+                continue;
+            left--;
+            if (is_computed(n) && count == MAX_READINGS)
+                return 0;
+            if (is_computed(n))
+                readings[count++] = (reading){at, n->src[i]};
+        }
+        if (left == 0)
+            return count;
+    }
+    return 0;
+}
+
 int next_reader(const rewrite *r, int index, enum ggml_op op, bool only)
 {
     const struct ggml_cgraph *g = r->graph;
-    int next = index + 1;
-    while (next < g->n_nodes && !is_computed(g->nodes[next]))
-        next++;
+    const int next = next_computed(r, index);
     if (next == g->n_nodes || g->nodes[next]->op != op)
         return 0;
     const node *n = g->nodes[index], *reader = g->nodes[next];
@@ -134,6 +177,9 @@ static const char *take(rewrite *r, node *n)
         [GGML_OP_ROPE] = take_rope,
         [GGML_OP_FLASH_ATTN_EXT] = take_attention,
         [GGML_OP_SET_ROWS] = take_cache_write,
+        [GGML_OP_GATED_DELTA_NET] = take_delta_rule,
+        [GGML_OP_CONCAT] = take_window,
+        [GGML_OP_SSM_CONV] = take_convolution,
     };
     if (r->takes_nothing)
         return "the host asked for its reference";
@@ -143,7 +189,7 @@ static const char *take(rewrite *r, node *n)
             return "it reads packed weights in a way of its own, and so a copy of them";
     if (n->op >= GGML_OP_COUNT || !takers[n->op])
         return "tilekey has no such operator";
-    return takers[n->op](r, n);
+    return n->op == GGML_OP_GET_ROWS && take_states(r, n) ? NULL : takers[n->op](r, n);
 }
 
 static void clear(rewrite *r)
@@ -155,6 +201,7 @@ static void clear(rewrite *r)
     }
     r->count = r->angle_count = r->mask_count = 0;
     r->workspace_bytes = 0;
+    r->placed = NULL;
     r->moved = false;
     r->status = GGML_STATUS_SUCCESS;
     add_node(r, NULL);

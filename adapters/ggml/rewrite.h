@@ -50,10 +50,11 @@ typedef struct rewrite {
     size_t workspace_bytes;
     enum ggml_status status;
 
-    int at;           /* the node to take next. A taker moves it to the last that it has taken */
-    tk_program *open; /* which the next call joins, or NULL */
-    double open_work; /* its multiply-adds */
-    bool moved;       /* some memory has, so that what was planned before is stale */
+    int at;             /* the node to take next. A taker moves it to the last that it has taken */
+    tk_program *open;   /* which the next call joins, or NULL */
+    double open_work;   /* its multiply-adds */
+    bool moved;         /* some memory has, so that what was planned before is stale */
+    const node *placed; /* gathered states that are in the cache, and not in their node */
     tk_error error;
 
     codes codes[MAX_CODES];
@@ -72,7 +73,10 @@ void free_rewrite(rewrite *r);
 
 typedef const char *taker(rewrite *r, node *n);
 taker take_product, take_experts, take_rows, take_sum, take_norm, take_gate, take_activation,
-    take_rope, take_attention, take_cache_write;
+    take_rope, take_attention, take_cache_write, take_delta_rule, take_window, take_convolution;
+
+/* Takes a gather of recurrent states, if the node that reads them can work in the cache. */
+bool take_states(rewrite *r, node *n);
 
 #define UNKNOWN "it has an input or a parameter that this release does not know"
 
@@ -80,6 +84,9 @@ taker take_product, take_experts, take_rows, take_sum, take_norm, take_gate, tak
 #define CALL(r, op, ...) \
     add_call(r, #op, &(const tk_##op##_args){sizeof(tk_##op##_args), __VA_ARGS__})
 const char *add_call(rewrite *r, const char *op, const void *args);
+
+/* For a call that ggml cannot stand in for: a refusal fails the whole graph. */
+const char *insist(rewrite *r, const char *why_not);
 
 /* These give NULL if there is no memory, which then fails the whole graph. */
 void *fail_for_memory(rewrite *r);
@@ -89,6 +96,26 @@ node *new_node(rewrite *r, const node *like);
 /* End the open program, and add a node that ggml's threads run. */
 void add_node(rewrite *r, node *n);
 void add_custom(rewrite *r, ggml_custom_op_t function, void *argument);
+
+/* Of the node that is computed next after this one, or the number of nodes. */
+int next_computed(const rewrite *r, int index);
+
+/* A node that is computed from another, or from a view of it. */
+typedef struct reading {
+    int reader;
+    const node *tensor;
+} reading;
+
+enum { MAX_READINGS = 4 };
+
+/* Lists and counts all the readings of a node, in order. It gives 0 if there are too many, or if
+ * the host may read the node too. */
+int find_readings(const rewrite *r, int index, reading readings[MAX_READINGS]);
+
+static inline const node *owner_of(const node *n)
+{
+    return n->view_src ? n->view_src : n;
+}
 
 /* The index of the node that is computed next after this one, if it is such an operation and reads
  * it; or else 0. With `only`, nothing else may read it. */
