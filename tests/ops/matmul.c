@@ -186,8 +186,9 @@ TEST(a_superblock_s_sums_are_exact_at_their_extremes)
     static const int codes[] = {-128, 127, -64, 63, -63, 0, -69, 68, -68, 34, 33, -33};
     static const int bytes[] = {0x00, 0xFF, 0x7F, 0x80};
     for (tk_layout weights = TK_LAYOUT_INT8; tk_layout_about(weights); weights++) {
-        for (int i = 0; packed_is_k_quant(weights) && i < 3; i++) {
-            const int rows = (const int[]){2, 8, COUNT_OF(codes)}[i];
+        for (int i = 0; packed_is_k_quant(weights) && i < COUNT_OF(codes) + 2; i++) {
+            /* Each alone, as a row that needs the slow path takes its neighbours there too. */
+            const int rows = i < COUNT_OF(codes) ? 1 : i % 2 ? 10 : 18;
             const tk_matmul_args *args = start(weights, rows, 16, 256, TK_Q8_K, -1);
             const packed w = packed_expert(args->w, &args->packing, 0);
             memset(w.bytes, 0, (size_t)args->w->shape[0]);
@@ -200,7 +201,8 @@ TEST(a_superblock_s_sums_are_exact_at_their_extremes)
             tame_weights(args->w, &args->packing);
             tame_ggml_scales(args->x);
             for (int row = 0; row < rows; row++)
-                memset((char *)element_at(args->x, 256 * row) + 4, codes[row], 256);
+                memset((char *)element_at(args->x, 256 * row) + 4,
+                       codes[(i + row) % COUNT_OF(codes)], 256);
             check_example(&e);
         }
     }
