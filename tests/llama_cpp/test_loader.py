@@ -10,7 +10,7 @@ import pytest
 
 import gguf_models
 from gguf_models import ARCHITECTURES, VOCABULARY, all_logits, error, some_tokens, vocabulary, write
-from model import llama
+from model import files, llama
 from tilekey.models import load_decoder
 from tilekey.models._gguf_header import read_header
 from tilekey.models._gguf_tokenizer import end_tokens, tokenizer_of
@@ -25,9 +25,9 @@ YARN = {
 PATTERN = ".attention.sliding_window_pattern"
 
 
-def theirs(path):
-    context = llama.Context(llama.Model(path), llama.SETTINGS[1], 1, 128)
-    return np.array(context.forward(IDS[None], all_logits=True)[0])
+def theirs(path, tokens=IDS):
+    context = llama.Context(llama.Model(path), llama.SETTINGS[1], 1, len(tokens))
+    return np.array(context.forward(tokens[None], all_logits=True)[0])
 
 
 @pytest.mark.parametrize(
@@ -111,3 +111,44 @@ def test_real_vocabularies_give_llama_cpp_s_tokens(name):
         length = lib.llama_tokenize(words, data, len(data), room, len(room), True, True)
         assert tokenizer(text).input_ids == room[:length], text
     lib.llama_model_free(model)
+
+
+# ---- SmolLM2, as llama.cpp quantises it ----
+
+
+@pytest.fixture(scope="module")
+def texts(request):
+    """Each rounds its activations in its own way, which moves a shorter text's perplexity by 1%."""
+    words = (request.config.rootpath / "LICENSE").read_text()
+    tokens = load_decoder(files.gguf_file("135M", "F16")).tokenizer(words).input_ids
+    return np.reshape(tokens[:2048], (4, 512))
+
+
+def log_probabilities(logits_of, model, texts):
+    x = np.stack([logits_of(model, text) for text in texts])
+    x -= x.max(axis=-1, keepdims=True)
+    return x - np.log(np.exp(x).sum(axis=-1, keepdims=True))
+
+
+@pytest.mark.parametrize("kind", ["IQ4_XS", "IQ4_NL", "Q3_K_M"])
+def test_a_quantised_file_has_llama_cpp_s_perplexity(kind, texts):
+    def perplexity(logits_of, model):
+        x = log_probabilities(logits_of, model, texts)
+        return np.exp(-np.take_along_axis(x[:, :-1], texts[:, 1:, None], -1).mean())
+
+    path = files.gguf_file("135M", kind)
+    ours, expected = perplexity(all_logits, load_decoder(path)), perplexity(theirs, path)
+    assert ours == pytest.approx(expected, rel=0.01)
+
+
+def test_q4_k_is_no_larger_and_no_worse_than_llama_cpp_s_q4_k_m(texts):
+    def divergence(logits_of, model):
+        return (np.exp(exact) * (exact - log_probabilities(logits_of, model, texts))).sum(-1).mean()
+
+    floats, path = files.gguf_file("135M", "F16"), files.gguf_file("135M", "Q4_K_M")
+    exact, ours = (
+        log_probabilities(all_logits, load_decoder(floats), texts),
+        load_decoder(floats, "q4_K"),
+    )
+    assert divergence(all_logits, ours) <= divergence(theirs, path)
+    assert ours.nbytes <= load_decoder(path).nbytes <= path.stat().st_size

@@ -49,6 +49,7 @@ def test_logits_and_loss_are_transformers_own(kind, settings):
         ("q8_0", "int8", 0.04),
         ("int8", "e4m3fn", 0.1),
         ("q4_0", "e5m2", 0.4),
+        ("q5_0", "auto", 0.15),
         ("f16", "bf16", 0.005),
         ("bf16", "auto", 0.02),
     ],
@@ -57,6 +58,21 @@ def test_each_format_of_weights_and_cache(weights, cache, bound):
     ids, model = tokens(1, 70), tiny()
     expected = model(ids).logits
     assert bound / 10 < error(accelerate(model, weights, cache)(ids).logits, expected) < bound
+
+
+def test_q4_k_spends_more_bits_where_they_count_and_falls_back_where_it_does_not_fit():
+    model, ids = tiny(hidden_size=768, intermediate_size=512, num_hidden_layers=3), tokens(1, 30)
+    model.model.layers[1].mlp.down_proj.weight[5, 7] = -2
+    expected = model(ids).logits
+    w = accelerate(model, "q4_K").packed.weights
+    layouts = [
+        [part.weights.packing["layout"] for part in (*layer.qkv, *layer.output, *layer.down)]
+        for layer in w.layers
+    ]
+    assert layouts == [["q4_K", "q6_K", "q5_0", down] for down in ("q4_K", "q6_K", "q4_K")]
+    assert (w.embedding.packing["layout"], w.head[0].weights) == ("q6_K", w.embedding)
+    assert error(model(ids).logits, expected) < 0.7
+    assert torch.equal(model(ids[:, :1]).logits, model(ids).logits[:, :1])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A real model's weights and activations. The first run downloads SmolLM2-135M, 270 MB."""
 
+import copy
 import zlib
 
 import numpy as np
@@ -15,7 +16,7 @@ from transformers import (
 )
 
 import tilekey as tk
-from tilekey.transformers import load
+from tilekey.transformers import accelerate, load
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = [0, 11, 29]  # the middle one has the model's largest outliers
@@ -116,6 +117,22 @@ def accelerated():
 def test_perplexity_is_within_1_percent_of_f32(model, accelerated, ids):
     ours, theirs = (m(ids, labels=ids).loss.exp() for m in (accelerated, model))
     assert ours == pytest.approx(float(theirs), rel=0.01)
+
+
+def test_the_default_cache_bears_large_channels_in_the_keys_and_values(model, ids):
+    changed, large = copy.deepcopy(model), torch.arange(576) % 16 == 0
+    for layer in changed.model.layers:
+        a = layer.self_attn
+        for grown, shrunk in (
+            (a.k_proj.weight, a.q_proj.weight),
+            (a.v_proj.weight, a.o_proj.weight.T),
+        ):
+            grown[large[:192]] *= 128
+            shrunk[large] /= 128
+    ours, theirs = (
+        m(ids[:, :128], labels=ids[:, :128]).loss for m in (accelerate(changed, "f32"), model)
+    )
+    assert ours == pytest.approx(float(theirs), abs=1e-3)
 
 
 def test_the_logits_have_one_digest_on_every_machine(accelerated, ids):

@@ -32,24 +32,8 @@ class _Type(NamedTuple):
 
 
 # ggml's types by their numbers: some that we only name, and those that we pack.
-_NAMED = {
-    10: "q2_K",
-    11: "q3_K",
-    16: "iq2_xxs",
-    17: "iq2_xs",
-    18: "iq3_xxs",
-    19: "iq1_s",
-    20: "iq4_nl",
-}
-_NAMED |= {
-    21: "iq3_s",
-    22: "iq2_s",
-    23: "iq4_xs",
-    29: "iq1_m",
-    34: "tq1_0",
-    35: "tq2_0",
-    40: "nvfp4",
-}
+_NAMED = {16: "iq2_xxs", 17: "iq2_xs", 18: "iq3_xxs", 19: "iq1_s", 21: "iq3_s", 22: "iq2_s"}
+_NAMED |= {29: "iq1_m", 34: "tq1_0", 35: "tq2_0", 40: "nvfp4"}
 _TYPES = {number: _Type(name) for number, name in _NAMED.items()} | {
     layout.ggml_type: _Type(layout.name, layout.block_length, layout.ggml_bytes)
     for layout in LAYOUTS.values()

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 import tilekey as tk
 from tilekey._arrays import CACHE_LINE, Array, allocate_aligned
@@ -140,18 +141,18 @@ class Packer:
         """The embedding and the head. One that is both is packed once, even if stored twice."""
         first, last = self.tensors["token_embd.weight"], self.tensors["output.weight"]
         values = self._read(first)
-        embedding = self._pack("token_embd.weight", values)
-        shareable = self.ranks.count == 1 and "output.bias" not in self.tensors
-        if shareable and (
-            last is first or (last.kind == first.kind and _same_bytes(values, last.read()))
-        ):
+        tied = last is first or (last.kind == first.kind and _same_bytes(values, last.read()))
+        embedding = self._pack("output.weight" if tied else "token_embd.weight", values)
+        if tied and self.ranks.count == 1 and "output.bias" not in self.tensors:
             return embedding, (Part(embedding, None, slice(0, self.a.vocabulary)),)
         del values
         return embedding, self._linear(("output", self.ranks.share(self.a.vocabulary)))
 
     def pack(self) -> Weights:
         embedding, head = self._ends()
-        layers = [self._layer(number) for number in range(len(self.a.layers))]
+        hidden = None if self.ranks.own == 0 else True  # shown on a terminal
+        numbers = tqdm(range(len(self.a.layers)), "Packing layers", delay=2, disable=hidden)
+        layers = [self._layer(number) for number in numbers]
         return Weights(embedding, layers, self._vector("output_norm.weight"), head)
 
 

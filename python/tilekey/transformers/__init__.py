@@ -22,8 +22,8 @@ def accelerate(
 ) -> Any:
     """Make a loaded model run on tilekey, in place, and return it. Its float weights are released.
 
-    `weights` is q8_0, q4_0, int8, f32, f16 or bf16. `cache` is auto, int8, e4m3fn, e5m2, f16 or
-    bf16. With a `process_group`, each of its ranks keeps and computes a part of every layer.
+    `weights` is q8_0, q6_K, q5_0, q4_K, q4_0, int8, f32, f16 or bf16. `cache` is auto, int8,
+    e4m3fn, e5m2, f16 or bf16. With a `process_group`, each rank keeps a part of every layer.
     """
     if is_encoder(model):
         return accelerate_encoder(model, weights, cache, process_group)

@@ -17,6 +17,7 @@ from transformers import ContinuousBatchingConfig, PreTrainedConfig
 from transformers.generation.continuous_batching import ContinuousBatchingManager
 
 from tilekey.models import Decoder, Pool
+from tilekey.models._decoder import MOST_TOKENS
 from tilekey.models._pool import PAGE
 
 DEFAULT_CACHE_BYTES = 4 << 30
@@ -88,6 +89,8 @@ def _sized(decoder: Decoder, given: Any, hints: Any) -> Any:
     for name in (*compiling, "cpu_offload_space", "use_async_batching", "use_cuda_graph"):
         if getattr(config, name):
             raise ValueError(f"{name} is not supported by an accelerated model")
+    # A prefix is shared only once it has been run, so the first step must not take many prompts.
+    config.max_batch_tokens = config.max_batch_tokens or MOST_TOKENS
     if config.num_blocks is config.num_sectors is config.max_memory_percent is None:
         blocks = DEFAULT_CACHE_BYTES * PAGE // (decoder.page_bytes * config.page_size)
         if hints is not None and hints.max_generated_length:
