@@ -17,6 +17,10 @@ run_vllm() { # test|bench|VLLM_COMMAND [ARGUMENT...]
     case ${1:-} in
     test) .venv-vllm/bin/pytest --quiet tests/vllm "${@:2}" ;;
     bench) PYTHONPATH=bench .venv-vllm/bin/python -m batches "${@:2}" ;;
-    *) VLLM_PLUGINS=tilekey exec .venv-vllm/bin/vllm "$@" ;;
+    *)
+        local command=$PWD/.venv-vllm/bin/vllm
+        cd "$caller_folder"
+        VLLM_PLUGINS=tilekey exec "$command" "$@"
+        ;;
     esac
 }

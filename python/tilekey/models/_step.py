@@ -230,13 +230,12 @@ class Step:
         return self.norm(update, self.weights.norm, (), hidden).values
 
     def run(self) -> Array:
-        """After the first time, no Python runs between the calls, unless ranks must exchange."""
+        """The calls run as one program, unless ranks must exchange between them."""
         if self.ranks.count > 1:
             return self.calls()
         if self.recording is None:
-            with tk.record() as recording:
+            with tk.record(run=False) as recording:
                 self.result = self.calls()
             self.recording = recording
-        else:
-            self.recording.run()
+        self.recording.run()
         return self.result
