@@ -118,6 +118,7 @@ def main() -> None:
         report(f"generate, in batches of {BATCH}", tokens, lambda: generate(model, job))
     if "generate_batch" in options.only:
         model = load(options.model, options.weights, options.cache)
+        generate_batch(model, [Chat([100], 1)])  # its first use imports much of PyTorch
         report("generate_batch", tokens, lambda: generate_batch(model, job))
     if "vllm" in options.only:
         vllm(options.model, choices, job)

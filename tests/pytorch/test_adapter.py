@@ -92,7 +92,7 @@ def test_rope_has_transformers_frequencies_and_exact_sines(rope):
     np.testing.assert_allclose(ours.turns * math.tau, theirs.inv_freq, rtol=2e-6)
     assert ours.magnitude == pytest.approx(theirs.attention_scaling)
     positions, table = np.r_[0:500, 1 << 20], np.empty((2, 501, 16), np.float32)
-    ours.fill(table, positions)
+    ours.fill(table, positions.tolist())
     angles = math.tau * positions[:, None] * ours.turns
     np.testing.assert_allclose(
         table / ours.magnitude, [np.cos(angles), np.sin(angles)], atol=1.3e-7

@@ -138,11 +138,9 @@ class Decoder:
 
     # ---- Running it ----
 
-    def embed(self, tokens: Array, out: Array = None) -> Array:
+    def embed(self, tokens: Array) -> Array:
         """Return the tokens' embeddings, which `step` takes in their place."""
-        return tk.unpack_weights(
-            self.weights.embedding, tokens, self.architecture.embedding_scale, out=out
-        )
+        return tk.unpack_weights(self.weights.embedding, tokens, self.architecture.embedding_scale)
 
     def step(
         self,
@@ -204,21 +202,13 @@ class Decoder:
         return states
 
     def _run(self, pool: Pool, b: Batch) -> Array:
+        """The result may be the step's own buffer, which its next run writes over."""
         tokens, (sequences, pages) = len(b.tokens), b.table.shape
-        shape = Shape(tokens, min(len(b.rows), tokens), sequences, _table_width(pages))
-        step = self._step_for(pool, shape)
-        step.lengths[...], step.query_lengths[...] = b.lengths, b.query_lengths
-        step.table[:, :pages], step.slots[...] = b.table, b.slots
-        for rotation, angles in step.angles.items():
-            rotation.fill(angles, b.positions)
-        if b.tokens.ndim == 1:
-            self.embed(b.tokens, step.hidden)
-        else:
-            step.hidden[...] = b.tokens
-        if shape.kept == tokens:
-            return step.run()[b.rows]
-        step.kept[...] = b.rows
-        return step.run()
+        kept, embedded = min(len(b.rows), tokens), not isinstance(b.tokens, list)
+        step = self._step_for(pool, Shape(tokens, kept, sequences, _table_width(pages), embedded))
+        step.take(b)
+        in_order = kept < tokens or b.rows == list(range(tokens))
+        return step.run() if in_order else step.run()[b.rows]
 
     def _step_for(self, pool: Pool, shape: Shape) -> Step:
         key = shape, current_options()

@@ -39,15 +39,15 @@ class Rotation:
     def __repr__(self) -> str:
         return f"Rotation({self.turns.tolist()}, {self.magnitude})"
 
-    def fill(self, table: Array, positions: Array) -> None:
+    def fill(self, table: Array, positions: list[int]) -> None:
         """Write the cosines and the sines, [2, positions, pairs].
 
         A decode step's are looked up in runs, which take little longer to work out than one.
         """
         if len(positions) > _MOST_RUNS // 2:
-            table[...] = self._at(positions)
+            table[...] = self._at(np.array(positions))
             return
-        for row, position in enumerate(positions.tolist()):
+        for row, position in enumerate(positions):
             number, place = divmod(position, _RUN)
             run = self._runs.get(number)
             if run is None:

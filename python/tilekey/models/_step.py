@@ -10,6 +10,7 @@ import tilekey as tk
 from tilekey._arrays import Array, allocate_aligned
 from tilekey._weights import LAYOUTS
 from tilekey.models._architecture import Architecture
+from tilekey.models._batch import Batch
 from tilekey.models._packing import Layer, Linear, Weights
 from tilekey.models._ranks import Ranks
 
@@ -28,6 +29,7 @@ class Shape(NamedTuple):
     kept: int  # the tokens whose outputs are wanted
     sequences: int
     pages: int  # for each sequence, in the page table
+    embedded: bool  # it is given embeddings, and not ids
 
 
 class Input(NamedTuple):
@@ -56,7 +58,7 @@ def multiply(x: Input, linear: Linear, out: Array, **experts: Array) -> Array:
 
 
 class Step:
-    """The caller fills in the inputs, and then calls `run`."""
+    """It runs any batch of one shape: `take` it, and then `run`."""
 
     def __init__(self, model: Model, pages: Array, shape: Shape) -> None:
         self.a, self.weights, self.cache, self.ranks = model
@@ -68,13 +70,25 @@ class Step:
 
         # The inputs.
         self.hidden = self.buffer("hidden", shape.tokens, self.a.width)
-        self.slots, self.kept = np.empty(shape.tokens, np.int64), np.empty(shape.kept, np.int64)
-        self.lengths, self.query_lengths = np.empty((2, shape.sequences), np.int64)
+        sizes = (shape.tokens, shape.tokens, shape.kept, shape.sequences, shape.sequences)
+        self.integers = np.zeros(sum(sizes), np.int64)
+        parts = np.split(self.integers, np.cumsum(sizes[:-1]))
+        self.ids, self.slots, self.kept, self.lengths, self.query_lengths = parts
         self.table = np.empty((shape.sequences, shape.pages), np.int32)
         self.angles = {
             rotation: allocate_aligned(None, (2, shape.tokens, self.a.channels // 2), "float32")
             for rotation in {layer.rotation for layer in self.a.layers}
         }
+
+    def take(self, b: Batch) -> None:
+        ids = b.slots if self.shape.embedded else b.tokens  # which are then not read
+        kept = b.rows[: self.shape.kept]
+        self.integers[:] = ids + b.slots + kept + b.lengths + b.query_lengths
+        self.table[:, : b.table.shape[1]] = b.table
+        for rotation, angles in self.angles.items():
+            rotation.fill(angles, b.positions)
+        if self.shape.embedded:
+            self.hidden[...] = b.tokens
 
     def buffer(self, name: str, *shape: int, dtype: str = "float32") -> Array:
         key = name, shape, dtype
@@ -207,6 +221,8 @@ class Step:
         values, a token that is not kept affects nothing.
         """
         hidden, layers = self.hidden, self.weights.layers
+        if not self.shape.embedded:
+            tk.unpack_weights(self.weights.embedding, self.ids, self.a.embedding_scale, out=hidden)
         x = self.norm(hidden, layers[0].vectors["attn_norm"], layers[0].qkv)
         for number, layer in enumerate(layers):
             last = number + 1 == len(layers)
