@@ -1,6 +1,7 @@
 """`step`, with pages that the caller deals out."""
 
 import copy
+import ctypes
 import pickle
 
 import numpy as np
@@ -105,25 +106,27 @@ def test_a_decoder_and_its_pool_are_copied_pickled_and_grown(decoder, tmp_path):
         load_decoder(write(tmp_path / "a.gguf")).step(pool, [1], [1], [1], [[0]])
 
 
-def test_a_pool_grows_in_locked_memory_and_refuses_use_after_an_interrupt(decoder):
-    class Memory(bytearray):
-        def madvise(self, *_):
-            raise self.error
-
-    def pool_that_raises(error):
-        pool = decoder.new_pool(1)
-        pool._memory = Memory(b"\1" * (2 << 20))
-        pool._memory.error = error
-        return pool
-
-    pool = pool_that_raises(OSError("as madvise does under mlockall"))
+def test_a_pool_grows_in_locked_memory(decoder):
+    pool = decoder.new_pool(1)
+    pool.pages.view(np.uint8).fill(1)
+    assert ctypes.CDLL(None).mlock(ctypes.c_void_p(pool.pages.ctypes.data), 4096) == 0
     pool.grow(2)
     assert pool.pages[:1].view(np.uint8).all()
-    pool = pool_that_raises(KeyboardInterrupt())
-    with pytest.raises(KeyboardInterrupt):
-        pool.grow(2)
-    with pytest.raises(RuntimeError, match="interrupted"):
-        decoder.step(pool, [1], [1], [1], [[0]])
+
+
+def test_a_pool_lies_in_memory_of_your_own(decoder):
+    memory = np.zeros((2, decoder.page_bytes), np.uint8)
+    pool = decoder.new_pool(2, memory)
+    decoder.step(pool, [1], [1], [1], [[1]])
+    assert memory.any(axis=1).tolist() == [False, True]
+    with pytest.raises(ValueError, match="cannot grow"):
+        pool.grow(3)
+
+
+def test_a_step_may_have_no_tokens(decoder):
+    pool = decoder.new_pool(1)
+    assert decoder.step(pool, [], [], [], np.zeros((0, 0), int)).shape == (0, VOCABULARY)
+    assert decoder.step(pool, [], [0], [0], [[-1]]).tolist() == [[0] * VOCABULARY]
 
 
 @pytest.mark.parametrize(
