@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import llama_cpp as lib
 import numpy as np
 
-import llama_cpp as lib
 import tilekey as tk
 
 F32, F16, Q4_0, Q8_0, BF16 = 0, 1, 2, 8, 30  # ggml's types
