@@ -13,10 +13,8 @@ typedef enum tk_gate {
     TK_GELU_TANH = 1, /* a / 2 * (1 + tanh(sqrt(2 / pi) * (a + 0.044715 * a^3))) */
     TK_CLAMPED = 2,   /* a / (1 + exp(-alpha * a)) for min(a, limit); b is clamp(b, +-limit) + 1 */
     TK_GELU = 3,      /* a / 2 * (1 + erf(a / sqrt(2))) */
-
-    /* For tk_activate_quant alone. */
-    TK_RELU = 4,
-    TK_TANH = 5,
+    TK_RELU = 4,      /* for tk_activate_quant alone */
+    TK_TANH = 5,      /* the same */
     TK_SIGMOID = 6,
 } tk_gate;
 

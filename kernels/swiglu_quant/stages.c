@@ -29,7 +29,7 @@ EACH_SOURCE(FUSED, 0)
 #define EACH_GATE(X, pairing)          \
     EACH_SOURCE(X, SILU, pairing)      \
     EACH_SOURCE(X, GELU_TANH, pairing) \
-    EACH_SOURCE(X, CLAMPED, pairing) EACH_SOURCE(X, GELU, pairing)
+    EACH_SOURCE(X, CLAMPED, pairing) EACH_SOURCE(X, GELU, pairing) EACH_SOURCE(X, SIGMOID, pairing)
 #define EACH_KERNEL(X) EACH_GATE(X, APART) EACH_GATE(X, PAIRED)
 
 #define STAGES(source, gate, pairing) \

@@ -91,7 +91,7 @@ def swiglu_quant(
     top_floor: float | None = None,
     top_ceiling: float | None = None,
     interleaved: bool = False,
-    gate: Literal["silu", "gelu_tanh", "clamped", "gelu"] = "silu",
+    gate: Literal["silu", "gelu_tanh", "clamped", "gelu", "sigmoid"] = "silu",
     alpha: float | None = None,
     limit: float | None = None,
 ) -> tuple[Array, ...]:

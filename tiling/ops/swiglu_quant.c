@@ -95,11 +95,9 @@ static const tk_tensor_info tensors[] = {
      .optional = true},
 };
 
-static const tk_choice gates[] = {{"silu", TK_SILU},
-                                  {"gelu_tanh", TK_GELU_TANH},
-                                  {"clamped", TK_CLAMPED},
-                                  {"gelu", TK_GELU},
-                                  {0}};
+static const tk_choice gates[] = {{"silu", TK_SILU},       {"gelu_tanh", TK_GELU_TANH},
+                                  {"clamped", TK_CLAMPED}, {"gelu", TK_GELU},
+                                  {"sigmoid", TK_SIGMOID}, {0}};
 
 static const tk_attribute_info attributes[] = {
     ROW_QUANT_MODES,
