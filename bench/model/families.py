@@ -3,6 +3,8 @@
 At full size the widths are those of Qwen3.5 4B and Gemma 4 E4B, but for the vocabulary.
 """
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +73,20 @@ class _Writer:
         self.file.close()
 
 
-def write_qwen35(path: Path, small: bool = False) -> Path:
-    w = _Writer(path, "qwen35", small, layers=4, middle=9216)
+def _experts(w: _Writer, block: str, count: int = 8, middle: int = 256) -> None:
+    w.uniform(block + "ffn_gate_inp.weight", -0.2, 0.2, count, w.width)
+    w.uniform(block + "ffn_gate_inp_shexp.weight", -0.2, 0.2, w.width)
+    for name, (n, k) in {"gate_up": (2 * middle, w.width), "down": (w.width, middle)}.items():
+        blocks = _blocks(w.rng, Q4_K, count * n, k).reshape(count, n, -1)
+        w.file.add_tensor(f"{block}ffn_{name}_exps.weight", blocks, raw_dtype=Q4_K)
+    w.matrix(block + "ffn_gate_shexp", middle, w.width)
+    w.matrix(block + "ffn_up_shexp", middle, w.width)
+    w.matrix(block + "ffn_down_shexp", w.width, middle)
+
+
+def write_qwen35(path: Path, small: bool = False, sparse: bool = False) -> Path:
+    """With `sparse`, it has a few experts. The small dense one has the rule's matrices in pairs."""
+    w = _Writer(path, "qwen35moe" if sparse else "qwen35", small, layers=4, middle=9216)
     heads, kv_heads, linear_heads = (2, 1, 4) if small else (16, 4, 32)
     inner = 128 * linear_heads
     w.set(
@@ -90,16 +104,24 @@ def write_qwen35(path: Path, small: bool = False) -> Path:
             "ssm.group_count": linear_heads // 2,
         }
     )
+    if sparse:
+        w.set({"expert_count": 8, "expert_used_count": 2})
+        w.set({"expert_feed_forward_length": 256, "expert_shared_feed_forward_length": 256})
     for layer in range(4):
         block = f"blk.{layer}."
         w.ones(block + "attn_norm", w.width)
         w.ones(block + "post_attention_norm", w.width)
-        w.mlp(layer)
+        if sparse:
+            _experts(w, block)
+        else:
+            w.mlp(layer)
         if layer == 3:
             w.attention(layer, 2 * heads, heads, kv_heads, 256)
             continue
         rows = {"attn_qkv": 2 * inner, "attn_gate": inner}
-        for name, n in (rows | {"ssm_alpha": linear_heads, "ssm_beta": linear_heads}).items():
+        rows |= {"ssm_alpha": linear_heads, "ssm_beta": linear_heads}
+        merged = {"attn_qkv_gate": 3 * inner, "ssm_beta_alpha": 2 * linear_heads}
+        for name, n in (merged if small and not sparse else rows).items():
             w.matrix(block + name, n, w.width)
         w.matrix(block + "ssm_out", w.width, inner)
         w.ones(block + "ssm_norm", 128)
@@ -130,7 +152,7 @@ def write_gemma4(path: Path, small: bool = False) -> Path:
     w.matrix("per_layer_token_embd", w.vocabulary, layers * per_layer, Q6_K)
     w.matrix("per_layer_model_proj", layers * per_layer, w.width)
     w.ones("per_layer_proj_norm", per_layer)
-    w.file.add_tensor("rope_freqs.weight", np.float32([1] * 64 + [1e30] * 192))
+    w.file.add_tensor("rope_freqs.weight", np.array([1] * 64 + [1e30] * 192, np.float32))
     for layer in range(layers):
         block = f"blk.{layer}."
         for name in ("attn", "post_attention", "ffn", "post_ffw", "post"):
@@ -144,4 +166,8 @@ def write_gemma4(path: Path, small: bool = False) -> Path:
     return path
 
 
-WRITERS = {"qwen35": write_qwen35, "gemma4": write_gemma4}
+WRITERS: dict[str, Callable[..., Path]] = {
+    "qwen35": write_qwen35,
+    "qwen35moe": partial(write_qwen35, sparse=True),
+    "gemma4": write_gemma4,
+}

@@ -7,6 +7,7 @@ from reports import nodes
 from test_models import IDS, USUAL, error, first_request, logits
 
 from model import families, llama
+from tilekey.models import load_decoder
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +21,7 @@ def path_of(tmp_path_factory, tiny):
     ("name", "tolerance", "rules", "convolutions"),
     [
         ("qwen35", 0.04, 3, 3),
+        ("qwen35moe", 0.04, 3, 3),
         ("qwen35moe-moe", 1e-3, 1, 1),
         ("qwen3next-moe", 1e-3, 1, 1),
         ("lfm2-dense", 1e-3, 0, 1),
@@ -70,3 +72,12 @@ def test_states_that_can_be_rolled_back_stay_with_ggml(path_of, stock, ours):
     got = ours(logits, path_of("qwen35"), n_rs_seq=2)
     assert "it keeps earlier states too" in ours.log
     assert error(got, stock(logits, path_of("qwen35"), n_rs_seq=2)) < 0.04
+
+
+@pytest.mark.parametrize("name", ["qwen35", "qwen35moe"])
+def test_tilekey_models_reads_the_file_as_llama_cpp_does(name, path_of, stock):
+    decoder = load_decoder(path_of(name))
+    pool, ids = decoder.new_pool(2, slots=2), IDS[:2, :44].ravel()
+    got = decoder.step(pool, ids, [44, 44], [44, 44], [[0], [1]], rows="all", state_slots=[0, 1])
+    assert error(got.reshape(2, 44, -1), stock(logits, path_of(name))) < 0.04
+    assert decoder.config.layer_types == ["linear_attention"] * 3 + ["full_attention"]

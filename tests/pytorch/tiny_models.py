@@ -57,7 +57,8 @@ def tiny(kind="llama", seed=0, **settings):
     model = AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
     for name, parameter in model.named_parameters():
         parameter.normal_(0, 0.1 if parameter.ndim > 1 else 0.3)
-        parameter += name.endswith("norm.weight") and kind != "gemma3_text"
+        adds_one = kind.startswith(("gemma3", "qwen3_5")) and "linear_attn" not in name
+        parameter += name.endswith("norm.weight") and not adds_one
     return model
 
 

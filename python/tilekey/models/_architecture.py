@@ -24,6 +24,7 @@ class LayerKind(NamedTuple):
     rotation: Rotation
     window: int | None = None
     sparse: bool = False  # it has experts
+    recurrent: bool = False  # it keeps a state, and no keys and values
 
 
 class Experts(NamedTuple):
@@ -55,6 +56,10 @@ class Architecture:
     vectors: tuple[str, ...] = ()  # of each layer, beyond its two norms
     biases: tuple[str, ...] = ()  # the matrices that must have one
     optional_biases: tuple[str, ...] = ()
+
+    @property
+    def recurrent(self) -> bool:
+        return any(layer.recurrent for layer in self.layers)
 
     def layer_vectors(self) -> dict[str, int]:
         lengths = dict.fromkeys(HEAD_NORMS, self.channels) | {"attn_sinks": self.heads}

@@ -34,6 +34,7 @@ class Batch(NamedTuple):
 
     rows: list[int]  # the tokens whose results are wanted
     wanted: Array | None = None  # which rows of the result those are, if the others are zeros
+    state_slots: list[int] | None = None  # for each sequence, if the model has recurrent layers
 
     def facts(self) -> dict[str, Any]:
         """What ranks must agree on."""
@@ -72,6 +73,9 @@ class Batch(NamedTuple):
                 slots[now].tolist(),
                 (turns[own] - first).tolist(),
             )
+            if self.state_slots is not None:
+                held = [self.state_slots[sequence] for sequence in sequences[now[lasts]]]
+                piece = piece._replace(state_slots=held)
             yield piece, own
 
 
@@ -154,3 +158,23 @@ def checked_batch(
     else:
         rows, wanted = _rows(rows, len(tokens))
     return Batch(added, lengths, table, tokens, positions, slots, rows, wanted)
+
+
+def with_states(b: Batch, states: Array, state_slots: Any, query_lengths: Any) -> Batch:
+    """Each sequence must start anew, or go on from exactly where its slot's state is."""
+    if state_slots is None:
+        raise ValueError("the model has recurrent layers, so each sequence needs its state_slots")
+    added = b.query_lengths if query_lengths is None else _integers("query_lengths", query_lengths)
+    given = _integers("state_slots", state_slots, length=len(added))
+    slots = [slot for slot, new in zip(given, added, strict=True) if new]
+    _indices("state_slots", slots, len(states), "slots in the pool")
+    if len(set(slots)) < len(slots):
+        raise ValueError("state_slots gives two sequences one slot")
+    for slot, new, total in zip(slots, b.query_lengths, b.lengths, strict=True):
+        if total - new not in (0, held := states["length"][slot]):
+            has = "was interrupted" if held < 0 else f"has taken {held}"
+            raise ValueError(
+                f"a sequence goes on after {total - new} tokens, but the recurrent state in slot"
+                f" {slot} {has}; it cannot go back or skip"
+            )
+    return b._replace(state_slots=slots)

@@ -47,5 +47,5 @@ def _layer_fits(a: Architecture, layer: Layer, magnitude: float) -> bool:
 
 def f16_is_safe(a: Architecture, weights: Weights) -> bool:
     with np.errstate(all="ignore"):
-        pairs = zip(weights.layers, a.layers, strict=True)
+        pairs = (p for p in zip(weights.layers, a.layers, strict=True) if not p[1].recurrent)
         return all(_layer_fits(a, layer, kind.rotation.magnitude) for layer, kind in pairs)

@@ -13,10 +13,11 @@ import numpy as np
 import tilekey as tk
 from tilekey._arrays import Array
 from tilekey._options import current_options
-from tilekey.models._batch import Batch, checked_batch
+from tilekey.models._batch import Batch, checked_batch, with_states
 from tilekey.models._cache_choice import f16_is_safe
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._formats import FORMATS, choose_formats
+from tilekey.models._hybrid import Hybrid, HybridPacker, HybridStep
 from tilekey.models._packing import Packer
 from tilekey.models._pool import CACHES, PAGE, Pool, page_dtype
 from tilekey.models._ranks import Ranks, digest
@@ -67,9 +68,11 @@ class Decoder:
                 )
             checkpoint, default = read()
             a, formats = checkpoint.architecture, choose_formats(checkpoint, weights or default)
+            if isinstance(a, Hybrid) and ranks.count > 1:
+                raise ValueError("a model with recurrent layers runs on one rank")
             facts |= {"their configurations": a, "weights": sorted(formats.items()), "cache": cache}
         with ranks.agreeing() as facts:
-            packer = Packer(checkpoint, formats, ranks)
+            packer = (HybridPacker if isinstance(a, Hybrid) else Packer)(checkpoint, formats, ranks)
             packed = packer.pack()
             facts["their checkpoints"] = packer.digest
         if cache == "auto":
@@ -123,14 +126,19 @@ class Decoder:
 
     def _page(self) -> Any:
         a, own = self.architecture, self.ranks.share(self.architecture.kv_heads)
-        return page_dtype(self.cache, len(a.layers), own.stop - own.start, a.channels)
+        layers = sum(not layer.recurrent for layer in a.layers)
+        return page_dtype(self.cache, max(1, layers), own.stop - own.start, a.channels)
 
-    def new_pool(self, pages: int, memory: Any = None) -> Pool:
+    def new_pool(self, pages: int, memory: Any = None, *, slots: int = 0) -> Pool:
         """Make room for the keys and values of `pages` times `page_length` tokens.
 
-        `memory` is a writable buffer of your own for it, of `page_bytes` for each page.
+        `memory` is a writable buffer of your own for it, of `page_bytes` for each page. A model
+        with recurrent layers also needs `slots`, one for each sequence that it has at a time.
         """
-        return Pool(self._identity, self._page(), pages, memory)
+        pool = Pool(self._identity, self._page(), pages, memory)
+        if isinstance(self.architecture, Hybrid):
+            pool.states = Pool(self._identity, self.architecture.state_dtype(), slots)
+        return pool
 
     def owns(self, pool: object) -> bool:
         """Whether this is a pool from `new_pool`, or a copy of one."""
@@ -153,6 +161,7 @@ class Decoder:
         rows: Array | Literal["all"] | None = None,
         hidden_states: bool = False,
         positions: Array | None = None,
+        state_slots: Array | None = None,
     ) -> Array:
         """Add tokens to the cache, and return f32 [sequences, vocabulary] for each one's last.
 
@@ -161,12 +170,15 @@ class Decoder:
         gets zeros. `rows` asks for the results of other tokens, by their indices in `tokens`; an
         index that is masked gets zeros. `hidden_states` asks for the last norm's output in place of
         logits. `positions` are for RoPE, and by default the tokens' places in their sequences.
+        `state_slots` has each sequence's slot in the pool, for a model with recurrent layers.
         """
         with self.ranks.agreeing("; to sample, give them all one seed") as facts:
             if not self.owns(pool):
                 raise ValueError("pool must come from this decoder's new_pool")
             arguments = tokens, query_lengths, lengths, page_table, positions, rows
             batch = checked_batch(self.architecture, len(pool.pages), *arguments)
+            if pool.states is not None:
+                batch = with_states(batch, pool.states.pages, state_slots, query_lengths)
             if self.ranks.count > 1:
                 facts |= batch.facts() | {"hidden_states": bool(hidden_states)}
                 facts["what their caches hold"] = pool.history
@@ -215,7 +227,10 @@ class Decoder:
         step: Step | None = pool.steps.pop(key, None)
         if step is None:
             model = Model(self.architecture, self.weights, self.cache, self.ranks)
-            step = Step(model, pool.pages, shape)
+            if pool.states is None:
+                step = Step(model, pool.pages, shape)
+            else:
+                step = HybridStep(model, pool.pages, pool.states.pages, shape)
         if shape.tokens <= MOST_KEPT_TOKENS:
             pool.steps[key] = step
             if len(pool.steps) > MOST_KEPT_STEPS:

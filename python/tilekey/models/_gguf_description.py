@@ -6,8 +6,9 @@ from typing import Any
 
 from tilekey.models._architecture import Architecture
 from tilekey.models._gguf_tokenizer import end_tokens, token_id, tokenizer_of
+from tilekey.models._hybrid import Hybrid
 from tilekey.models._settings import Settings
-from tilekey.models.families.plain import FULL, SLIDING
+from tilekey.models.families.plain import FULL, LINEAR, SLIDING
 
 _SAMPLING = "general.sampling."
 
@@ -42,6 +43,19 @@ def _sampling(file: Settings) -> dict[str, Any]:
             raise s.unsupported(key)
     # The file has them as f32, so 0.7 is 0.699999988.
     return {k: float(f"{v:.7g}") if isinstance(v, float) else v for k, v in sampling.items()}
+
+
+def _hybrid_settings(a: Hybrid, rope: dict[str, Any]) -> dict[str, Any]:
+    names = "num_key_heads", "num_value_heads", "key_head_dim", "value_head_dim", "conv_kernel_dim"
+    settings: dict[str, Any] = {f"linear_{n}": v for n, v in zip(names, a.rule, strict=False)}
+    settings["layer_types"] = [LINEAR if layer.recurrent else FULL for layer in a.layers]
+    turned = 2 * len(a.layers[0].rotation.turns) / a.channels
+    settings["rope_parameters"] = rope | {"partial_rotary_factor": turned}
+    if a.experts.total:
+        keys = "num_experts", "num_experts_per_tok", "moe_intermediate_size"
+        settings |= dict(zip(keys, a.experts, strict=False))
+        settings["shared_expert_intermediate_size"] = a.shared_middle
+    return settings
 
 
 class GgufDescription:
@@ -80,6 +94,8 @@ class GgufDescription:
             more["num_local_experts"], more["num_experts_per_tok"] = a.experts[:2]
         if self.model_type == "qwen3_moe":
             more["moe_intermediate_size"], more["norm_topk_prob"] = a.experts[2:]
+        if isinstance(a, Hybrid):
+            more = _hybrid_settings(a, more["rope_parameters"])
         config = AutoConfig.for_model(
             self.model_type,
             vocab_size=a.vocabulary,

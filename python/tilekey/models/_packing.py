@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
@@ -40,6 +40,7 @@ class Layer:
     router: Linear  # empty in a dense layer
     gate_and_up: Linear
     down: Linear
+    more: dict[str, Linear] = field(default_factory=dict)  # a family's own
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Weights:
         linears = [self.head]
         for layer in self.layers:
             linears += [layer.qkv, layer.output, layer.router, layer.gate_and_up, layer.down]
+            linears += layer.more.values()
         matrices = {self.embedding, *(part.weights for linear in linears for part in linear)}
         return sum(w.nbytes for w in matrices)
 

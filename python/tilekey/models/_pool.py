@@ -43,6 +43,7 @@ class Pool:
             raise ValueError(f"pages is {pages}, but it must not be negative")
         self.owner = owner
         self.steps: dict[Any, Any] = {}  # recordings, which are bound to this memory
+        self.states: Pool | None = None  # of recurrent layers: a record for each slot
         self.history = 0  # a digest of its tokens, if there are ranks to compare it
         self._memory = _map(operator.index(pages) * page.itemsize) if memory is None else None
         self._pages: Array = np.ndarray(pages, page, self._memory or memoryview(memory))
@@ -58,7 +59,7 @@ class Pool:
     @property
     def nbytes(self) -> int:
         """Its size. Pages take memory only once they are written."""
-        return int(self._pages.nbytes)
+        return int(self._pages.nbytes) + (self.states.nbytes if self.states else 0)
 
     def __len__(self) -> int:
         return len(self._pages)
@@ -80,6 +81,12 @@ class Pool:
         self._memory, self._pages = new, np.ndarray(pages, had.dtype, new)
         self._whole = True
 
+    def grow_states(self, slots: int) -> None:
+        """Have this many slots, if the model has recurrent layers."""
+        if self.states is not None and slots > len(self.states):
+            self.steps.clear()
+            self.states.grow(slots)
+
     def _first(self, pages: int) -> Pool:
         """A pool that has only the first pages, in this one's memory."""
         view = object.__new__(Pool)
@@ -87,7 +94,8 @@ class Pool:
         return view
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pool, (self.owner, self.pages.dtype, len(self)), (self.pages, self.history)
+        contents = self.pages, self.history, self.states
+        return Pool, (self.owner, self.pages.dtype, len(self)), contents
 
-    def __setstate__(self, state: tuple[Array, int]) -> None:
-        self.pages[...], self.history = state
+    def __setstate__(self, state: tuple[Array, int, Pool | None]) -> None:
+        self.pages[...], self.history, self.states = state

@@ -18,7 +18,11 @@ from tilekey.models._tensor_names import spell, text_tensors, tie, translate
 from tilekey.models.families import BY_MODEL_TYPE, Family
 
 # Models that also see images, and the type of the text model within them.
-_AROUND_TEXT = {"gemma3": "gemma3_text"}
+_AROUND_TEXT = {
+    "gemma3": "gemma3_text",
+    "qwen3_5": "qwen3_5_text",
+    "qwen3_5_moe": "qwen3_5_moe_text",
+}
 
 # Transformers divides by these, or makes lists of their length, before it checks them.
 _COUNTS = ("hidden_size", "num_attention_heads", "num_key_value_heads", "head_dim", "vocab_size")
@@ -96,6 +100,8 @@ def _checkpoint(
     origin: str, family: Family, a: Architecture, tensors: dict[str, Tensor], description: Any
 ) -> Checkpoint:
     ours = translate(origin, family, tensors)
+    if family.arrange:
+        family.arrange(a, ours)
     return Checkpoint(origin, a, ours, description, partial(spell, family))
 
 

@@ -76,7 +76,7 @@ class Step:
         self.ids, self.slots, self.kept, self.lengths, self.query_lengths = parts
         self.table = np.empty((shape.sequences, shape.pages), np.int32)
         self.angles = {
-            rotation: allocate_aligned(None, (2, shape.tokens, self.a.channels // 2), "float32")
+            rotation: allocate_aligned(None, (2, shape.tokens, len(rotation.turns)), "float32")
             for rotation in {layer.rotation for layer in self.a.layers}
         }
 
@@ -202,7 +202,7 @@ class Step:
         multiply(x, layer.gate_and_up, both)
         return self.project("update", self.gate(both, self.a.middle, layer.down), layer.down)
 
-    def mix_experts(self, x: Input, layer: Layer) -> Array:
+    def mix_experts(self, x: Input, layer: Layer, out: Array = None) -> Array:
         e, tokens = self.a.experts, len(x.values)
         logits = multiply(x, layer.router, self.buffer("logits", tokens, e.total))
         r = tk.route(logits, e.top_k, renormalize=e.renormalize)
@@ -210,7 +210,8 @@ class Step:
         multiply(x, layer.gate_and_up, both, rows=r.rows, group_index=r.group_index)
         gated = self.gate(both, e.middle, layer.down)
         y = self.project("experts", gated, layer.down, group_index=r.group_index)
-        return tk.combine(y, r.weights, r.places, out=self.buffer("update", tokens, self.a.width))
+        out = self.buffer("update", tokens, self.a.width) if out is None else out
+        return tk.combine(y, r.weights, r.places, out=out)
 
     # ---- All the layers ----
 

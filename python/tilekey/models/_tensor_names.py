@@ -27,8 +27,9 @@ _IN_A_LAYER = {
     "mlp.down_proj": "ffn_down",
     "mlp.gate": ROUTER,
 }
+_BARE = ("attn_sinks", "ssm_a", "ssm_dt")  # parameters that are not a module's weight
 _WRAPPERS = re.compile(r"(?:model\.|language_model\.)*")
-_FOR_IMAGES = ("vision_tower.", "multi_modal_projector.")
+_LEFT_OUT = ("vision_tower.", "multi_modal_projector.", "visual.", "mtp.")  # for images and drafts
 _PLAIN = re.compile(r"(?:layers\.(\d+)\.)?(.*?)(?:\.(weight|bias))?", re.DOTALL)
 _ALL_EXPERTS = re.compile(r"layers\.(\d+)\.mlp\.experts\.(gate_up|down)_proj(|_bias|_blocks)")
 _ONE_EXPERT = re.compile(r"layers\.(\d+)\.mlp\.experts\.(\d+)\.(gate|up|down)_proj\.weight")
@@ -41,7 +42,7 @@ def text_tensors(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         name = _WRAPPERS.sub("", name, count=1)
         if name in found:
             raise ValueError(f"the model has both {found[name].name} and {tensor.name}")
-        if not name.startswith(_FOR_IMAGES) and not name.endswith("rotary_emb.inv_freq"):
+        if not name.startswith(_LEFT_OUT) and not name.endswith("rotary_emb.inv_freq"):
             found[name] = tensor
     return found
 
@@ -60,7 +61,7 @@ def spell(family: Family, name: str) -> str:
         return f"{'' if ours == 'output' else 'model.'}{module}.{kind}"
     modules = {known: theirs for theirs, known in (_IN_A_LAYER | dict(family.modules)).items()}
     module = modules.get(ours) or f"mlp.experts.*.{ours.split('_')[1]}_proj"
-    return f"model.layers.{layer[1]}.{module}" + ("" if ours == "attn_sinks" else f".{kind}")
+    return f"model.layers.{layer[1]}.{module}" + ("" if ours in _BARE else f".{kind}")
 
 
 def _read_with_offset(tensor: Tensor, offset: float) -> Array:

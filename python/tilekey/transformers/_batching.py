@@ -105,6 +105,8 @@ class Manager(ContinuousBatchingManager):  # type: ignore[misc]
     def __init__(self, model: Any, generation_config: Any, config: Any, hints: Any) -> None:
         if model.packed.ranks.count > 1:
             raise ValueError("continuous batching runs on one rank; vLLM can drive several")
+        if model.packed.architecture.recurrent:
+            raise ValueError("continuous batching is not supported with recurrent layers")
         generation_config = copy.deepcopy(generation_config or model.generation_config)
         if generation_config.eos_token_id is None:
             generation_config.eos_token_id = -1

@@ -24,19 +24,23 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
         self.real = np.zeros((0, 0), bool)  # [sequences, columns]: the attention mask so far
         self.lengths = np.zeros(0, np.int64)
         self.table = np.zeros((0, 0), np.int64)
+        self.slots = np.zeros(0, np.int64)  # of the sequences' recurrent states
         self._depth = 0
         self._forked = False
 
     @property
     def nbytes(self) -> int:
-        """The size of the pages that hold tokens."""
-        return int(np.count_nonzero(self._users()) * self.pool.pages.itemsize)
+        """The size of the pages that hold tokens, and of any recurrent states."""
+        slot = self.pool.states.pages.itemsize if self.pool.states else 0
+        pages = np.count_nonzero(self._users()) * self.pool.pages.itemsize
+        return int(pages + len(np.unique(self.slots)) * slot)
 
     # ---- For the model ----
 
     def start(self, decoder: Decoder, sequences: int) -> None:
         self.reset()
-        self.pool = decoder.new_pool(0)
+        self.pool = decoder.new_pool(0, slots=sequences)
+        self.slots = np.arange(sequences)
         self.real = np.zeros((sequences, 0), bool)
         self.lengths = np.zeros(sequences, np.int64)
         self.table = np.zeros((sequences, 0), np.int64)
@@ -46,11 +50,26 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
         held = np.arange(self.table.shape[1]) * PAGE < self.lengths[:, None]
         return np.bincount(self.table[held], minlength=len(self.pool))
 
+    def _part_states(self, states: Pool) -> None:
+        """Sequences that were forked from one share its state until now."""
+        count = len(self.slots)
+        taken, firsts = np.unique(self.slots, return_index=True)
+        self.pool.grow_states(count)
+        sharers, free = (
+            np.setdiff1d(np.arange(count), firsts),
+            np.setdiff1d(np.arange(count), taken),
+        )
+        for sequence, slot in zip(sharers, free, strict=False):
+            states.pages[slot] = states.pages[self.slots[sequence]]
+            self.slots[sequence] = slot
+
     def reserve(self, added: Array) -> None:
         """Give each sequence pages of its own for this many more tokens.
 
         The table changes last, so that an interrupt leaves none that points to a half-made copy.
         """
+        if self._forked and self.pool.states is not None:
+            self._part_states(self.pool.states)
         pairs = zip(self.lengths.tolist(), added.tolist(), strict=True)
         if not self._forked and all(more <= -length % PAGE for length, more in pairs):
             return
@@ -88,7 +107,10 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
         """Drop the last columns. As in Transformers, their number is negative."""
         if tokens_to_remove > 0:
             raise ValueError(f"crop takes minus the columns to remove, not {tokens_to_remove}")
-        self.real = self.real[:, : max(0, self.get_seq_length() + int(tokens_to_remove))]
+        kept = max(0, self.get_seq_length() + int(tokens_to_remove))
+        if self.pool.states is not None and 0 < kept < self.get_seq_length():
+            raise ValueError("crop is not supported with recurrent layers, which cannot go back")
+        self.real = self.real[:, :kept]
         self.lengths = self.real.sum(axis=1)
 
     def batch_select_indices(self, indices: Any) -> None:
@@ -96,7 +118,7 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
             return
         rows = np.asarray(indices)
         self.real, self.lengths, self.table = self.real[rows], self.lengths[rows], self.table[rows]
-        self._forked = True
+        self.slots, self._forked = self.slots[rows], True
 
     reorder_cache = batch_select_indices
 

@@ -77,7 +77,14 @@ class Accelerated:
         cache.reserve(added)
         lengths = cache.lengths + added
         logits = decoder.step(
-            cache.pool, tokens, added, lengths, cache.table, rows=rows, positions=positions
+            cache.pool,
+            tokens,
+            added,
+            lengths,
+            cache.table,
+            rows=rows,
+            positions=positions,
+            state_slots=cache.slots,
         )
         cache.advance(real, added)
 

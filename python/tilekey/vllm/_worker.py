@@ -44,6 +44,8 @@ class Worker(WorkerBase):  # type: ignore[misc]
             cache_dir=self.load_config.download_dir,
             **self.vllm_config.additional_config,
         )
+        if self.decoder.architecture.recurrent:
+            raise ValueError("recurrent layers are not supported under vLLM")
         logger.info(
             "tilekey runs %d MiB of weights on %d threads, with a cache of %s",
             self.decoder.nbytes >> 20,

@@ -26,7 +26,7 @@ from tilekey.models._tensor import Tensor
 
 Tensors = dict[str, Tensor]
 
-FULL, SLIDING = "full_attention", "sliding_attention"
+FULL, SLIDING, LINEAR = "full_attention", "sliding_attention", "linear_attention"
 _GATES = {
     "silu": "silu",
     "swish": "silu",
@@ -52,6 +52,7 @@ class Family:
     modules: Mapping[str, str] = field(default_factory=dict)  # a layer's, with GGUF's names
     norm_offset: float = 0  # what its norms add to their weights
     experts_alternate: bool = False  # experts are transposed, and gate and up take turns
+    arrange: Callable[[Architecture, Tensors], None] | None = None  # once they are renamed
 
 
 def _heads(s: Settings, width: int, keys: tuple[str, str, str]) -> dict[str, Any]:
