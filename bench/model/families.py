@@ -13,6 +13,13 @@ import numpy as np
 
 from model.wide import Q4_K, Q6_K, VOCABULARY, _blocks
 
+EXPERTS, EXPERT_WIDTH = 8, 256
+_SPARSE = {
+    "expert_count": EXPERTS,
+    "expert_used_count": 2,
+    "expert_feed_forward_length": EXPERT_WIDTH,
+}
+
 
 class _Writer:
     def __init__(self, path: Path, family: str, small: bool, layers: int, middle: int) -> None:
@@ -59,6 +66,13 @@ class _Writer:
         self.matrix(f"blk.{layer}.ffn_up", self.middle, self.width)
         self.matrix(f"blk.{layer}.ffn_down", self.width, self.middle, (Q6_K, Q4_K)[layer % 2])
 
+    def experts(self, block: str) -> None:
+        self.uniform(block + "ffn_gate_inp.weight", -0.2, 0.2, EXPERTS, self.width)
+        shapes = {"gate_up": (2 * EXPERT_WIDTH, self.width), "down": (self.width, EXPERT_WIDTH)}
+        for name, (n, k) in shapes.items():
+            blocks = _blocks(self.rng, Q4_K, EXPERTS * n, k).reshape(EXPERTS, n, -1)
+            self.file.add_tensor(f"{block}ffn_{name}_exps.weight", blocks, raw_dtype=Q4_K)
+
     def attention(self, layer: int, q: int, heads: int, kv_heads: int, channels: int) -> None:
         for name, n in {"q": q, "k": kv_heads, "v": kv_heads}.items():
             self.matrix(f"blk.{layer}.attn_{name}", n * channels, self.width)
@@ -71,17 +85,6 @@ class _Writer:
         self.file.write_kv_data_to_file()
         self.file.write_tensors_to_file()
         self.file.close()
-
-
-def _experts(w: _Writer, block: str, count: int = 8, middle: int = 256) -> None:
-    w.uniform(block + "ffn_gate_inp.weight", -0.2, 0.2, count, w.width)
-    w.uniform(block + "ffn_gate_inp_shexp.weight", -0.2, 0.2, w.width)
-    for name, (n, k) in {"gate_up": (2 * middle, w.width), "down": (w.width, middle)}.items():
-        blocks = _blocks(w.rng, Q4_K, count * n, k).reshape(count, n, -1)
-        w.file.add_tensor(f"{block}ffn_{name}_exps.weight", blocks, raw_dtype=Q4_K)
-    w.matrix(block + "ffn_gate_shexp", middle, w.width)
-    w.matrix(block + "ffn_up_shexp", middle, w.width)
-    w.matrix(block + "ffn_down_shexp", w.width, middle)
 
 
 def write_qwen35(path: Path, small: bool = False, sparse: bool = False) -> Path:
@@ -105,14 +108,17 @@ def write_qwen35(path: Path, small: bool = False, sparse: bool = False) -> Path:
         }
     )
     if sparse:
-        w.set({"expert_count": 8, "expert_used_count": 2})
-        w.set({"expert_feed_forward_length": 256, "expert_shared_feed_forward_length": 256})
+        w.set(_SPARSE | {"expert_shared_feed_forward_length": EXPERT_WIDTH})
     for layer in range(4):
         block = f"blk.{layer}."
         w.ones(block + "attn_norm", w.width)
         w.ones(block + "post_attention_norm", w.width)
         if sparse:
-            _experts(w, block)
+            w.experts(block)
+            w.uniform(block + "ffn_gate_inp_shexp.weight", -0.2, 0.2, w.width)
+            for name in ("gate", "up"):
+                w.matrix(f"{block}ffn_{name}_shexp", EXPERT_WIDTH, w.width)
+            w.matrix(block + "ffn_down_shexp", w.width, EXPERT_WIDTH)
         else:
             w.mlp(layer)
         if layer == 3:
@@ -132,23 +138,27 @@ def write_qwen35(path: Path, small: bool = False, sparse: bool = False) -> Path:
     return path
 
 
-def write_gemma4(path: Path, small: bool = False) -> Path:
+def write_gemma4(path: Path, small: bool = False, sparse: bool = False) -> Path:
+    """The small one's last two layers share caches. With `sparse`, it has a few experts."""
     layers, per_layer = 6, 256
     w = _Writer(path, "gemma4", small, layers, middle=10240)
     heads, kv_heads = (2, 1) if small else (8, 2)
+    sliding = [(layer + 1) % (2 if small else 6) > 0 for layer in range(layers)]
     w.set(
         {
             "attention.head_count": heads,
             "attention.head_count_kv": kv_heads,
             "attention.sliding_window": 32 if small else 512,
-            "attention.sliding_window_pattern": [layer < 5 for layer in range(layers)],
+            "attention.sliding_window_pattern": sliding,
             "embedding_length_per_layer_input": per_layer,
+            "attention.shared_kv_layers": 2 * small,
             "final_logit_softcapping": 30.0,
             "rope.freq_base_swa": 1e4,
         }
     )
     for key in ("attention.key_length", "attention.value_length", "rope.dimension_count"):
         w.set({key: 512, f"{key}_swa": 256})
+    w.set(_SPARSE if sparse else {})
     w.matrix("per_layer_token_embd", w.vocabulary, layers * per_layer, Q6_K)
     w.matrix("per_layer_model_proj", layers * per_layer, w.width)
     w.ones("per_layer_proj_norm", per_layer)
@@ -157,11 +167,17 @@ def write_gemma4(path: Path, small: bool = False) -> Path:
         block = f"blk.{layer}."
         for name in ("attn", "post_attention", "ffn", "post_ffw", "post"):
             w.ones(f"{block}{name}_norm", w.width)
-        w.attention(layer, heads, heads, kv_heads, 256 if layer < 5 else 512)
+        w.attention(layer, heads, heads, kv_heads, 256 if sliding[layer] else 512)
         w.mlp(layer)
         w.matrix(block + "inp_gate", per_layer, w.width)
         w.matrix(block + "proj", w.width, per_layer)
         w.ones(block + "layer_output_scale", 1, 0.8)
+        if sparse:
+            w.experts(block)
+            w.uniform(block + "ffn_gate_inp.scale", 8, 24, w.width)
+            w.uniform(block + "ffn_down_exps.scale", 0.5, 2, EXPERTS)
+            for name in ("post_ffw_norm_1", "pre_ffw_norm_2", "post_ffw_norm_2"):
+                w.uniform(f"{block}{name}.weight", 0.5, 1.5, w.width)
     w.close()
     return path
 
@@ -170,4 +186,5 @@ WRITERS: dict[str, Callable[..., Path]] = {
     "qwen35": write_qwen35,
     "qwen35moe": partial(write_qwen35, sparse=True),
     "gemma4": write_gemma4,
+    "gemma4moe": partial(write_gemma4, sparse=True),
 }

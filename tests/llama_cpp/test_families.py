@@ -74,10 +74,15 @@ def test_states_that_can_be_rolled_back_stay_with_ggml(path_of, stock, ours):
     assert error(got, stock(logits, path_of("qwen35"), n_rs_seq=2)) < 0.04
 
 
-@pytest.mark.parametrize("name", ["qwen35", "qwen35moe"])
-def test_tilekey_models_reads_the_file_as_llama_cpp_does(name, path_of, stock):
-    decoder = load_decoder(path_of(name))
-    pool, ids = decoder.new_pool(2, slots=2), IDS[:2, :44].ravel()
-    got = decoder.step(pool, ids, [44, 44], [44, 44], [[0], [1]], rows="all", state_slots=[0, 1])
-    assert error(got.reshape(2, 44, -1), stock(logits, path_of(name))) < 0.04
-    assert decoder.config.layer_types == ["linear_attention"] * 3 + ["full_attention"]
+@pytest.mark.parametrize("name", families.WRITERS)
+def test_tilekey_models_reads_the_file_as_llama_cpp_does(name, path_of, program, stock, tmp_path):
+    """In f32, since these random models magnify the rounding of activations."""
+    floats = tmp_path / "f32.gguf"
+    program("llama-quantize", "--allow-requantize", path_of(name), floats, "F32", 1, launcher=None)
+    expected, ids = stock(logits, floats), IDS[:2, :44].ravel()
+    for path, tolerance in [(floats, 0.005), (path_of(name), 0.2)]:
+        decoder = load_decoder(path)
+        pool, lengths = decoder.new_pool(2, slots=2), [44, 44]
+        got = decoder.step(pool, ids, lengths, lengths, [[0], [1]], rows="all", state_slots=[0, 1])
+        assert error(got.reshape(2, 44, -1), expected) < tolerance
+    assert decoder.config.layer_types[3] == "full_attention" != decoder.config.layer_types[2]

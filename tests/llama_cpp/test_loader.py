@@ -92,7 +92,9 @@ def test_a_text_ends_where_it_does_in_llama_cpp(control, tmp_path):
     assert load_decoder(path).end_tokens == ends
 
 
-@pytest.mark.parametrize("name", ["llama-bpe", "llama-spm", "qwen2", "qwen35", "starcoder"])
+@pytest.mark.parametrize(
+    "name", ["gemma-4", "llama-bpe", "llama-spm", "qwen2", "qwen35", "starcoder"]
+)
 def test_real_vocabularies_give_llama_cpp_s_tokens(name):
     path = Path(os.environ["TILEKEY_LLAMA_SOURCE"], "models", f"ggml-vocab-{name}.gguf")
     file = Settings(path, read_header(path).keys)

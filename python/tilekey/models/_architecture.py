@@ -50,6 +50,7 @@ class Architecture:
     layers: tuple[LayerKind, ...]
 
     embedding_scale: float = 1
+    softcap: float = 0  # of the logits
     interleaved: bool = False  # RoPE pairs neighbouring channels
     gate: dict[str, Any] = field(default_factory=dict)  # swiglu_quant's keywords
     experts: Experts = field(default_factory=Experts)

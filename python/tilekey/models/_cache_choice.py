@@ -14,6 +14,7 @@ import numpy as np
 import tilekey as tk
 from tilekey._arrays import Array
 from tilekey.models._architecture import Architecture
+from tilekey.models._gemma4 import Gemma4
 from tilekey.models._packing import Layer, Weights
 
 _LARGEST, _SMALLEST = 65504.0, 2.0**-14  # of f16, with all of its precision
@@ -45,7 +46,17 @@ def _layer_fits(a: Architecture, layer: Layer, magnitude: float) -> bool:
     return bool((largest < _LARGEST).all() and ((typical >= _SMALLEST) | (typical == 0)).all())
 
 
+def _normalised_keys_fit(layer: Layer) -> bool:
+    """Gemma 4 normalises its values too, with no weights, so those always fit."""
+    gains = np.abs(layer.vectors.get("attn_k_norm", np.ones(1))).astype(np.float64)
+    largest = math.sqrt(2 * len(gains)) * gains.max()
+    return bool(largest < _LARGEST and ((gains >= _SMALLEST) | (gains == 0)).all())
+
+
 def f16_is_safe(a: Architecture, weights: Weights) -> bool:
+    if isinstance(a, Gemma4):
+        unscaled = all(kind.rotation.magnitude <= 1 for kind in a.layers)
+        return unscaled and all(map(_normalised_keys_fit, weights.layers))
     with np.errstate(all="ignore"):
         pairs = (p for p in zip(weights.layers, a.layers, strict=True) if not p[1].recurrent)
         return all(_layer_fits(a, layer, kind.rotation.magnitude) for layer, kind in pairs)

@@ -17,6 +17,7 @@ from tilekey.models._batch import Batch, checked_batch, with_states
 from tilekey.models._cache_choice import f16_is_safe
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._formats import FORMATS, choose_formats
+from tilekey.models._gemma4 import Gemma4, Gemma4Packer, Gemma4Step
 from tilekey.models._hybrid import Hybrid, HybridPacker, HybridStep
 from tilekey.models._packing import Packer
 from tilekey.models._pool import CACHES, PAGE, Pool, page_dtype
@@ -26,6 +27,8 @@ from tilekey.models._step import Input, Model, Shape, Step, multiply
 MOST_TOKENS = 512  # that go through the layers together
 MOST_KEPT_TOKENS = 64  # in a step whose recording and buffers are kept for the next like it
 MOST_KEPT_STEPS = 16
+
+_PACKERS: dict[type, type[Packer]] = {Hybrid: HybridPacker, Gemma4: Gemma4Packer}
 
 
 def _table_width(pages: int) -> int:
@@ -68,11 +71,11 @@ class Decoder:
                 )
             checkpoint, default = read()
             a, formats = checkpoint.architecture, choose_formats(checkpoint, weights or default)
-            if isinstance(a, Hybrid) and ranks.count > 1:
-                raise ValueError("a model with recurrent layers runs on one rank")
+            if type(a) in _PACKERS and ranks.count > 1:
+                raise ValueError("Qwen3.5 and Gemma 4 run on one rank, with no process_group")
             facts |= {"their configurations": a, "weights": sorted(formats.items()), "cache": cache}
         with ranks.agreeing() as facts:
-            packer = (HybridPacker if isinstance(a, Hybrid) else Packer)(checkpoint, formats, ranks)
+            packer = _PACKERS.get(type(a), Packer)(checkpoint, formats, ranks)
             packed = packer.pack()
             facts["their checkpoints"] = packer.digest
         if cache == "auto":
@@ -126,6 +129,8 @@ class Decoder:
 
     def _page(self) -> Any:
         a, own = self.architecture, self.ranks.share(self.architecture.kv_heads)
+        if isinstance(a, Gemma4):
+            return a.page_dtype(self.cache)
         layers = sum(not layer.recurrent for layer in a.layers)
         return page_dtype(self.cache, max(1, layers), own.stop - own.start, a.channels)
 
@@ -203,6 +208,10 @@ class Decoder:
             shares = self.ranks.shares(self.vocabulary)
             multiply(Input(hidden_states), self.weights.head, out[:, shares[self.ranks.own]])
             self.ranks.gather(out, shares)
+            if cap := np.float32(self.architecture.softcap):
+                for row in out[:, None]:
+                    tk.activate_quant(row / cap, activation="tanh", out=row)
+                    row *= cap
         return out
 
     def _hidden_states(self, pool: Pool, b: Batch) -> Array:
@@ -227,10 +236,12 @@ class Decoder:
         step: Step | None = pool.steps.pop(key, None)
         if step is None:
             model = Model(self.architecture, self.weights, self.cache, self.ranks)
-            if pool.states is None:
-                step = Step(model, pool.pages, shape)
-            else:
+            if pool.states is not None:
                 step = HybridStep(model, pool.pages, pool.states.pages, shape)
+            elif isinstance(self.architecture, Gemma4):
+                step = Gemma4Step(model, pool.pages, shape)
+            else:
+                step = Step(model, pool.pages, shape)
         if shape.tokens <= MOST_KEPT_TOKENS:
             pool.steps[key] = step
             if len(pool.steps) > MOST_KEPT_STEPS:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilekey.models._architecture import Architecture
+from tilekey.models._gemma4 import Gemma4
 from tilekey.models._gguf_tokenizer import end_tokens, token_id, tokenizer_of
 from tilekey.models._hybrid import Hybrid
 from tilekey.models._settings import Settings
@@ -58,6 +59,21 @@ def _hybrid_settings(a: Hybrid, rope: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def _gemma4_settings(a: Gemma4) -> dict[str, Any]:
+    sizes = ({"head_dim": b.channels, "num_key_value_heads": b.kv_heads} for b in a.blocks)
+    settings = {
+        "per_layer_config": dict(enumerate(sizes)),
+        "sliding_window": max(layer.window or 0 for layer in a.layers) or a.context,
+        "num_kv_shared_layers": sum(b.source != number for number, b in enumerate(a.blocks)),
+        "hidden_size_per_layer_input": a.per_layer,
+        "vocab_size_per_layer_input": a.vocabulary,
+        "final_logit_softcapping": float(a.softcap) or None,
+        "enable_moe_block": a.experts.total > 0,
+    }
+    keys = "num_experts", "top_k_experts", "moe_intermediate_size"
+    return settings | dict(zip(keys, a.experts if a.experts.total else (), strict=False))
+
+
 class GgufDescription:
     def __init__(self, file: Settings, model_type: str, a: Architecture, tied: bool) -> None:
         self.file, self.model_type, self.architecture, self.tied = file, model_type, a, tied
@@ -96,6 +112,8 @@ class GgufDescription:
             more["moe_intermediate_size"], more["norm_topk_prob"] = a.experts[2:]
         if isinstance(a, Hybrid):
             more = _hybrid_settings(a, more["rope_parameters"])
+        if isinstance(a, Gemma4):
+            more = _gemma4_settings(a) | {"layer_types": types, "rope_parameters": ropes}
         config = AutoConfig.for_model(
             self.model_type,
             vocab_size=a.vocabulary,

@@ -80,12 +80,17 @@ def _backend(file: Settings, tokens: list[str]) -> Any:
     from tokenizers import AddedToken, pre_tokenizers
     from transformers.integrations.gguf import gguf_tokenizer_mapping as mapping
 
-    kind, pre = file.choice(_KEY + "model", ("gpt2", "llama")), file.get(_KEY + "pre", None)
+    kind, pre = (
+        file.choice(_KEY + "model", ("gpt2", "llama", "gemma4")),
+        file.get(_KEY + "pre", None),
+    )
     fields = {"tokenizer_type": kind, "pre_tokenizer_type": pre, "tokens": tokens}
     if kind == "gpt2":
         file.choice(
             _KEY + "pre", [*mapping.GGUF_PRE_TOKENIZER_SPLITS, *_SINGLE_DIGITS, *_LIKE_GPT2]
         )
+        fields["merges"] = _array(file, "merges", str)
+    elif kind == "gemma4":
         fields["merges"] = _array(file, "merges", str)
     else:
         fields["scores"] = _array(file, "scores", float, int, length=len(tokens)) or [0] * len(
@@ -103,7 +108,7 @@ def _backend(file: Settings, tokens: list[str]) -> Any:
     if kind == "gpt2":
         backend.model.ignore_merges = pre in _WHOLE_WORDS_AND_BOS
     else:
-        _space_as_sentencepiece(backend, file.get(_KEY + "add_space_prefix", True))
+        _space_as_sentencepiece(backend, file.get(_KEY + "add_space_prefix", kind == "llama"))
     types = _array(file, "token_type", int, length=len(tokens))
     backend.add_tokens(
         [
@@ -127,13 +132,15 @@ def tokenizer_of(file: Settings, context: int) -> Any:
     prefix = "tokenizer.chat_template."
     templates = {k[len(prefix) :]: v for k, v in file.values.items() if k.startswith(prefix)}
     template = file.get("tokenizer.chat_template", None)
-    starts = file.get(_KEY + "model") == "llama" or file.get(_KEY + "pre") in _WHOLE_WORDS_AND_BOS
+    kind = file.get(_KEY + "model")
+    starts = kind != "gpt2" or file.get(_KEY + "pre") in _WHOLE_WORDS_AND_BOS
+    always = kind == "gemma4"  # llama.cpp overrules the file
     # As its subclasses do, we set the backend first. One that is passed would be copied as JSON.
     tokenizer = object.__new__(TokenizersBackend)
     tokenizer._tokenizer = backend
     tokenizer.__init__(
         chat_template={"default": template} | templates if templates and template else template,
-        add_bos_token=bool(file.get(_KEY + "add_bos_token", starts)),
+        add_bos_token=always or bool(file.get(_KEY + "add_bos_token", starts)),
         add_eos_token=bool(file.get(_KEY + "add_eos_token", False)),
         clean_up_tokenization_spaces=False,
         model_max_length=context,

@@ -20,6 +20,7 @@ from tilekey.models.families import BY_MODEL_TYPE, Family
 # Models that also see images, and the type of the text model within them.
 _AROUND_TEXT = {
     "gemma3": "gemma3_text",
+    "gemma4": "gemma4_text",
     "qwen3_5": "qwen3_5_text",
     "qwen3_5_moe": "qwen3_5_moe_text",
 }
@@ -90,9 +91,9 @@ def describe(origin: object, config: Any) -> tuple[Family, Architecture]:
     text = copy.deepcopy(config.get_text_config())
     text.standardize_rope_params()  # it moves settings from the top level, as a model's RoPE does
     c = Settings(origin, text.to_dict(), "text_config." if model_type in _AROUND_TEXT else "")
-    if c.get("per_layer_config", None):
-        raise c.unsupported("per_layer_config")
     family = BY_MODEL_TYPE[_AROUND_TEXT.get(model_type, model_type)]
+    if c.get("per_layer_config", None) and not family.sizes_layers:
+        raise c.unsupported("per_layer_config")
     return family, family.describe(c)
 
 

@@ -149,6 +149,10 @@ class Step:
         for turned, norm in ((q, "attn_q_norm"), (k, "attn_k_norm")):
             self.norm_in_place(turned, layer, norm)
             tk.rope(turned, cos, sin, self.rows, interleaved=a.interleaved, out=turned)
+        self.scatter(k, v, number)
+        return q
+
+    def scatter(self, k: Array, v: Array, number: int) -> None:
         tk.quant_update_scatter(
             self.cached("keys", number),
             self.slots,
@@ -160,7 +164,6 @@ class Step:
             value_updates=v,
             value_scale_cache=self.cached("value_scales", number),
         )
-        return q
 
     def attend(self, q: Array, layer: Layer, number: int) -> Array:
         a, group = self.a, self.a.heads // self.a.kv_heads

@@ -12,7 +12,14 @@ from tilekey.models._architecture import ROUTER
 from tilekey.models._tensor import FLOATS, Tensor
 from tilekey.models.families import Family
 
-_OUTSIDE = {"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": "output"}
+_OUTSIDE = {
+    "embed_tokens": "token_embd",
+    "norm": "output_norm",
+    "lm_head": "output",
+    "embed_tokens_per_layer": "per_layer_token_embd",
+    "per_layer_model_projection": "per_layer_model_proj",
+    "per_layer_projection_norm": "per_layer_proj_norm",
+}
 _IN_A_LAYER = {
     "input_layernorm": "attn_norm",
     "self_attn.q_proj": "attn_q",
@@ -27,11 +34,21 @@ _IN_A_LAYER = {
     "mlp.down_proj": "ffn_down",
     "mlp.gate": ROUTER,
 }
-_BARE = ("attn_sinks", "ssm_a", "ssm_dt")  # parameters that are not a module's weight
+# Parameters that are not a module's weight.
+_BARE = ("attn_sinks", "expert_scales", "layer_output_scale", "router_scale", "ssm_a", "ssm_dt")
 _WRAPPERS = re.compile(r"(?:model\.|language_model\.)*")
-_LEFT_OUT = ("vision_tower.", "multi_modal_projector.", "visual.", "mtp.")  # for images and drafts
+# What serves images, sounds and drafts.
+_LEFT_OUT = (
+    "vision_tower.",
+    "multi_modal_projector.",
+    "visual.",
+    "mtp.",
+    "audio_tower.",
+    "embed_audio.",
+    "embed_vision.",
+)
 _PLAIN = re.compile(r"(?:layers\.(\d+)\.)?(.*?)(?:\.(weight|bias))?", re.DOTALL)
-_ALL_EXPERTS = re.compile(r"layers\.(\d+)\.mlp\.experts\.(gate_up|down)_proj(|_bias|_blocks)")
+_ALL_EXPERTS = re.compile(r"layers\.(\d+)\.(?:mlp\.)?experts\.(gate_up|down)_proj(|_bias|_blocks)")
 _ONE_EXPERT = re.compile(r"layers\.(\d+)\.mlp\.experts\.(\d+)\.(gate|up|down)_proj\.weight")
 
 

@@ -45,7 +45,8 @@ def from_parameters(model: Any) -> tuple[Checkpoint, str]:
     _check_replaceable(model)
     tensors: dict[str, Tensor] = {}
     seen: dict[int, Tensor] = {}  # a tied parameter is one tensor
-    for name, parameter in model.named_parameters(remove_duplicate=False):
+    scalars = [pair for pair in model.named_buffers() if pair[0].endswith(".layer_scalar")]
+    for name, parameter in (*model.named_parameters(remove_duplicate=False), *scalars):
         if parameter.is_meta:
             raise ValueError(f"{name} has no values; load the model without offloading")
         kind = _KINDS.get(parameter.dtype, str(parameter.dtype))

@@ -1,9 +1,16 @@
 """The families of decoders. Each has a file, which says how it differs from the plain decoder."""
 
-from tilekey.models.families import gemma, gpt_oss, llama, qwen, qwen3_5
+from tilekey.models.families import gemma, gemma4, gpt_oss, llama, qwen, qwen3_5
 from tilekey.models.families.plain import Family
 
-_ALL = (*llama.FAMILIES, *qwen.FAMILIES, *qwen3_5.FAMILIES, *gemma.FAMILIES, *gpt_oss.FAMILIES)
+_ALL = (
+    *llama.FAMILIES,
+    *qwen.FAMILIES,
+    *qwen3_5.FAMILIES,
+    *gemma.FAMILIES,
+    *gemma4.FAMILIES,
+    *gpt_oss.FAMILIES,
+)
 
 __all__ = ["BY_GGUF_NAME", "BY_MODEL_TYPE", "Family"]
 

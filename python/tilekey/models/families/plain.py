@@ -52,6 +52,7 @@ class Family:
     modules: Mapping[str, str] = field(default_factory=dict)  # a layer's, with GGUF's names
     norm_offset: float = 0  # what its norms add to their weights
     experts_alternate: bool = False  # experts are transposed, and gate and up take turns
+    sizes_layers: bool = False  # it reads per_layer_config
     arrange: Callable[[Architecture, Tensors], None] | None = None  # once they are renamed
 
 
