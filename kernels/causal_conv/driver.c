@@ -46,9 +46,9 @@ static void run_sequence(const call *c, conv_tile *tile, const slot_run *s, int6
     const operand *x = &t->tensors[TK_CONV_X], *out = &t->tensors[TK_CONV_OUT];
     const int64_t kept = t->taps - 1, *strides = t->tensors[TK_CONV_STATE].stride;
     const grid state = {s->state + channel * strides[1], strides[1], strides[2]};
-    float *ring[2 * CONV_MAX_TAPS], **rows = ring;
-    for (int64_t j = 0; j < t->taps; j++)
-        ring[j] = ring[j + t->taps] = tile->inputs[j];
+    float *ring[2 * CONV_MAX_TAPS] = {0}, **rows = ring;
+    for (int j = 0, row = 0; j < COUNT_OF(ring); j++, row = row == kept ? 0 : row + 1)
+        ring[j] = tile->inputs[row];
     if (s->fresh)
         memset(tile->inputs, 0, (size_t)kept * sizeof *tile->inputs);
     else

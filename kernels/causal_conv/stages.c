@@ -63,12 +63,58 @@ INLINE void join_some(int64_t taps, char *to, float *const *rows, int64_t count)
     memcpy(to + (count - LANES) * 4 * taps, last, (size_t)taps * VECTOR_BYTES);
 }
 
+#if VECTOR_BYTES > 16
+/* The usual state has three taps. Three is prime to LANES, so in three vectors the words of one tap
+ * are all in different lanes: they are blended, and then put in order. */
+INLINE vu32 blend(const vu32 v[3], vi32 which)
+{
+    return SELECT(vu32, which == 0, v[0], SELECT(vu32, which == 1, v[1], v[2]));
+}
+
+enum { THIRD = LANES == 16 ? 11 : 3 }; /* the inverse of 3, modulo LANES */
+
+static void split_three(float *const *rows, const char *from, int64_t count)
+{
+    const vi32 lanes = lane_numbers();
+    for (int64_t i = 0; i < count / LANES; i++) {
+        const vu32 v[3] = {(vu32)vu8_load(from, 3 * i), (vu32)vu8_load(from, 3 * i + 1),
+                           (vu32)vu8_load(from, 3 * i + 2)};
+        UNROLLED
+        for (int j = 0; j < 3; j++) {
+            const vi32 channel = (lanes - j) * THIRD & (LANES - 1);
+            const vu32 tap = blend(v, (3 * channel + j) / LANES);
+            vu8_store(rows[j], i, (vu8)vu32_permute(tap, (vu32)(3 * lanes + j) % LANES));
+        }
+    }
+}
+
+static void join_three(char *to, float *const *rows, int64_t count)
+{
+    const vi32 lanes = lane_numbers();
+    for (int64_t i = 0; i < count / LANES; i++) {
+        vf32 v[4] = {widen(TK_F32, rows[0], i), widen(TK_F32, rows[1], i),
+                     widen(TK_F32, rows[2], i)};
+        settle_nans(v);
+        vu32 taps[3];
+        UNROLLED
+        for (int j = 0; j < 3; j++)
+            taps[j] = vu32_permute((vu32)v[j], (vu32)((lanes - j) * THIRD) % LANES);
+        UNROLLED
+        for (int k = 0; k < 3; k++)
+            vu8_store(to, 3 * i + k, (vu8)blend(taps, (lanes + k * LANES) % 3));
+    }
+}
+#else
+#define split_three(...) split_some(3, __VA_ARGS__)
+#define join_three(...) join_some(3, __VA_ARGS__)
+#endif
+
 static void split_taps(float *const *rows, const char *from, int64_t taps, int64_t count)
 {
     if (taps == 2)
         split_some(2, rows, from, count);
     else if (taps == 3)
-        split_some(3, rows, from, count);
+        split_three(rows, from, count);
     else
         split_some(4, rows, from, count);
 }
@@ -78,7 +124,7 @@ static void join_taps(char *to, float *const *rows, int64_t taps, int64_t count)
     if (taps == 2)
         join_some(2, to, rows, count);
     else if (taps == 3)
-        join_some(3, to, rows, count);
+        join_three(to, rows, count);
     else
         join_some(4, to, rows, count);
 }

@@ -40,7 +40,7 @@ static void take_token(const tk_gated_delta_args *a, int64_t token, int64_t head
     const int64_t heads = a->v->shape[1], height = a->v->shape[2], key_heads = a->k->shape[1],
                   width = a->k->shape[2], at = token * heads + head,
                   key_head = a->tiled_heads ? head % key_heads : head * key_heads / heads;
-    float q[MAX_CHANNELS], k[MAX_CHANNELS], s[MAX_CHANNELS];
+    float q[MAX_CHANNELS] = {0}, k[MAX_CHANNELS] = {0}, s[MAX_CHANNELS];
     read_row(q, a->q, token * key_heads + key_head, a->norm_eps);
     read_row(k, a->k, token * key_heads + key_head, a->norm_eps);
     float g = (float)get_number(a->g, at), beta = (float)get_number(a->beta, at);

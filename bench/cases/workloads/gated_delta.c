@@ -33,5 +33,6 @@ const suite gated_delta_suite = {
             {"prefill", "shape=512x32x128", .slow = true},
             {0},
         },
+    .variants = (const char *const[]){"", "norm-eps=1e-6", NULL},
     .probes = (const char *const[]){"shape=1x4x128", "shape=32x4x64", NULL},
 };
