@@ -49,9 +49,10 @@ static bool completes(team_word *count, int64_t more, int64_t whole)
 /* Counts finished slots. Returns whether they were the last of the phase. */
 static bool finish(team *t, phase_word phase, int group, int slots)
 {
-    const int64_t groups = ceil_div(phase.queues, QUEUES_IN_GROUP);
-    const range queues = items_of((range){group, group + 1}, QUEUES_IN_GROUP, phase.queues);
-    return slots > 0 && completes(&t->groups[group], slots, range_length(queues) * phase.slots) &&
+    const int64_t all = (int64_t)phase.queues, groups = ceil_div(all, QUEUES_IN_GROUP);
+    const range queues = items_of((range){group, group + 1}, QUEUES_IN_GROUP, all);
+    return slots > 0 &&
+           completes(&t->groups[group], slots, range_length(queues) * (int)phase.slots) &&
            (groups == 1 || completes(&t->finished_groups, 1, groups));
 }
 

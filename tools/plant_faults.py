@@ -162,7 +162,7 @@ FAULTS = [
     Fault(
         "a phase is not waited for",
         "dispatch/team.c",
-        "range_length(queues) * phase.slots",
+        "range_length(queues) * (int)phase.slots",
         "phase.slots",
         "team",
     ),

@@ -29,8 +29,6 @@ bool is_product_of_ours(const node *n)
 
 static const char *why_not_packed(rewrite *r, const node *w)
 {
-    if (is_packed(w))
-        return NULL;
     if (w->op != GGML_OP_NONE)
         return "its first input is not a weight";
     snprintf(r->error.message, sizeof r->error.message, "its %s weights are not packed, as %s",
@@ -64,9 +62,8 @@ static const char *multiply(rewrite *r, const node *n, const node *bias, const n
 
 const char *take_product(rewrite *r, node *n)
 {
-    const char *why_not = why_not_packed(r, n->src[0]);
-    if (why_not)
-        return why_not;
+    if (!is_packed(n->src[0]))
+        return why_not_packed(r, n->src[0]);
     const int next = next_reader(r, r->at, GGML_OP_ADD, true);
     const node *sum = r->graph->nodes[next];
     if (next && is_known(sum, 2, 0) && sum->type == GGML_TYPE_F32 && ggml_is_contiguous(sum) &&
@@ -81,9 +78,8 @@ const char *take_product(rewrite *r, node *n)
 const char *take_rows(rewrite *r, node *n)
 {
     const node *w = n->src[0];
-    const char *why_not = why_not_packed(r, w);
-    if (why_not)
-        return why_not;
+    if (!is_packed(w))
+        return why_not_packed(r, w);
     const tk_tensor packed = packed_view(w, false), rows = view_of(n->src[1], 3),
                     out = view_of(n, 4);
     return CALL(r, unpack_weights, &packed, &rows, &out, packing_of(w));
@@ -161,18 +157,19 @@ static void add_expert_node(rewrite *r, ggml_custom_op_t function, node *n)
 const char *take_experts(rewrite *r, node *n)
 {
     const node *w = n->src[0];
-    const char *why_not = why_not_packed(r, w);
+    if (!is_packed(w))
+        return why_not_packed(r, w);
     const int64_t count = ggml_nrows(n);
-    if (why_not || !reserve(r, &r->experts, 4 * (size_t)(ggml_nelements(n) + 2 * count + w->ne[2])))
-        return why_not;
+    if (!reserve(r, &r->experts, 4 * (size_t)(ggml_nelements(n) + 2 * count + w->ne[2])))
+        return NULL;
     const sorted s = sorted_in(r->experts.data, n);
     const tk_tensor x = rows_of(n->src[1]), packed = packed_view(w, true),
                     y = tk_matrix(s.y, TK_F32, count, n->ne[0]),
                     rows = tk_vector(s.rows, TK_INT32, count),
                     totals = tk_vector(s.totals, TK_INT32, w->ne[2]);
     add_expert_node(r, sort_choices, n);
-    why_not = CALL(r, matmul, .x = &x, .w = &packed, .packing = packing_of(w), .rows = &rows,
-                   .group_index = &totals, .y = &y);
+    const char *why_not = CALL(r, matmul, .x = &x, .w = &packed, .packing = packing_of(w),
+                               .rows = &rows, .group_index = &totals, .y = &y);
     if (!why_not)
         add_expert_node(r, put_back, n);
     return why_not;

@@ -18,9 +18,9 @@ def _blocks(
     """Return random codes, with scales that keep the values near 0.02 and their mean near 0."""
     blocks = rng.integers(0, 256, (n, k // 256, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
     if kind == Q4_K:
-        blocks[..., :4] = np.float16([1e-4, 7.5e-4]).view(np.uint8)
+        blocks[..., :4] = np.array([1e-4, 7.5e-4], np.float16).view(np.uint8)
     else:
-        blocks[..., -2:] = np.float16([1.5e-5]).view(np.uint8)
+        blocks[..., -2:] = np.array([1.5e-5], np.float16).view(np.uint8)
     return blocks.reshape(n, -1)
 
 

@@ -16,7 +16,8 @@ tk_program *tk_program_new(void)
     tk_program *g = aligned_alloc(_Alignof(tk_program), sizeof *g);
     if (!g)
         return NULL;
-    *g = (tk_program){*tk_current_costs(), .workers = 1, .words = new_words(1), .seats = 1};
+    *g =
+        (tk_program){.costs = *tk_current_costs(), .workers = 1, .words = new_words(1), .seats = 1};
     g->costs.launch = g->costs.barrier; /* the team is awake already */
     if (g->words)
         return g;

@@ -52,6 +52,17 @@ typedef struct program_phase {
 enum { MAX_STEPS_IN_PHASE = 12, REMEMBERED_CHECKS = 64 };
 
 struct tk_program {
+    /* A run. */
+    team team;
+    const program_phase *open; /* NULL before the first */
+    int64_t end;               /* of the steps that run in it */
+    char *workspace;
+    const void *cleared; /* a workspace that is known to meet no tensor */
+    tk_error error;
+
+    team_word *words; /* for a team of `seats` */
+    int seats;
+
     costs costs;
     planned *latest;
     step *steps;
@@ -64,16 +75,6 @@ struct tk_program {
     /* The latest steps that have a check, and whose checked inputs no later step writes. */
     int64_t checks[REMEMBERED_CHECKS];
     int check_count;
-
-    /* A run. */
-    const void *cleared; /* a workspace that is known to meet no tensor */
-    char *workspace;
-    team_word *words; /* for a team of `seats` */
-    int seats;
-    tk_error error;
-    _Alignas(CACHE_LINE) const program_phase *open; /* NULL before the first */
-    int64_t end;                                    /* of the steps that run in it */
-    team team;
 };
 
 /* A step has one task if its call has one worker, and none if it is repeated. */
