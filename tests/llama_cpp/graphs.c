@@ -22,7 +22,7 @@ static int below(int limit)
 {
     static uint64_t seed = 1;
     seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (int)((seed >> 33) % (uint64_t)limit);
+    return (int)((seed >> 32) * (uint64_t)limit >> 32);
 }
 
 static void start(void)
