@@ -85,7 +85,7 @@ const char *take_attention(rewrite *r, node *n)
                     keys = pages_of(n->src[KEYS]), values = pages_of(n->src[VALUES]),
                     lengths = tk_vector(f->lengths, TK_INT32, f->sequences),
                     query_lengths = tk_vector(f->query_lengths, TK_INT32, f->sequences),
-                    cells = tk_matrix(f->cells, TK_INT32, f->sequences, source.columns),
+                    cells = tk_matrix(f->cells, TK_INT32, f->sequences, list_room(&source)),
                     sinks = view_of(n->src[SINKS] ? n->src[SINKS] : n, 1),
                     out = rows_like(q, n->data, TK_F32, n->ne[0]);
     r->open_work += (double)ggml_nelements(n) * (double)source.columns;

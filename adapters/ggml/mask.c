@@ -10,6 +10,7 @@ typedef struct reader {
     const int32_t *rows;
     int32_t first_cell;
     bool may_slide, decided; /* whether it may have a window, and whether non_causal is settled */
+    bool may_pad, padded;    /* see follow_ring */
     int32_t most_seen;
 
     /* The last sequence. Its first query saw `shared` cells, and its last sees from `oldest` on. */
@@ -32,13 +33,38 @@ static bool grow(int32_t **list, size_t *capacity, size_t count)
     return longer;
 }
 
+/* A window's cells are a run of a ring, in which a cell's number and its position are equal modulo
+ * a chunk. The list is given the ring's order, and starts with the chunk of the oldest cell. So the
+ * sums are those of a list from position 0, wherever the prompt was cut. The window hides the cells
+ * that this adds. */
+static void follow_ring(reader *r)
+{
+    mask_form *f = &r->m->form;
+    const int32_t ring = (int32_t)r->m->source.columns, seen = r->length, *cells = r->cells;
+    int32_t start = 0, gaps = 0;
+    for (int32_t i = 1; i < seen; i++)
+        if (cells[i] != cells[i - 1] + 1 && gaps++ == 0)
+            start = i;
+    if (gaps > (cells[seen - 1] - cells[0] == ring - 1))
+        return;
+    const int32_t oldest = cells[start] - r->first_cell, padding = oldest % ATTENTION_CHUNK;
+    if (padding > 0 && f->window && f->window != seen)
+        return;
+    for (int32_t i = 0; i < padding + seen; i++)
+        r->cells[i] = r->first_cell + (oldest - padding + i) % ring;
+    r->length = r->shared = padding + seen;
+    r->oldest = padding;
+    r->padded |= padding > 0;
+    f->window = padding > 0 ? seen : f->window;
+}
+
 static bool start_sequence(reader *r, const uint16_t *row)
 {
     mask_form *f = &r->m->form;
-    const int64_t columns = r->m->source.columns;
-    if (!grow(&f->cells, &r->m->cell_capacity, (size_t)((f->sequences + 1) * columns)))
+    const int64_t columns = r->m->source.columns, room = list_room(&r->m->source);
+    if (!grow(&f->cells, &r->m->cell_capacity, (size_t)((f->sequences + 1) * room)))
         return false;
-    int32_t *cells = f->cells + f->sequences * columns, length = 0;
+    int32_t *cells = f->cells + f->sequences * room, length = 0;
     bool biased = false;
     for (int64_t c = 0; c < columns; c++) {
         const bool seen = !row || (row[c] & ~SIGN) == 0;
@@ -52,6 +78,8 @@ static bool start_sequence(reader *r, const uint16_t *row)
     r->cells = cells;
     r->length = r->shared = length;
     r->oldest = 0;
+    if (r->may_pad && length > 0)
+        follow_ring(r);
     return true;
 }
 
@@ -104,7 +132,7 @@ static bool goes_on(reader *r, change d)
     if (d.other || (!same && d.gained == NONE) || (r->decided && same != f->non_causal))
         return false;
     if (same ? f->query_lengths[f->sequences - 1] == r->length
-             : r->length == r->m->source.columns || (d.lost != NONE && !slide(r, d.lost)))
+             : r->length == list_room(&r->m->source) || (d.lost != NONE && !slide(r, d.lost)))
         return false;
     if (!same)
         r->cells[r->length++] = d.gained;
@@ -141,15 +169,21 @@ static bool read_streams(reader *r)
     return true;
 }
 
-/* One window serves all the sequences, so it will not do if any query sees further. */
+/* One window serves all the sequences, so it will not do if any query sees further. Each attempt
+ * asks less of the mask than the last. */
 bool read_mask(mask *m)
 {
-    reader r = {m, .may_slide = true};
     if (!grow(&m->form.lengths, &m->list_capacity,
-              (size_t)(2 * m->source.queries * m->source.streams)) ||
-        !read_streams(&r))
+              (size_t)(2 * m->source.queries * m->source.streams)))
         return false;
-    return m->form.window == 0 || m->form.window == r.most_seen || read_streams(&(reader){m});
+    for (int attempt = m->source.rows ? 1 : 0;; attempt++) {
+        reader r = {m, .may_pad = attempt < 1, .may_slide = attempt < 2};
+        if (!read_streams(&r))
+            return false;
+        if (m->form.window == 0 ||
+            (m->form.window == r.most_seen && !(r.padded && m->form.non_causal)))
+            return true;
+    }
 }
 
 void free_mask(mask *m)

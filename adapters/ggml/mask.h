@@ -13,9 +13,16 @@ typedef struct mask_source {
     int64_t stream_cells; /* from one stream's cache to the next's */
 } mask_source;
 
+enum { ATTENTION_CHUNK = 128 }; /* the positions that it sums together */
+
+static inline int64_t list_room(const mask_source *s)
+{
+    return s->columns + ATTENTION_CHUNK;
+}
+
 /* All that a plan depends on. */
 typedef struct mask_form {
-    int32_t *lengths, *query_lengths, *cells; /* the last is [sequences, columns] */
+    int32_t *lengths, *query_lengths, *cells; /* the last is [sequences, list_room] */
     const char *unusable;                     /* NULL, or why */
     int32_t sequences, window, non_causal, unused;
 } mask_form;
