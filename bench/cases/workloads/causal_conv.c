@@ -24,6 +24,6 @@ const suite causal_conv_suite = {
             {"prefill", "shape=512x8192", .slow = true},
             {0},
         },
-    .variants = (const char *const[]){"silu=0", "silu=1", NULL},
+    .variants = (const char *const[]){"", "silu", NULL},
     .probes = (const char *const[]){"shape=1x2048", "shape=32x1024", NULL},
 };
