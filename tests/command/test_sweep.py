@@ -13,7 +13,7 @@ SWEEP = ("sweep", "swiglu_quant", *QUICK)
 SHAPES = {"quant_update_scatter": "4x4x70", "unique": "900", "matrix_diag": "9x3"}
 SHAPES |= {"matmul": "9x256x64", "pack_weights": "256x64", "unpack_weights": "256x64"}
 SHAPES |= {"attention": "2x4x2x16x300x2", "rope": "9x2x16"}
-SHAPES |= {"causal_conv": "9x200", "gated_delta": "9x4x32"}
+SHAPES |= {"causal_conv": "9x200", "gated_delta": "9x4x32", "pool": "9x40x3"}
 
 
 def test_every_split_that_applies_is_ranked_and_one_is_the_default(command):
