@@ -82,23 +82,34 @@ use_llama_from_python() {
     export TILEKEY_LLAMA_BIN=$llama_bin TILEKEY_LLAMA_SOURCE=$llama_source
 }
 
-build_tested_llama() { # VARIANT
-    build_llama "$1" llama-{server,cli,bench,batched-bench,perplexity,imatrix} test-{backend-ops,llama-archs}
+build_tested_llama() {
+    build_llama default llama-{server,cli,bench,batched-bench,perplexity,imatrix} test-{backend-ops,llama-archs}
 }
 
-test_llama() { # VARIANT [PYTEST_ARGUMENT...]
+test_llama() { # [PYTEST_ARGUMENT...]
     configure_plugin
     python_package tests/requirements-all.txt
-    build_tested_llama "$1"
+    build_tested_llama
     use_llama_from_python
-    .venv/bin/pytest --quiet tests/llama_cpp "${@:2}"
+    .venv/bin/pytest --quiet tests/llama_cpp "$@"
 }
+
+# The variants differ only in ggml, so they borrow the usual build's programs.
+test_llama_variant() ( # VARIANT PYTEST_ARGUMENT...
+    local usual=$llama_bin
+    build_llama "$1" ggml ggml-cpu
+    find "$usual" -mindepth 1 ! -name 'libggml*' -exec cp -au -t "$llama_bin" {} +
+    use_llama_from_python
+    LD_LIBRARY_PATH=$llama_bin .venv/bin/pytest --quiet "${@:2}"
+)
 
 # The host's other builds; llama-cpp-python as pip installs it; and a ggml that must be refused.
 test_other_llamas() {
-    local variant
-    for variant in own-threads loadable; do (test_llama $variant); done
+    test_llama -k test_graphs
+    test_llama_variant own-threads tests/llama_cpp/test_{models,programs}.py
+    test_llama_variant loadable tests/llama_cpp/test_programs.py
 
+    unset PYTHONPATH LLAMA_CPP_LIB_PATH
     local folder
     folder=$(mktemp -d)
     python3 -m venv "$folder/python"
