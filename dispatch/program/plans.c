@@ -49,9 +49,11 @@ static tk_status sign(signature *s, const operator_def *op, const void *given,
     sign_name(s->isa, sizeof s->isa, &s->options.isa);
     sign_name(s->split, sizeof s->split, &s->options.split);
     s->default_threads = s->options.threads ? 0 : tk_default_threads();
-    for (const tk_attribute_info *a = op->attributes; a < op->attributes + op->attribute_count; a++)
+    for (int i = 0; i < op->attribute_count; i++) {
+        const tk_attribute_info *a = &op->attributes[i];
         memcpy(s->attributes + a->offset, args + a->offset,
                a->kind == TK_NUMBER ? sizeof(tk_scalar) : sizeof(int32_t));
+    }
     for (int i = 0; i < op->tensor_count; i++) {
         const tk_tensor *tensor = tensor_in(args, &op->tensors[i]);
         if (tensor) {
