@@ -100,10 +100,10 @@ INLINE void multiply_channels(tk_dtype cache, int rows, int count, int vectors, 
 INLINE void multiply_float_values(tk_dtype cache, int rows, int count, const product *p, int row,
                                   const cache_rows *from, lookahead *ahead)
 {
-    const int most = rows <= FLOAT_ROWS / 2 ? 4 : 2;
+    const int most = rows <= FLOAT_ROWS / 2 ? 4 : 2, least = (int)min64(most, LEAST_VECTORS);
     int64_t channel = 0;
     UNROLLED
-    for (int vectors = most; vectors >= LEAST_VECTORS; vectors /= 2)
+    for (int vectors = most; vectors >= least; vectors /= 2)
         for (; channel + vectors * LANES <= from->channels; channel += vectors * LANES)
             multiply_channels(cache, rows, count, vectors, p, row, from, channel, ahead);
 }
