@@ -37,13 +37,14 @@ foreach name, target : all_targets
   endforeach
   native = (target['cpu'] == 'any' ? [] : ['-DNATIVE']) + target['flags']
   emulated = name + '_emulated'
+  arm = target['cpu'] == 'aarch64' ? ['-DEMULATES_ARM'] : [] # for its register tiles
   emulated_lineage = []
   foreach link : lineages[name]
     emulated_lineage += link != name and link == lineages[name][-1] ? 'portable' : link + '_emulated'
   endforeach
   foreach id, extra : {
     name: native + ['-DTARGET_FEATURES=' + '|'.join(needs)],
-    emulated: ['-DEMULATED', '-fno-inline', '-DTARGET_FEATURES=0'],
+    emulated: arm + ['-DEMULATED', '-fno-inline', '-DTARGET_FEATURES=0'],
   }
     lineage = id == name ? lineages[name] : emulated_lineage
     target_sources += {id: sources}

@@ -75,7 +75,7 @@ typedef uint8_t unaligned_vector __attribute__((vector_size(VECTOR_BYTES), align
 
 enum { LANES = VECTOR_BYTES / 4 }; /* of 32 bits */
 
-#if VECTOR_BYTES == 64 || defined(__aarch64__)
+#if VECTOR_BYTES == 64 || defined(__aarch64__) || defined(EMULATES_ARM)
 enum { VECTOR_REGISTERS = 32 };
 #else
 enum { VECTOR_REGISTERS = 16 };
