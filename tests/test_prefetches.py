@@ -12,6 +12,7 @@ def test_each_driver_keeps_its_prefetches(root, build):
     ]
     assert sources
     for source in sources:
-        (compiled,) = build.glob(f"libtilekey.so*.p/{source.replace('/', '_')}.o")
+        folder = "dispatch/libportable.a.p/.._" if "stages" in source else "libtilekey.so*.p/"
+        (compiled,) = build.glob(f"{folder}{source.replace('/', '_')}.o")
         listing = subprocess.check_output(["objdump", "--disassemble", compiled], text=True)
         assert re.search(r"\t(prefetch\w*|prfm)\s", listing), source

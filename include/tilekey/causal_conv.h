@@ -26,14 +26,14 @@ typedef struct tk_causal_conv_args {
 
 /* The tensors' places in tk_bind's buffers. */
 enum {
-    TK_CONV_X,
-    TK_CONV_WEIGHT,
-    TK_CONV_BIAS,
-    TK_CONV_STATE,
-    TK_CONV_LENGTHS,
-    TK_CONV_SLOTS,
-    TK_CONV_PAST_LENGTHS,
-    TK_CONV_OUT
+    TK_CAUSAL_CONV_X,
+    TK_CAUSAL_CONV_WEIGHT,
+    TK_CAUSAL_CONV_BIAS,
+    TK_CAUSAL_CONV_STATE,
+    TK_CAUSAL_CONV_LENGTHS,
+    TK_CAUSAL_CONV_SLOTS,
+    TK_CAUSAL_CONV_PAST_LENGTHS,
+    TK_CAUSAL_CONV_OUT
 };
 
 TK_API tk_status tk_causal_conv_plan(tk_plan *plan, const tk_causal_conv_args *args,

@@ -39,18 +39,18 @@ typedef struct tk_gated_delta_args {
 
 /* The tensors' places in tk_bind's buffers. */
 enum {
-    TK_DELTA_Q,
-    TK_DELTA_K,
-    TK_DELTA_V,
-    TK_DELTA_G,
-    TK_DELTA_BETA,
-    TK_DELTA_STATE,
-    TK_DELTA_LENGTHS,
-    TK_DELTA_SLOTS,
-    TK_DELTA_PAST_LENGTHS,
-    TK_DELTA_G_SCALES,
-    TK_DELTA_G_BIASES,
-    TK_DELTA_OUT
+    TK_GATED_DELTA_Q,
+    TK_GATED_DELTA_K,
+    TK_GATED_DELTA_V,
+    TK_GATED_DELTA_G,
+    TK_GATED_DELTA_BETA,
+    TK_GATED_DELTA_STATE,
+    TK_GATED_DELTA_LENGTHS,
+    TK_GATED_DELTA_SLOTS,
+    TK_GATED_DELTA_PAST_LENGTHS,
+    TK_GATED_DELTA_G_SCALES,
+    TK_GATED_DELTA_G_BIASES,
+    TK_GATED_DELTA_OUT
 };
 
 TK_API tk_status tk_gated_delta_plan(tk_plan *plan, const tk_gated_delta_args *args,

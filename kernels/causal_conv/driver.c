@@ -43,8 +43,8 @@ static void run_sequence(const call *c, conv_tile *tile, const slot_run *s, int6
 {
     const causal_conv_tiling *t = tiling_of(c);
     const causal_conv_stages *stages = stages_of(c);
-    const operand *x = &t->tensors[TK_CONV_X], *out = &t->tensors[TK_CONV_OUT];
-    const int64_t kept = t->taps - 1, *strides = t->tensors[TK_CONV_STATE].stride;
+    const operand *x = &t->tensors[TK_CAUSAL_CONV_X], *out = &t->tensors[TK_CAUSAL_CONV_OUT];
+    const int64_t kept = t->taps - 1, *strides = t->tensors[TK_CAUSAL_CONV_STATE].stride;
     const grid state = {s->state + channel * strides[1], strides[1], strides[2]};
     float *ring[2 * CONV_MAX_TAPS] = {0}, **rows = ring;
     for (int j = 0, row = 0; j < COUNT_OF(ring); j++, row = row == kept ? 0 : row + 1)
@@ -55,8 +55,8 @@ static void run_sequence(const call *c, conv_tile *tile, const slot_run *s, int6
         read_taps(stages, rows, state, kept, count);
 
     for (int64_t token = s->tokens.first; token < s->tokens.end; token++) {
-        const char *from = c->buffers[TK_CONV_X] + offset_at(x, token, channel);
-        char *to = c->buffers[TK_CONV_OUT] + offset_at(out, token, channel);
+        const char *from = c->buffers[TK_CAUSAL_CONV_X] + offset_at(x, token, channel);
+        char *to = c->buffers[TK_CAUSAL_CONV_OUT] + offset_at(out, token, channel);
         tk_read_floats(stages->floats, rows[kept], from, x->dtype, x->stride[1], count);
         if (token + PREFETCH_TOKENS < t->batch.tokens) {
             prefetch_span(TO_L2, from, PREFETCH_TOKENS * x->stride[0],
@@ -75,19 +75,20 @@ static void run_tile(const call *c, conv_tile *tile, int64_t channel, int64_t co
 {
     const causal_conv_tiling *t = tiling_of(c);
     const causal_conv_stages *stages = stages_of(c);
-    const operand *weight = &t->tensors[TK_CONV_WEIGHT], *bias = &t->tensors[TK_CONV_BIAS];
+    const operand *weight = &t->tensors[TK_CAUSAL_CONV_WEIGHT],
+                  *bias = &t->tensors[TK_CAUSAL_CONV_BIAS];
     float *weights[CONV_MAX_TAPS];
     for (int j = 0; j < CONV_MAX_TAPS; j++)
         weights[j] = tile->weights[j];
     if (count % CONV_UNIT)
         memset(tile, 0, sizeof *tile);
     read_taps(stages, weights,
-              (grid){c->buffers[TK_CONV_WEIGHT] + offset_at(weight, channel, 0), weight->stride[0],
-                     weight->stride[1]},
+              (grid){c->buffers[TK_CAUSAL_CONV_WEIGHT] + offset_at(weight, channel, 0),
+                     weight->stride[0], weight->stride[1]},
               t->taps, count);
     if (bias->dtype)
         tk_read_floats(stages->floats, tile->bias,
-                       c->buffers[TK_CONV_BIAS] + offset_at(bias, channel, 0), TK_F32,
+                       c->buffers[TK_CAUSAL_CONV_BIAS] + offset_at(bias, channel, 0), TK_F32,
                        bias->stride[0], count);
     else
         memset(tile->bias, 0, sizeof tile->bias);

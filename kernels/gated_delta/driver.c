@@ -31,14 +31,16 @@ static void read_gates(const call *c, delta_chunk *chunk, int64_t token, int64_t
 {
     const gated_delta_tiling *t = tiling_of(c);
     const gated_delta_stages *stages = stages_of(c);
-    for (int i = TK_DELTA_G; i <= TK_DELTA_BETA; i++) {
-        float *to = memset(i == TK_DELTA_G ? chunk->decay : chunk->beta, 0, sizeof chunk->beta);
+    for (int i = TK_GATED_DELTA_G; i <= TK_GATED_DELTA_BETA; i++) {
+        float *to =
+            memset(i == TK_GATED_DELTA_G ? chunk->decay : chunk->beta, 0, sizeof chunk->beta);
         tk_read_floats(stages->floats, to, place_of(c, i, token, head, 0), t->tensors[i].dtype,
                        t->tensors[i].stride[0], chunk->tokens);
     }
-    if (t->tensors[TK_DELTA_G_SCALES].dtype)
-        stages->activate_gates(chunk, *(const float *)place_of(c, TK_DELTA_G_SCALES, head, 0, 0),
-                               *(const float *)place_of(c, TK_DELTA_G_BIASES, head, 0, 0));
+    if (t->tensors[TK_GATED_DELTA_G_SCALES].dtype)
+        stages->activate_gates(chunk,
+                               *(const float *)place_of(c, TK_GATED_DELTA_G_SCALES, head, 0, 0),
+                               *(const float *)place_of(c, TK_GATED_DELTA_G_BIASES, head, 0, 0));
     stages->exponentiate(chunk);
 }
 
@@ -47,7 +49,8 @@ static void run_head(const call *c, float *scratch, const slot_run *s, int64_t h
 {
     const gated_delta_tiling *t = tiling_of(c);
     const gated_delta_stages *stages = stages_of(c);
-    const operand *state = &t->tensors[TK_DELTA_STATE], *out = &t->tensors[TK_DELTA_OUT];
+    const operand *state = &t->tensors[TK_GATED_DELTA_STATE],
+                  *out = &t->tensors[TK_GATED_DELTA_OUT];
     const int64_t width = t->key_channels, height = rows.end - rows.first,
                   key_head =
                       t->tiled_heads ? head % t->key_heads : head / (t->heads / t->key_heads);
@@ -62,9 +65,9 @@ static void run_head(const call *c, float *scratch, const slot_run *s, int64_t h
     for (int64_t token = s->tokens.first; token < s->tokens.end; token += DELTA_CHUNK) {
         const range tokens = {token, min64(token + DELTA_CHUNK, s->tokens.end)};
         chunk.tokens = tokens.end - token;
-        read_rows(c, chunk.q, TK_DELTA_Q, tokens, key_head, (range){0, width});
-        read_rows(c, chunk.k, TK_DELTA_K, tokens, key_head, (range){0, width});
-        read_rows(c, chunk.v, TK_DELTA_V, tokens, head, rows);
+        read_rows(c, chunk.q, TK_GATED_DELTA_Q, tokens, key_head, (range){0, width});
+        read_rows(c, chunk.k, TK_GATED_DELTA_K, tokens, key_head, (range){0, width});
+        read_rows(c, chunk.v, TK_GATED_DELTA_V, tokens, head, rows);
         for (int64_t i = 0; t->normalize && i < chunk.tokens; i++) {
             stages->normalize(chunk.q + i * width, width, t->norm_eps);
             stages->normalize(chunk.k + i * width, width, t->norm_eps);
@@ -72,7 +75,8 @@ static void run_head(const call *c, float *scratch, const slot_run *s, int64_t h
         read_gates(c, &chunk, token, head);
         stages->advance(&chunk, first_row, state->stride[2]);
         for (int64_t i = 0; i < chunk.tokens; i++)
-            tk_write_floats(stages->floats, place_of(c, TK_DELTA_OUT, token + i, head, rows.first),
+            tk_write_floats(stages->floats,
+                            place_of(c, TK_GATED_DELTA_OUT, token + i, head, rows.first),
                             out->dtype, out->stride[2], chunk.out + i * height, height);
     }
 }

@@ -5,8 +5,8 @@
 static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk_error *error)
 {
     (void)raw;
-    const view *x = &tensors[TK_CONV_X], *weight = &tensors[TK_CONV_WEIGHT],
-               *bias = &tensors[TK_CONV_BIAS], *state = &tensors[TK_CONV_STATE];
+    const view *x = &tensors[TK_CAUSAL_CONV_X], *weight = &tensors[TK_CAUSAL_CONV_WEIGHT],
+               *bias = &tensors[TK_CAUSAL_CONV_BIAS], *state = &tensors[TK_CAUSAL_CONV_STATE];
     if (x->rank != 2 || weight->rank != 2 || weight->shape[0] != x->shape[1])
         return FAIL(error, TK_ERROR_SHAPE,
                     "x has shape %s and weight %s, but they must be [tokens, channels] and "
@@ -25,24 +25,25 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
                     "state has shape %s, but it must be [slots, %" PRId64 ", %" PRId64
                     "]: channels, and taps - 1",
                     SHAPE_OF(state), channels, taps - 1);
-    require(&outputs[TK_CONV_OUT], x->dtype, 2, x->shape);
+    require(&outputs[TK_CAUSAL_CONV_OUT], x->dtype, 2, x->shape);
     return tk_infer_recurrence(state, x->shape[0], error);
 }
 
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
 {
     (void)error;
-    const view *x = &tensors[TK_CONV_X];
+    const view *x = &tensors[TK_CAUSAL_CONV_X];
     causal_conv_tiling *t = (causal_conv_tiling *)p->tiling;
     *t = (causal_conv_tiling){
-        .batch = tk_describe_recurrence(p, tensors, TK_CONV_STATE, x->shape[0]),
+        .batch = tk_describe_recurrence(p, tensors, TK_CAUSAL_CONV_STATE, x->shape[0]),
         .channels = x->shape[1],
-        .taps = tensors[TK_CONV_WEIGHT].shape[1],
+        .taps = tensors[TK_CAUSAL_CONV_WEIGHT].shape[1],
         .silu = ((const tk_causal_conv_args *)raw)->silu != 0,
     };
     for (int i = 0; i < COUNT_OF(t->tensors); i++)
         t->tensors[i] = operand_of(&tensors[i]);
-    p->footprint.in_place = (uint32_t)laid_out_alike(x, &tensors[TK_CONV_OUT]) << TK_CONV_X;
+    p->footprint.in_place = (uint32_t)laid_out_alike(x, &tensors[TK_CAUSAL_CONV_OUT])
+                            << TK_CAUSAL_CONV_X;
     p->key = KEY_FIELD(CONV_X_SHIFT, x->dtype) | KEY_FIELD(CONV_SILU_SHIFT, t->silu);
     set_tuning_shape(p, 3,
                      (const int64_t[TK_MAX_RANK]){x->shape[0], t->channels, t->batch.sequences});

@@ -24,7 +24,7 @@ typedef struct causal_conv_tiling {
     recurrence batch;
     int64_t channels, taps;
     bool silu;
-    operand tensors[TK_CONV_OUT + 1];
+    operand tensors[TK_CAUSAL_CONV_OUT + 1];
 } causal_conv_tiling;
 
 _Static_assert(sizeof(causal_conv_tiling) <= MAX_TILING_BYTES,

@@ -30,9 +30,10 @@ static tk_status check_heads(const view *q, const view *k, const view *v, tk_err
 
 static tk_status check_gates(const view *tensors, tk_error *error)
 {
-    const view *g = &tensors[TK_DELTA_G], *beta = &tensors[TK_DELTA_BETA],
-               *scales = &tensors[TK_DELTA_G_SCALES], *biases = &tensors[TK_DELTA_G_BIASES];
-    const int64_t *shape = tensors[TK_DELTA_V].shape;
+    const view *g = &tensors[TK_GATED_DELTA_G], *beta = &tensors[TK_GATED_DELTA_BETA],
+               *scales = &tensors[TK_GATED_DELTA_G_SCALES],
+               *biases = &tensors[TK_GATED_DELTA_G_BIASES];
+    const int64_t *shape = tensors[TK_GATED_DELTA_V].shape;
     if (!has_shape(g, 2, shape) || !has_shape(beta, 2, shape))
         return FAIL(error, TK_ERROR_SHAPE,
                     "g has shape %s and beta %s, but both must be [tokens, heads]: %s", SHAPE_OF(g),
@@ -50,9 +51,9 @@ static tk_status check_gates(const view *tensors, tk_error *error)
 static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk_error *error)
 {
     const tk_gated_delta_args *args = raw;
-    const view *k = &tensors[TK_DELTA_K], *v = &tensors[TK_DELTA_V],
-               *state = &tensors[TK_DELTA_STATE];
-    TRY(check_heads(&tensors[TK_DELTA_Q], k, v, error));
+    const view *k = &tensors[TK_GATED_DELTA_K], *v = &tensors[TK_GATED_DELTA_V],
+               *state = &tensors[TK_GATED_DELTA_STATE];
+    TRY(check_heads(&tensors[TK_GATED_DELTA_Q], k, v, error));
     TRY(check_gates(tensors, error));
     if (state->rank != 4 || state->shape[1] != v->shape[1] || state->shape[2] != v->shape[2] ||
         state->shape[3] != k->shape[2])
@@ -68,7 +69,7 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
     if (!isfinite(eps) || eps < 0)
         return FAIL(error, TK_ERROR_ARGUMENT,
                     "norm_eps is %g, but it must be finite and not negative", eps);
-    require(&outputs[TK_DELTA_OUT], v->dtype, 3, v->shape);
+    require(&outputs[TK_GATED_DELTA_OUT], v->dtype, 3, v->shape);
     return tk_infer_recurrence(state, v->shape[0], error);
 }
 
@@ -76,10 +77,10 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
 {
     (void)error;
     const tk_gated_delta_args *args = raw;
-    const view *k = &tensors[TK_DELTA_K], *v = &tensors[TK_DELTA_V];
+    const view *k = &tensors[TK_GATED_DELTA_K], *v = &tensors[TK_GATED_DELTA_V];
     gated_delta_tiling *t = (gated_delta_tiling *)p->tiling;
     *t = (gated_delta_tiling){
-        .batch = tk_describe_recurrence(p, tensors, TK_DELTA_STATE, v->shape[0]),
+        .batch = tk_describe_recurrence(p, tensors, TK_GATED_DELTA_STATE, v->shape[0]),
         .heads = v->shape[1],
         .key_heads = k->shape[1],
         .key_channels = k->shape[2],
@@ -93,7 +94,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     for (int i = 0; i < COUNT_OF(t->tensors); i++)
         t->tensors[i] = operand_of(&tensors[i]);
     p->key = KEY_FIELD(DELTA_V_SHIFT, v->dtype) |
-             KEY_FIELD(DELTA_GATES_SHIFT, present(&tensors[TK_DELTA_G_SCALES]));
+             KEY_FIELD(DELTA_GATES_SHIFT, present(&tensors[TK_GATED_DELTA_G_SCALES]));
     set_tuning_shape(
         p, 4,
         (const int64_t[TK_MAX_RANK]){v->shape[0], v->shape[1], v->shape[2], t->batch.sequences});

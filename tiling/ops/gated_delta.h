@@ -20,7 +20,7 @@ typedef struct gated_delta_tiling {
     float scale, norm_eps;
     bool normalize, tiled_heads;
     int64_t chunk_bytes; /* each worker's q, k, v and out for a chunk, in the workspace */
-    operand tensors[TK_DELTA_OUT + 1];
+    operand tensors[TK_GATED_DELTA_OUT + 1];
 } gated_delta_tiling;
 
 _Static_assert(sizeof(gated_delta_tiling) <= MAX_TILING_BYTES,
