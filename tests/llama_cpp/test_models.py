@@ -60,7 +60,8 @@ COUNTED = ("MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT", "ROPE")
 def test_an_architecture_gives_stock_s_logits(name, kind, tolerance, tiny, stock, ours):
     got = ours(logits, tiny(name, kind))
     assert tuple(nodes(ours.log, "took").get(op, 0) for op in COUNTED) == ARCHITECTURES[name]
-    assert error(got, stock(logits, tiny(name, kind))) < tolerance
+    # With its own repacking, stock aborts on two streams of DeepSeek's attention.
+    assert error(got, stock(logits, tiny(name, kind), USUAL._replace(repack=False))) < tolerance
 
 
 @pytest.mark.parametrize(
