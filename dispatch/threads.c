@@ -34,6 +34,7 @@ static void work_alone(team_job job)
 #ifdef _OPENMP
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include "dispatch/machine/system.h"
 
@@ -42,8 +43,14 @@ static void work_alone(team_job job)
  * and asks the system of earlier forks. */
 static bool forked;
 
-/* Counted at load time too, since a host may later pin the thread that calls us. */
+/* That the process may use. They are counted at load time, since a host may later pin the thread
+ * that calls us; and by OpenMP on first use, since that may have pinned it already. */
 static int cpus;
+
+static void ask_openmp_for_cpus(void)
+{
+    cpus = (int)max64(cpus, omp_get_num_procs());
+}
 
 static void note_fork(void)
 {
@@ -53,7 +60,8 @@ static void note_fork(void)
 __attribute__((constructor)) static void watch_the_process(void)
 {
     forked = tk_system_forked("");
-    cpus = omp_get_num_procs();
+    cpu_set_t allowed;
+    cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
     pthread_atfork(NULL, NULL, note_fork);
 }
 
@@ -62,6 +70,8 @@ int32_t tk_default_threads(void)
     const machine *m = tk_machine();
     if (forked || m->threads)
         return forked ? 1 : m->threads;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, ask_openmp_for_cpus);
     const int64_t allowed = min64(cpus, m->cpu_quota > 0 ? m->cpu_quota : TK_MAX_THREADS);
     return (int32_t)min64(min64(omp_get_max_threads(), allowed), TK_MAX_THREADS);
 }

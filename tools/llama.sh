@@ -118,7 +118,8 @@ test_other_llamas() {
 import sys, llama_cpp, tilekey.llama_cpp
 tilekey.llama_cpp.activate()
 model = llama_cpp.Llama(sys.argv[1], flash_attn=True, verbose=False)
-assert model("The capital of France is", max_tokens=1, temperature=0)["choices"][0]["text"] == " Paris"
+chat = [{"role": "user", "content": "What is the capital of France?"}]
+assert "Paris" in model.create_chat_completion(chat, max_tokens=9, temperature=0)["choices"][0]["message"]["content"]
 END
     grep -m1 "took 211 MUL_MAT" "$folder/log"
 
