@@ -91,7 +91,7 @@ test_llama() { # [PYTEST_ARGUMENT...]
     python_package tests/requirements-all.txt
     build_tested_llama
     use_llama_from_python
-    .venv/bin/pytest --quiet tests/llama_cpp "$@"
+    OMP_WAIT_POLICY=passive .venv/bin/pytest --quiet tests/llama_cpp "$@"
 }
 
 # The variants differ only in ggml, so they borrow the usual build's programs.
