@@ -17,10 +17,10 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def test_the_c_example_is_the_compiled_one_and_prints_what_the_readme_says(build):
+def test_the_c_example_is_the_compiled_one_and_prints_what_the_manual_says(build):
     assert blocks("c") == [(ROOT / "examples" / "first.c").read_text()]
     printed = subprocess.check_output([build / "examples" / "first"], text=True)
-    assert f"`{printed.strip()}`" in PAGES[0].read_text()
+    assert f"`{printed.strip()}`" in (ROOT / "docs" / "c.md").read_text()
 
 
 @pytest.mark.parametrize("program", blocks("python"), ids=lambda program: len(program))
@@ -47,6 +47,12 @@ def test_links_lead_somewhere():
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {link}"
             assert not section or section in sections(target), f"{page.name}: {link}"
+
+
+def test_every_page_is_in_the_readme():
+    assert set(re.findall(r"docs/[\w-]+\.md", PAGES[0].read_text())) >= {
+        f"docs/{page.name}" for page in PAGES[1:]
+    }
 
 
 def test_each_header_names_the_places_of_its_tensors(root, command):

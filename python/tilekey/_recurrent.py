@@ -1,4 +1,4 @@
-"""The operators that keep a state for each sequence. docs/recurrent.md has the formulas."""
+"""The operators that keep a state for each sequence. docs/layer.md has the rules."""
 
 from __future__ import annotations
 

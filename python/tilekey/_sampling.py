@@ -1,4 +1,4 @@
-"""Drawing tokens from logits. docs/sampling.md has the details."""
+"""Drawing tokens from logits. docs/layer.md has the details."""
 
 from __future__ import annotations
 

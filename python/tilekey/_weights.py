@@ -1,4 +1,4 @@
-"""Packed weights, and the matrix product. docs/weights.md and docs/matmul.md have the details."""
+"""Packed weights, and the matrix product. docs/weights.md has the details."""
 
 from __future__ import annotations
 
