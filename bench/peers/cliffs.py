@@ -26,19 +26,27 @@ def eager_quantize(t: Tensor, static: bool) -> Tensor:
     return scaled.round().clamp(-128, 127).to(torch.int8)
 
 
-def quantiser(gated: bool, columns: int, transposed: bool = False, static: bool = False) -> Contest:
+def quantiser(
+    gated: bool,
+    columns: int,
+    transposed: bool = False,
+    static: bool = False,
+    dtype: torch.dtype = torch.float32,
+) -> Contest:
     function: Any = tk.swiglu_quant if gated else tk.quantize
     function = partial(function, quant_mode="static" if static else "dynamic")
-    x = torch.randn(columns, N // columns).T if transposed else torch.randn(N // columns, columns)
+    x = torch.randn(N, dtype=dtype)
+    x = x.view(columns, -1).T if transposed else x.view(-1, columns)
 
     def eager() -> Tensor:
-        gate, up = x.chunk(2, -1)
-        return eager_quantize(torch.nn.functional.silu(gate) * up if gated else x, static)
+        t = x.float()
+        gate, up = t.chunk(2, -1)
+        return eager_quantize(torch.nn.functional.silu(gate) * up if gated else t, static)
 
     contest = Contest(partial(function, x), close, {"eager": eager})
     if transposed:
         contest.peers["copying first"] = lambda: function(x.contiguous())
-    contest.usual = partial(function, torch.randn(N // 4096, 4096))
+    contest.usual = partial(function, torch.randn(N // 4096, 4096, dtype=dtype))
     contest.work = 1 + (not static) * 4 / columns / (5 - gated / 2)
     return contest
 
@@ -122,6 +130,7 @@ def cases() -> Iterator[Case]:
         "addr(A.T)": partial(transposed_addr, False),
         "addr(A.T), into rows": partial(transposed_addr, True),
         "quantize(x.T)": partial(quantiser, False, 512, True),
+        "quantize(x.T), bf16": partial(quantiser, False, 1024, True, dtype=torch.bfloat16),
         "swiglu_quant(x.T)": partial(quantiser, True, 512, True),
     }
     for n in (128, 64, 32, 16, 4):

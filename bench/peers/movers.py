@@ -102,6 +102,7 @@ def tiny_call() -> Contest:
 
 def cases(everything: bool) -> Iterator[Case]:
     inputs = {"4096 expert ids": partial(torch.randint, 256, [4096], dtype=torch.int32)}
+    inputs["900000 ids under 152000"] = partial(torch.randint, 152000, [900000])
     inputs |= {f"{n} f32 of 200 values": partial(few_values, n) for n in (1000, 8192, 100000)}
     for power in (20, 24) if everything else (20,):
         inputs |= {f"2^{power} {k}": partial(v) for k, v in unique_inputs(2**power).items()}
@@ -117,7 +118,7 @@ def cases(everything: bool) -> Iterator[Case]:
                 title = f"{m}x{n}, {name}, out of place, beta {beta}, alpha {alpha}"
                 yield Case("addr", title, partial(addr_out_of_place, m, n, dtype, beta, alpha))
     dtypes |= {"f64": torch.float64, "complex128": torch.complex128}
-    for batch, n in [(2**20, 1), (8, 8), (65536, 4), (1024, 64), (1, 4096)]:
+    for batch, n in [(2**20, 1), (8, 8), (65536, 4), (300000, 5), (1024, 64), (1, 4096)]:
         for name, dtype in dtypes.items():
             yield Case("matrix_diag", f"{batch}x{n}, {name}", partial(matrix_diag, batch, n, dtype))
     yield Case("call", "addr on 2x2", tiny_call)
