@@ -50,6 +50,16 @@ static bool crosses_matrices(const diag_tiling *t, int way)
     return way == DIAG_MATRICES ? t->matrices_adjacent : way != DIAG_BANDS;
 }
 
+/* `packed` streams only a run that starts on a line. So one that does not ends at the first matrix
+ * that does, if there is any. */
+static int64_t rows_until_aligned(const diag_tiling *t, const diag_run *run)
+{
+    for (int64_t row = 0; row < min64(run->rows, CACHE_LINE * t->n); row += t->n)
+        if ((uintptr_t)(run->y + row * t->row_stride) % CACHE_LINE == 0)
+            return row > 0 ? row : run->rows;
+    return run->rows;
+}
+
 static void run(const call *c, const task *k)
 {
     const diag_tiling *t = tiling_of(c);
@@ -78,6 +88,8 @@ static void run(const call *c, const task *k)
                          (crosses ? cursor_run(&at, &t->matrices) : 1) * t->n - run.first);
         run.x = c->buffers[DIAG_X] + at.offset[DIAG_X] + run.first * t->x_stride;
         run.y = c->buffers[DIAG_Y] + at.offset[DIAG_Y] + run.first * t->row_stride;
+        if (way == DIAG_PACKED && streaming)
+            run.rows = rows_until_aligned(t, &run);
         if (way == DIAG_COPY)
             copy(t, &run);
         else if (way == DIAG_ELEMENTS)

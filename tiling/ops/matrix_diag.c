@@ -23,6 +23,13 @@ static tk_status infer(const view *tensors, const void *args, demand *outputs, t
     return TK_OK;
 }
 
+/* y is most of the call, so once the two do not fit the cache, a reader of y misses it anyway. */
+static bool outgrows_cache(const plan *p)
+{
+    return p->budget.streaming == TK_STREAM_AUTO && !streams_slowly(&p->budget) &&
+           p->footprint.bytes_read + p->footprint.bytes_written > p->budget.l3_bytes;
+}
+
 static tk_status describe(plan *p, const view *tensors, const void *args, tk_error *error)
 {
     (void)args, (void)error;
@@ -45,7 +52,7 @@ static tk_status describe(plan *p, const view *tensors, const void *args, tk_err
         t->column_stride == t->element_bytes && t->row_stride == t->n * t->element_bytes;
     t->matrices_adjacent =
         t->rows_adjacent && loops_inner(&t->matrices).stride[DIAG_Y] == t->n * t->row_stride;
-    t->streaming = t->rows_adjacent && streaming_pays(p);
+    t->streaming = t->rows_adjacent && (streaming_pays(p) || outgrows_cache(p));
     t->prefers_memset = t->rows_adjacent && p->budget.costs->stores.memset_speed > 1 &&
                         p->footprint.bytes_written > p->budget.l2_bytes * p->budget.threads;
     set_tuning_shape(p, tensors[DIAG_X].rank, tensors[DIAG_X].shape);
