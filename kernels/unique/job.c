@@ -14,6 +14,7 @@ HOT void invert(job j, const void *ids, bool wide_ids, uint32_t origin, const ui
     int64_t i = j.elements.first;
     for (; i + 8 <= j.elements.end; i += 8) {
         prefetch_line(TO_L2, at, 4096);
+        prefetch_line(TO_L2, (const char *)ids + i * (wide_ids ? 8 : 4), 4096);
 #pragma GCC unroll 8
         for (int k = 0; k < 8; k++, at += j.inverse_stride) {
             const uint32_t *rank = &ranks[(uint32_t)key_at(ids, wide_ids, i + k) - origin];

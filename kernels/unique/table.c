@@ -10,10 +10,16 @@ static int64_t slots_of(const job *j)
     return round_up((int64_t)(j->seen.most - j->seen.least) + 1, SLOTS_IN_LINE);
 }
 
-/* The table after the last block's holds the ranks. */
 static uint32_t *table_of(const job *j, int block)
 {
     return (uint32_t *)buffer(j, 0) + block * slots_of(j);
+}
+
+/* Sorted ranks take the place of the totals, which are in the cache. Others have a table of their
+ * own, after the last block's. */
+static uint32_t *ranks_of(const job *j)
+{
+    return table_of(j, j->tiling->sorted ? 0 : j->blocks);
 }
 
 static range own_slots(const job *j)
@@ -93,8 +99,7 @@ static int64_t tally(const uint32_t *table, range slots)
 static void write_sorted(const job *shared)
 {
     enum { BATCH = 256 };
-    const uint32_t *totals = table_of(shared, 0);
-    uint32_t *ranks = table_of(shared, shared->blocks);
+    uint32_t *table = ranks_of(shared);
     const range slots = own_slots(shared);
     int64_t rank = tk_unique_first_rank(shared);
     const job j = *shared;
@@ -103,19 +108,19 @@ static void write_sorted(const job *shared)
         int found = 0;
         for (int i = 0; i < min64(BATCH, slots.end - first); i++) {
             used[found] = (uint8_t)i;
-            found += totals[first + i] != 0;
+            found += table[first + i] != 0;
         }
         for (int i = 0; i < found; i++, rank++) {
             const int64_t slot = first + used[i];
-            ranks[slot] = (uint32_t)rank;
-            put_value(&j, rank, j.seen.least + (uint64_t)slot, totals[slot]);
+            put_value(&j, rank, j.seen.least + (uint64_t)slot, table[slot]);
+            table[slot] = (uint32_t)rank;
         }
     }
 }
 
 static void write_first_seen(const job *shared)
 {
-    uint32_t *totals = table_of(shared, shared->block), *ranks = table_of(shared, shared->blocks);
+    uint32_t *totals = table_of(shared, shared->block), *ranks = ranks_of(shared);
     int64_t rank = tk_unique_first_rank(shared);
     const job j = *shared;
     const slot_source from = slot_source_of(shared);
@@ -145,5 +150,5 @@ void tk_unique_by_table(const job *j, int phase)
         (sorted ? write_sorted : write_first_seen)(j);
     else if (phase == 5 && j->inverse)
         tk_unique_invert(j, slot_source_of(j).entries, j->wide, slot_source_of(j).origin,
-                         table_of(j, j->blocks));
+                         ranks_of(j));
 }
