@@ -35,14 +35,13 @@ INLINE void turn_squares(int size, vu8 v[GROUP])
 /* Reads whole vectors, and writes groups. */
 INLINE void turn_wide(int size, char *to, int64_t to_stride, const char *from, int64_t from_stride)
 {
-    enum { SQUARES_AHEAD = 2 };
+    enum { ROWS_AHEAD = 32 }; /* into L2, since rows 4 KiB apart share one set of L1 */
     const int side = GROUP / size;
     vu8 v[GROUP];
     UNROLLED
     for (int i = 0; i < side; i++) {
         v[i] = vu8_load(from + i * from_stride, 0);
-        prefetch(TO_L1, from + i * from_stride, SQUARES_AHEAD * side * from_stride, 1);
-        prefetch(TO_L2, from + i * from_stride, 2 * CACHE_LINE, 1); /* for the caller's next band */
+        prefetch(TO_L2, from + i * from_stride, ROWS_AHEAD * from_stride, 1);
     }
     turn_squares(size, v);
     UNROLLED
