@@ -1,4 +1,7 @@
-"""Plants faults, one at a time, in a copy of the sources, and sees that a test catches each."""
+"""Plants faults, one at a time, in a copy of the sources, and sees that a test catches each.
+
+Without a tree, it only checks that each fault still has its place in the sources.
+"""
 
 import argparse
 import shutil
@@ -118,6 +121,55 @@ FAULTS = [
         "route",
     ),
     Fault(
+        "a layer norm's padding counts in its variance",
+        "kernels/layer_norm_quant/stages.c",
+        "without_padding(widen(TK_F32, v + s.at, k) - mean, s, k)",
+        "widen(TK_F32, v + s.at, k) - mean",
+        "layer_norm_quant",
+    ),
+    Fault(
+        "GELU's tail is kept too far out",
+        "kernels/vector/activations.h",
+        "(magnitude < 6)",
+        "(magnitude < 60)",
+        "activate_quant",
+    ),
+    Fault(
+        "skipped rows do not count in a row's weight",
+        "kernels/pool/driver.c",
+        "(float)(p + 1)",
+        "(float)(p + 1 - positions.first)",
+        "pool",
+    ),
+    Fault(
+        "a cut-off keeps a token too many",
+        "kernels/sample/driver.c",
+        "(int32_t)middle) >= wanted",
+        "(int32_t)middle) > wanted",
+        "sample",
+    ),
+    Fault(
+        "a new sequence goes on from its slot's state",
+        "kernels/gated_delta/driver.c",
+        "s->fresh && i < height",
+        "s->fresh && i < height - 1",
+        "gated_delta",
+    ),
+    Fault(
+        "a slot past the last is accepted",
+        "kernels/shared/recurrence.c",
+        "slot >= r->slots",
+        "slot > r->slots",
+        "causal_conv",
+    ),
+    Fault(
+        "the search for scales has other candidates",
+        "kernels/pack_weights/search.h",
+        "FIRST_STRETCH = -10",
+        "FIRST_STRETCH = -9",
+        "pack_weights",
+    ),
+    Fault(
         "overlap is not checked",
         "dispatch/bind.c",
         "TRY(check_overlap(c, error));",
@@ -218,11 +270,16 @@ def is_caught(tree: Path, fault: Fault) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tree", type=Path, help="where to copy the sources; it is emptied first")
-    tree = parser.parse_args().tree.resolve()
+    parser.add_argument(
+        "tree", type=Path, nargs="?", help="where to copy the sources; it is emptied"
+    )
+    tree = parser.parse_args().tree
     for fault in FAULTS:
         if (ROOT / fault.file).read_text().count(fault.right) != 1:
             sys.exit(f"faults: {fault.file} must have this once: {fault.right}")
+    if tree is None:
+        return
+    tree = tree.resolve()
 
     shutil.rmtree(tree, ignore_errors=True)
     shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build*", "dist", ".*"))
