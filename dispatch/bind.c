@@ -75,6 +75,7 @@ tk_status tk_bind_pointers(call *c, void *const *buffers, tk_error *error)
 {
     c->in_order = false;
     c->bounds = NULL;
+    c->counters = NULL;
     TRY(take_buffers(c, buffers, error));
     TRY(check_overlap(c, error));
     return TK_OK;

@@ -35,17 +35,6 @@ static int claim(team_word *queue, phase_word phase, bool own)
     return -1;
 }
 
-/* Whoever completes a count clears it for the next phase. */
-static bool completes(team_word *count, int64_t more, int64_t whole)
-{
-    if ((int64_t)atomic_fetch_add_explicit(&count->value, (uint64_t)more, memory_order_acq_rel) +
-            more <
-        whole)
-        return false;
-    atomic_store_explicit(&count->value, 0, memory_order_relaxed);
-    return true;
-}
-
 /* Counts finished slots. Returns whether they were the last of the phase. */
 static bool finish(team *t, phase_word phase, int group, int slots)
 {

@@ -7,10 +7,7 @@
 #ifndef DISPATCH_TEAM_H
 #define DISPATCH_TEAM_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
-
-#include "tiling/base/partition.h"
+#include "kernels/team_word.h"
 
 enum { MAX_SLOTS = (1 << 17) - 1 };
 
@@ -30,10 +27,6 @@ typedef struct team_job {
 
     void *context;
 } team_job;
-
-typedef struct team_word {
-    _Alignas(CACHE_LINE) _Atomic uint64_t value;
-} team_word;
 
 enum { QUEUES_IN_GROUP = 16 };
 

@@ -12,6 +12,10 @@ typedef struct call {
     char *workspace;       /* starts on a cache line */
     const int64_t *bounds; /* the caller's own shares, or NULL */
     bool in_order;         /* the data makes blocks collide, so the first does all the work */
+
+    /* NULL, or the plan's `counters`, all 0. The call then does without its last phase, and leaves
+     * them 0. A workspace cannot hold them, since it may start as anything. */
+    struct team_word *counters;
 } call;
 
 _Static_assert(sizeof(call) <= sizeof(tk_call), "a call must fit in its public shell");

@@ -102,6 +102,7 @@ tk_status tk_program_add(tk_program *g, const tk_operator *op, const void *args,
 /* With room to move its start to a cache line. */
 size_t tk_program_workspace(const tk_program *g)
 {
-    const int64_t bytes = g->shared_bytes + g->workers * g->private_bytes;
+    const int64_t bytes =
+        g->shared_bytes + g->workers * g->private_bytes + g->counters * (int64_t)sizeof(team_word);
     return bytes > 0 ? (size_t)bytes + CACHE_LINE - 1 : 0;
 }

@@ -52,7 +52,8 @@ static __attribute__((noinline)) void add_up(const tk_program *g, tk_program_tot
             const step *s = &g->steps[i];
             t->checks += checks_data(g, i);
             t->nanoseconds += nanoseconds_of(s);
-            t->serial_nanoseconds += lone || s->repeated ? nanoseconds_of(s) : 0;
+            t->serial_nanoseconds +=
+                lone || s->repeated ? nanoseconds_of(s) : s->call.plan->fold_nanoseconds;
         }
     }
 }

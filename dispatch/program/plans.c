@@ -108,13 +108,6 @@ static double cost_of_sharing(const plan *p)
     return BARRIERS * p->budget.costs->barrier;
 }
 
-/* The whole team has just made a fold's inputs, and a barrier grows with the team's logarithm. */
-static bool is_fold_worth_repeating(const plan *p, double nanoseconds)
-{
-    return nanoseconds > 0 && has_small_outputs(p) &&
-           nanoseconds <= cost_of_sharing(p) * (1 + bits_in((uint64_t)p->workers - 1));
-}
-
 /* A single row is repeated however long it takes, since its splits need two phases. */
 static bool is_worth_repeating(const plan *p, const signature *s)
 {
@@ -140,9 +133,6 @@ static tk_status make_plan(planned *made, const costs *c, const tk_operator *op,
         alone.threads = 1;
         TRY(tk_plan_for_team(p, c, op, args, &alone, error));
     }
-    made->fold_nanoseconds =
-        phases_of(p) > 1 ? tk_weigh_guarded(p, p->split).estimate.fold_nanoseconds : 0;
-    made->repeats_fold = is_fold_worth_repeating(p, made->fold_nanoseconds);
     return TK_OK;
 }
 

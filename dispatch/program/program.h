@@ -5,7 +5,8 @@
  * in its private memory, and the later steps of that phase read the copy. Whoever closes the phase
  * writes its own copies to the real outputs.
  *
- * The workspace holds the calls' own workspaces, and then each worker's private memory. */
+ * The workspace holds the calls' own workspaces, each worker's private memory, and then the
+ * counters. */
 #ifndef DISPATCH_PROGRAM_PROGRAM_H
 #define DISPATCH_PROGRAM_PROGRAM_H
 
@@ -17,12 +18,10 @@
 typedef struct planned {
     struct planned *earlier;
     struct signature *signature;
-    int threads;       /* that the call may use */
-    uint32_t checked;  /* the inputs that the driver's check reads */
-    uint32_t partial;  /* the outputs that a call reads, or may leave unwritten in part */
-    bool repeats;      /* it is small enough to repeat, and so planned for one thread */
-    bool repeats_fold; /* only its last phase is */
-    double fold_nanoseconds;
+    int threads;      /* that the call may use */
+    uint32_t checked; /* the inputs that the driver's check reads */
+    uint32_t partial; /* the outputs that a call reads, or may leave unwritten in part */
+    bool repeats;     /* it is small enough to repeat, and so planned for one thread */
     plan plan;
 } planned;
 
@@ -34,8 +33,9 @@ typedef struct step {
     int64_t number;    /* of its call */
     int64_t checker;   /* the step whose check serves this one, which may be itself; or NO_CHECK */
     int64_t workspace; /* where the call's starts: in private memory, if the whole call repeats */
+    int64_t counter;   /* the first of the call's, among those of the phase */
     int phase;         /* of the call, unless that has one worker, who runs them all */
-    bool may_repeat, repeated;
+    bool repeated;
 
     /* Offsets in private memory that stand for the call's pointers, or NO_COPY: of an earlier
      * step's copy that this one reads, and of its own copy if it is repeated. */
@@ -45,7 +45,7 @@ typedef struct step {
 typedef struct program_phase {
     range steps;
     int queues;
-    int64_t shared_bytes, private_bytes;
+    int64_t shared_bytes, private_bytes, counters;
     double nanoseconds;
 } program_phase;
 
@@ -68,7 +68,7 @@ struct tk_program {
     step *steps;
     program_phase *phases;
     int64_t call_count, step_count, phase_count, capacity;
-    int64_t shared_bytes, private_bytes;
+    int64_t shared_bytes, private_bytes, counters;
     int workers;
     bool fixed;
 
@@ -85,16 +85,12 @@ static inline int blocks_of(const step *s)
 
 static inline int phases_of(const plan *p)
 {
-    return p->workers == 1 ? 1 : p->phases;
+    return p->workers == 1 ? 1 : p->phases - (p->counters > 0);
 }
 
 static inline double nanoseconds_of(const step *s)
 {
-    const plan *p = s->call.plan;
-    const double fold = s->planned->fold_nanoseconds;
-    if (fold == 0)
-        return p->nanoseconds / phases_of(p);
-    return s->phase == p->phases - 1 ? fold : (p->nanoseconds - fold) / (p->phases - 1);
+    return s->call.plan->nanoseconds / phases_of(s->call.plan);
 }
 
 /* Finds a call's plan among the program's, or adds it. */

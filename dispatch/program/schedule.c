@@ -42,7 +42,7 @@ static bool can_read(step *s, int tensor, const step *others, int count, terms *
         const int output = first_meeting(writer, written_by(writer), wanted);
         if (output < 0)
             continue;
-        if (!writer->may_repeat || s->planned->checked >> tensor & 1 ||
+        if (!writer->planned->repeats || s->planned->checked >> tensor & 1 ||
             !within(wanted, addresses_of(&writer->call, output)))
             return false;
         s->source[tensor] = writer->copy[output] +
@@ -61,7 +61,7 @@ static bool can_write(const step *s, int tensor, const step *others, int count, 
         if (first_meeting(other, other->call.plan->footprint.used, addresses_of(&s->call, tensor)) <
             0)
             continue;
-        if (!s->may_repeat || !other->may_repeat)
+        if (!s->planned->repeats || !other->planned->repeats)
             return false;
         t->repeat |= 1U << j;
         t->repeat_itself = true;
@@ -124,7 +124,9 @@ static void place(program_phase *phase, step *s)
     else
         s->workspace =
             take(s->planned->repeats ? &phase->private_bytes : &phase->shared_bytes, bytes);
-    EACH_TENSOR (i, s->may_repeat ? written_by(s) : 0) {
+    s->counter = phase->counters;
+    phase->counters += s->call.plan->counters;
+    EACH_TENSOR (i, s->planned->repeats ? written_by(s) : 0) {
         const addresses a = addresses_of(&s->call, i);
         const int64_t lead = (int64_t)(a.low % CACHE_LINE);
         s->copy[i] = (int32_t)(take(&phase->private_bytes, lead + (int64_t)(a.high - a.low)) +
@@ -145,6 +147,7 @@ static void sum_up(tk_program *g, program_phase *phase)
     g->workers = (int)max64(g->workers, phase->queues);
     g->shared_bytes = max64(g->shared_bytes, phase->shared_bytes);
     g->private_bytes = max64(g->private_bytes, phase->private_bytes);
+    g->counters = max64(g->counters, phase->counters);
 }
 
 static void append(tk_program *g, step *s)
@@ -206,10 +209,8 @@ void tk_schedule_call(tk_program *g, const planned *how, const call *c)
 {
     step s = {*c, how, g->call_count++};
     s.checker = find_checker(g, &s);
-    for (const int phases = phases_of(c->plan); s.phase < phases; s.phase++) {
-        s.may_repeat = how->repeats || (how->repeats_fold && s.phase == phases - 1);
+    for (const int phases = phases_of(c->plan); s.phase < phases; s.phase++)
         append(g, &s);
-    }
     forget_checks(g, &s);
     g->fixed |= c->plan->budget.schedule == TK_SCHEDULE_FIXED;
 }

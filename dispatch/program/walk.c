@@ -11,6 +11,11 @@ static char *private_memory(const tk_program *g, int worker)
     return g->workspace + g->shared_bytes + worker * g->private_bytes;
 }
 
+static team_word *counters_of(const tk_program *g)
+{
+    return (team_word *)private_memory(g, g->workers);
+}
+
 static char *workspace_of(const tk_program *g, const step *s, int worker)
 {
     return (s->planned->repeats ? private_memory(g, worker) : g->workspace) + s->workspace;
@@ -21,6 +26,8 @@ static call call_for(const tk_program *g, const step *s, int worker)
 {
     call c = s->call;
     c.workspace = workspace_of(g, s, worker);
+    if (c.plan->counters > 0)
+        c.counters = counters_of(g) + s->counter;
     c.in_order = s->checker != NO_CHECK && g->steps[s->checker].call.in_order;
     EACH_TENSOR (i, c.plan->footprint.used) {
         if (s->source[i] != NO_COPY)
@@ -44,13 +51,7 @@ static void repeat(const tk_program *g, const step *s, int worker)
             copy_tensor(copy, c.buffers[i], &p->footprint.extents[i]);
         c.buffers[i] = copy;
     }
-    if (s->planned->repeats) {
-        run_alone(&c);
-        return;
-    }
-    const int64_t all_units[] = {0, p->units};
-    c.bounds = all_units;
-    run_blocks(&c, s->phase, (range){0, 1}, worker);
+    run_alone(&c);
 }
 
 static void publish(const tk_program *g, const step *s, int worker)
@@ -154,6 +155,8 @@ static tk_status take_workspace(tk_program *g, void *workspace, size_t bytes, tk
     }
     g->cleared = workspace;
     g->workspace = (char *)workspace + -scratch.low % CACHE_LINE;
+    for (int64_t i = 0; i < g->counters; i++)
+        atomic_init(&counters_of(g)[i].value, 0);
     return TK_OK;
 }
 

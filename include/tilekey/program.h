@@ -62,11 +62,12 @@ TK_API int tk_program_step(const tk_program *program, int64_t index, tk_step *st
 
 typedef struct tk_program_totals {
     int64_t calls, steps, checks;
-    int64_t barriers;          /* one ends each phase */
-    int64_t lone_phases;       /* that have work for only one worker */
-    int64_t workers;           /* in the widest phase */
-    double nanoseconds;        /* modelled, on one core */
-    double serial_nanoseconds; /* the part in lone phases and repeated steps */
+    int64_t barriers;    /* one ends each phase */
+    int64_t lone_phases; /* that have work for only one worker */
+    int64_t workers;     /* in the widest phase */
+    double nanoseconds;  /* modelled, on one core */
+    double
+        serial_nanoseconds; /* the part in lone phases, repeated steps and attention's last fold */
 } tk_program_totals;
 
 TK_API void tk_program_summary(const tk_program *program, tk_program_totals *totals);

@@ -4,11 +4,12 @@
 
 #include "kernels/attention/fold.h"
 #include "kernels/attention/tile.h"
+#include "kernels/team_word.h"
 
 typedef struct share {
     const call *call;
     int worker;
-    bool keeps; /* partials, for a second phase */
+    bool keeps; /* partials, to be folded later */
     double low, high;
 } share;
 
@@ -54,9 +55,31 @@ static double cost_of_head(const attention_tiling *t, const sequence *s)
 }
 
 /* A page has its heads side by side, so a tile with few rows takes several heads at once. */
-static int64_t heads_in_tile(const attention_tiling *t, const sequence *s)
+static int64_t heads_in_tile(const call *c, const sequence *s)
 {
-    return max64(1, TILE_ROWS_OF_Q / (range_length(s->tokens) * t->ratio));
+    const attention_tiling *t = tiling_of(c);
+    const int64_t most = max64(1, TILE_ROWS_OF_Q / (range_length(s->tokens) * t->ratio));
+    return c->counters ? min64(most, t->counted_heads) : most;
+}
+
+/* A tile's counter is that of its first row. */
+static void share_turns(const share *mine, const sequence *s, range heads, range rows, double start,
+                        double cost)
+{
+    const call *c = mine->call;
+    const attention_tiling *t = tiling_of(c);
+    const int64_t all = turns_of(t, s, heads, rows);
+    const range turns = own_pieces(mine, start, cost, all);
+    if (c->counters && (all > 0 ? range_length(turns) == all : owns(mine, start, cost))) {
+        tk_attend(c, mine->worker, s, heads, rows);
+    } else if (range_length(turns) > 0) {
+        const int64_t row =
+            (s->tokens.first * t->kv_heads + heads.first * range_length(s->tokens)) * t->ratio +
+            rows.first;
+        tk_keep_partials(c, mine->worker, s, heads, rows, turns);
+        if (c->counters && completes(&c->counters[row], range_length(turns), all))
+            tk_fold_tile(c, s, heads, rows);
+    }
 }
 
 /* If the heads are not `whole`, other blocks have some of their tiles or turns. */
@@ -65,13 +88,10 @@ static void run_heads(const share *mine, const sequence *s, range heads, double 
     const attention_tiling *t = tiling_of(mine->call);
     EACH_TILE (rows, t, s) {
         const double cost = cost_of_tile(t, s, rows) * (double)range_length(heads);
-        if (mine->keeps) {
-            const range turns = own_pieces(mine, start, cost, turns_of(t, s, heads, rows));
-            if (range_length(turns) > 0)
-                tk_keep_partials(mine->call, mine->worker, s, heads, rows, turns);
-        } else if (whole || owns(mine, start, cost)) {
+        if (mine->keeps)
+            share_turns(mine, s, heads, rows, start, cost);
+        else if (whole || owns(mine, start, cost))
             tk_attend(mine->call, mine->worker, s, heads, rows);
-        }
         start += cost;
     }
 }
@@ -96,7 +116,7 @@ static void run(const call *c, const task *k)
         const double head_cost = cost_of_head(t, &s), cost = head_cost * (double)t->kv_heads;
         if (head_cost == 0)
             continue;
-        const int64_t together = heads_in_tile(t, &s);
+        const int64_t together = heads_in_tile(c, &s);
         const bool whole = kind <= ATTENTION_HEADS || (together > 1 && !mine.keeps);
         range heads = {0, t->kv_heads};
         if (whole && kind != ATTENTION_SEQUENCES)

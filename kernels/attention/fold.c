@@ -41,6 +41,13 @@ static void fold_rows(const head_rows *h)
     tk_write_outputs(h, sums, max, sum);
 }
 
+void tk_fold_tile(const call *c, const sequence *s, range heads, range rows)
+{
+    for (int64_t head = heads.first; head < heads.end; head++)
+        for (int64_t row = rows.first; row < rows.end; row += FOLDED_ROWS)
+            fold_rows(&(const head_rows){c, s, head, {row, min64(row + FOLDED_ROWS, rows.end)}});
+}
+
 void tk_fold_partials(const call *c, range rows)
 {
     const attention_tiling *t = tiling_of(c);
@@ -48,8 +55,8 @@ void tk_fold_partials(const call *c, range rows)
         const int64_t heads = t->kv_heads * t->ratio, of_head = range_length(s.tokens) * t->ratio;
         while (rows.first < min64(rows.end, s.tokens.end * heads)) {
             const int64_t within = rows.first - s.tokens.first * heads, row = within % of_head;
-            const int64_t count = min64(FOLDED_ROWS, min64(of_head - row, range_length(rows)));
-            fold_rows(&(const head_rows){c, &s, within / of_head, {row, row + count}});
+            const int64_t head = within / of_head, count = min64(of_head - row, range_length(rows));
+            tk_fold_tile(c, &s, (range){head, head + 1}, (range){row, row + count});
             rows.first += count;
         }
     }

@@ -51,7 +51,9 @@ static tk_status run(int threads, tk_error *error)
     static pthread_t helpers[256];
     const size_t bytes = tk_program_workspace(program);
     char *workspace = malloc(bytes + 1);
-    memset(workspace, 0xFF, (size_t)min64((int64_t)bytes, 1 << 20));
+    const size_t dirty = (size_t)min64((int64_t)bytes, 1 << 19);
+    memset(workspace, 0xFF, dirty);
+    memset(workspace + 1 + bytes - dirty, 0xFF, dirty);
     tk_status status;
     if (threads == 0) {
         status = tk_program_run(program, workspace + 1, bytes, error);
@@ -196,7 +198,7 @@ typedef struct shape {
     int64_t width, middle, heads, kv_heads, channels, length;
 } shape;
 
-enum { LAYERS = 3, PAGE = 16, MOST_WIDTH = 4096, MOST_MIDDLE = 14336, MOST_LENGTH = 4096 };
+enum { LAYERS = 3, PAGE = 16, MOST_WIDTH = 4096, MOST_MIDDLE = 14336, MOST_LENGTH = 32768 };
 
 static struct {
     float hidden[MOST_WIDTH], update[MOST_WIDTH], q[MOST_WIDTH], k[MOST_WIDTH], v[MOST_WIDTH],
@@ -270,26 +272,29 @@ TEST(a_decode_step_has_six_barriers_a_layer_and_little_serial_work)
     static const int cores[] = {2, 3, 4, 8, 16, 48, 64, 96, 128, 256};
     static const struct {
         shape shape;
-        int barriers;
         double serial_share;
     } cases[] = {
-        {{576, 1536, 9, 3, 64, 512}, 6, 0.04},
-        {{4096, 14336, 32, 8, 128, 512}, 6, 0.004},
-        {{4096, 14336, 32, 8, 128, 4096}, 7, 0.006}, /* its fold is too long to repeat */
+        {{576, 1536, 9, 3, 64, 512}, 0.04},        {{576, 1536, 9, 3, 64, 4096}, 0.04},
+        {{576, 1536, 9, 3, 64, 32768}, 0.04},      {{4096, 14336, 32, 8, 128, 512}, 0.004},
+        {{4096, 14336, 32, 8, 128, 4096}, 0.006},  {{4096, 14336, 32, 8, 128, 32768}, 0.012},
+        {{4096, 14336, 32, 2, 128, 32768}, 0.012},
     };
     for (int c = 0; c < COUNT_OF(cases); c++) {
+        double serial_before = 0;
         for (int i = 0; i < COUNT_OF(cores); i++) {
             plan_layers(&cases[c].shape, cores[i]);
             const tk_program_totals t = totals();
             const double serial_share = t.serial_nanoseconds / t.nanoseconds;
-            if (t.barriers > (int64_t)cases[c].barriers * LAYERS || t.lone_phases > 0 ||
+            if (t.barriers > 6 * LAYERS || t.lone_phases > 0 ||
                 serial_share > cases[c].serial_share) {
                 print_steps();
                 fail_msg("on %d cores: %d barriers, %d lone phases, a serial share of %f", cores[i],
                          (int)t.barriers, (int)t.lone_phases, serial_share);
             }
+            assert_true(cores[i] <= 48 || t.serial_nanoseconds <= serial_before);
+            serial_before = t.serial_nanoseconds;
             assert_int_equal(t.checks, 4); /* the first layer's serve the others */
-            assert_true(c == 0 || t.workers == cores[i]);
+            assert_true(cases[c].shape.width < MOST_WIDTH || t.workers == cores[i]);
         }
     }
 }
@@ -327,6 +332,48 @@ TEST(a_team_of_256_gives_the_bytes_of_one_thread)
             memcpy(expected, live.update, sizeof expected);
         assert_true(isnormal(live.update[0]));
         assert_memory_equal(live.update, expected, sizeof expected);
+    }
+}
+
+/* Two calls share the phase. A sequence may be empty, or have the queries of the others. */
+TEST(whoever_ends_a_tile_of_attention_folds_it)
+{
+    enum { SEQUENCES = 3, KV_HEADS = 5, HEADS = 2 * KV_HEADS, CHANNELS = 16, LENGTH = 700 };
+    static float q[2][SEQUENCES * HEADS * CHANNELS], out[2][COUNT_OF(q[0])],
+        expected[2][COUNT_OF(q[0])];
+    static int32_t lengths[SEQUENCES], queries[SEQUENCES];
+    const tk_tensor *cache = TENSOR(live.cache, TK_F16, SEQUENCES, KV_HEADS, LENGTH, CHANNELS);
+    fill_normal(cache, 1, 0);
+    for (int round = 0; round < 40; round++) {
+        const int threads = (int)ONE_OF(2, 3, 5, 16);
+        start_program(threads);
+        options.split = "chunks";
+        options.blocks = threads;
+        fill_normal(F32(q, 2, COUNT_OF(q[0])), 1, 0);
+        memset(queries, 0, sizeof queries);
+        for (int i = 0; i < SEQUENCES; i++) {
+            lengths[i] = one_in(4) ? 0 : (int32_t)random_between(1, LENGTH);
+            queries[round % 2 ? i : random_between(0, SEQUENCES - 1)]++;
+        }
+        for (int i = 0; i < 2; i++) {
+            const tk_attention_args args = {sizeof args,
+                                            F32(q[i], SEQUENCES, HEADS, CHANNELS),
+                                            .keys = cache,
+                                            .values = cache,
+                                            .lengths = INT32(lengths, SEQUENCES),
+                                            .query_lengths = INT32(queries, SEQUENCES),
+                                            .out = F32(out[i], SEQUENCES, HEADS, CHANNELS)};
+            add(tk_operator_named("attention"), &args);
+            assert_int_equal(tk_attention(&args, &(tk_options){sizeof options, .threads = 1}, NULL),
+                             TK_OK);
+        }
+        memcpy(expected, out, sizeof out);
+        assert_true(totals().steps == 2 && (threads > 2 || totals().barriers == 1));
+        for (int again = 0; again < 2; again++) {
+            memset(out, 0xFF, sizeof out);
+            assert_int_equal(run(again * threads, NULL), TK_OK);
+            assert_memory_equal(out, expected, sizeof out);
+        }
     }
 }
 
@@ -409,6 +456,7 @@ int main(void)
         cmocka_unit_test(calls_that_meet_in_any_way_keep_their_order),
         cmocka_unit_test(a_decode_step_has_six_barriers_a_layer_and_little_serial_work),
         cmocka_unit_test(a_team_of_256_gives_the_bytes_of_one_thread),
+        cmocka_unit_test(whoever_ends_a_tile_of_attention_folds_it),
         cmocka_unit_test(a_bad_index_stops_the_program_at_its_call),
         cmocka_unit_test(indices_are_checked_again_when_a_call_has_written_them),
         cmocka_unit_test(what_is_refused_changes_nothing),

@@ -198,7 +198,7 @@ TEST(pages_of_one_position_match_it)
     }
 }
 
-/* A program lets every worker repeat the second phase. */
+/* A caller who runs the blocks has two phases, and needs no counters. */
 TEST(one_token_of_one_chunk_is_shared_and_its_fold_leaves_the_workspace)
 {
     enum { BLOCKS = 3 };

@@ -200,6 +200,21 @@ static estimate estimate_queries(const plan *p)
     return e;
 }
 
+/* To write or to read the partials of one kv head. */
+static double partials_nanoseconds(const plan *p)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    return (double)(t->tokens * t->ratio) * (double)t->chunks * (double)t->partial_bytes /
+           p->budget.costs->bandwidth.l3;
+}
+
+static double head_fold_nanoseconds(const plan *p)
+{
+    const attention_tiling *t = (const attention_tiling *)p->tiling;
+    return partials_nanoseconds(p) + (double)t->chunks * p->budget.costs->attention.fold *
+                                         (double)ceil_div(t->tokens * t->ratio, FOLDED_ROWS);
+}
+
 static estimate estimate_chunks(const plan *p)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
@@ -210,24 +225,29 @@ static estimate estimate_chunks(const plan *p)
     estimate e = weigh(p, capped_product(capped_product(t->sequences, t->kv_heads), t->chunks), 1,
                        "threads share a sequence, at the price of keeping each chunk's results");
     e.phases = 2;
-    const costs *c = p->budget.costs;
-    const double rows = (double)(t->tokens * t->ratio * t->kv_heads), chunks = (double)t->chunks;
-    const double moving = rows * chunks * (double)t->partial_bytes / c->bandwidth.l3;
-    const double merging = chunks * c->attention.fold *
-                           (double)(t->kv_heads * ceil_div(t->tokens * t->ratio, FOLDED_ROWS));
-    e.nanoseconds += 2 * moving + merging;
-    e.fold_nanoseconds = moving + merging +
-                         rows * (double)t->channels[OF_VALUES] * 4 / p->budget.vector_bytes *
-                             c->attention.row_vector;
+    e.nanoseconds += (double)t->kv_heads * (partials_nanoseconds(p) + head_fold_nanoseconds(p));
     return e;
 }
 
 static void fill(plan *p)
 {
+    reserve(p, p->workers, ((const attention_tiling *)p->tiling)->scratch_bytes);
+}
+
+/* With counters, the worker that ends a tile folds it while the team waits. So a larger team has
+ * tiles of fewer heads, and sequences of several queries keep the phase that shares out rows. */
+static void fill_chunks(plan *p)
+{
+    enum { BLOCKS_FOR_A_TILE = 2 };
     attention_tiling *t = (attention_tiling *)p->tiling;
-    reserve(p, p->workers, t->scratch_bytes);
-    if (p->split == ATTENTION_CHUNKS)
-        t->kept_at = reserve(p, t->tokens * t->ratio * t->kv_heads, t->chunks * t->partial_bytes);
+    const int64_t rows = t->tokens * t->ratio * t->kv_heads;
+    fill(p);
+    t->kept_at = reserve(p, rows, t->chunks * t->partial_bytes);
+    if (p->workers == 1 || rows == 0 || t->tokens > t->sequences)
+        return;
+    t->counted_heads = ceil_div(t->kv_heads, ceil_div(p->blocks, BLOCKS_FOR_A_TILE));
+    p->counters = rows;
+    p->fold_nanoseconds = head_fold_nanoseconds(p) * (double)t->counted_heads / (double)t->tokens;
 }
 
 static const split splits[] = {
@@ -249,7 +269,7 @@ static const split splits[] = {
     [ATTENTION_CHUNKS] = {{"chunks", "blocks share a sequence, and then fold their results"},
                           "chunks of 128 positions",
                           estimate_chunks,
-                          fill,
+                          fill_chunks,
                           .runs_in = PIECES},
 };
 

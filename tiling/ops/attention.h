@@ -63,6 +63,7 @@ typedef struct attention_tiling {
     int64_t queries_at, scores_at, sums_at, strip_at, columns_at, staged_at, scratch_bytes;
     int64_t partial_bytes;
     int64_t chunks, kept_at; /* the partials that `chunks` keeps: [kv heads, chunks, rows] */
+    int64_t counted_heads;   /* the most in a tile that one worker may have to fold */
 
     double nanoseconds;
     double packing_as_rows, row_as_positions; /* what blocks weigh their shares by */

@@ -15,8 +15,6 @@ typedef struct estimate {
     double shared_nanoseconds; /* what each thread after the first adds to that */
     double piece_nanoseconds;  /* what a block does again for each of its pieces */
     double extra_bytes;        /* that it moves beyond the call's own */
-    double fold_nanoseconds;   /* of a last phase that only folds the others' results into the
-                                  outputs, and leaves the workspace as it is; or 0 */
 } estimate;
 
 /* One strategy for cutting a call into blocks and tiles. */

@@ -73,6 +73,11 @@ typedef struct plan {
     int64_t workspace_bytes;
     footprint footprint;
 
+    /* If the last phase only folds the others' results, a program can do without it: tasks count
+     * what they finish, and whoever completes a count does that part of the fold. */
+    int64_t counters;        /* or 0 */
+    double fold_nanoseconds; /* of the longest part */
+
     _Alignas(8) unsigned char tiling[MAX_TILING_BYTES]; /* the operator's tiling struct */
 } plan;
 

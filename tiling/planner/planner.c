@@ -136,6 +136,8 @@ tk_status tk_split_call(plan *p, const char *split_name, bool any_worker, tk_err
     p->nanoseconds =
         p->workers == 1 ? v.nanoseconds : modelled_nanoseconds(p, &v.estimate, 1, p->cold);
     p->pieces = choose_pieces(p, &v.estimate);
+    p->counters = 0;
+    p->fold_nanoseconds = 0;
     if (p->op->splits[p->split].fill)
         p->op->splits[p->split].fill(p);
 
