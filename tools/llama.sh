@@ -30,6 +30,7 @@ build_llama() { # VARIANT PROGRAM...
     default) flags=() ;;
     own-threads) flags=(-DGGML_OPENMP=OFF) ;;
     loadable) flags=(-DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF) ;;
+    avx2) flags=(-DGGML_NATIVE=OFF -DGGML_{SSE42,AVX,AVX2,BMI2,FMA,F16C}=ON) ;;
     esac
     need_build_tools
     need cmake
@@ -95,12 +96,27 @@ test_llama() { # [PYTEST_ARGUMENT...]
 }
 
 # The variants differ only in ggml, so they borrow the usual build's programs.
-test_llama_variant() ( # VARIANT PYTEST_ARGUMENT...
+switch_to_llama_variant() { # VARIANT
     local usual=$llama_bin
     build_llama "$1" ggml ggml-cpu
     find "$usual" -mindepth 1 ! -name 'libggml*' -exec cp -au -t "$llama_bin" {} +
     use_llama_from_python
-    LD_LIBRARY_PATH=$llama_bin .venv/bin/pytest --quiet "${@:2}"
+    export LD_LIBRARY_PATH=$llama_bin${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
+# Has both tilekey and llama.cpp run as on a CPU with nothing more.
+keep_to_isa() { # NAME
+    if [ "$1" != avx2 ]; then
+        echo "dev: --isa is \"$1\", but avx2 is the only one that llama.cpp is built for here" >&2
+        exit 2
+    fi
+    switch_to_llama_variant avx2
+    export TILEKEY_ISA=avx2
+}
+
+test_llama_variant() ( # VARIANT PYTEST_ARGUMENT...
+    switch_to_llama_variant "$1"
+    .venv/bin/pytest --quiet "${@:2}"
 )
 
 # The host's other builds; llama-cpp-python as pip installs it; and a ggml that must be refused.
