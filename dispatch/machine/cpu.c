@@ -102,6 +102,11 @@ bool tk_cpu_compresses_slowly(void)
     return family_of(cpuid(1, 0).eax) == 25;
 }
 
+bool tk_cpu_is_zen_3_or_later(void)
+{
+    return family_of(cpuid(1, 0).eax) >= 25;
+}
+
 /* Intel lists its caches in leaf 4 and AMD in leaf 0x8000001D, in the same form. */
 int64_t tk_cpu_cache_bytes(int level)
 {
@@ -152,6 +157,11 @@ bool tk_cpu_clears_fast(void)
 }
 
 bool tk_cpu_compresses_slowly(void)
+{
+    return false;
+}
+
+bool tk_cpu_is_zen_3_or_later(void)
 {
     return false;
 }

@@ -45,6 +45,8 @@ bool tk_cpu_clears_fast(void);
 /* Whether AVX-512's compressing stores are microcode, which makes a sort several times slower. */
 bool tk_cpu_compresses_slowly(void);
 
+bool tk_cpu_is_zen_3_or_later(void);
+
 /* What the CPU itself says of its data cache at a level, or 0. */
 int64_t tk_cpu_cache_bytes(int level);
 

@@ -84,6 +84,10 @@ static void read_machine(void)
         m->costs.stores.streaming_threads = 5;
     if (tk_cpu_clears_fast())
         m->costs.stores.memset_speed = 2; /* an estimate */
+    if (tk_cpu_is_zen_3_or_later()) {     /* as measured on Zen 4 */
+        m->costs.core.stream_speed = 1.25;
+        m->costs.core.vector_units = 2;
+    }
     m->features = tk_cpu_features();
     if (m->features & FEATURE_AVX512F && tk_cpu_compresses_slowly())
         tk_sort_without_compressing_stores();

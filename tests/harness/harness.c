@@ -20,6 +20,8 @@ typedef struct trial {
     tk_plan plan;
     tk_call call;
     int64_t bounds[64];
+    unsigned number;
+    const costs *costs; /* NULL for this machine's */
 } trial;
 
 static void report_trial(const trial *t)
@@ -129,7 +131,7 @@ static bool run_trial(trial *t, int target_index, manner how)
     const target *on = test_target(target_index);
     tk_error error;
     const tk_status status =
-        tk_plan_on_target(&t->plan, on, NULL, e->op, e->args, &t->options, &error);
+        tk_plan_on_target(&t->plan, on, t->costs, e->op, e->args, &t->options, &error);
     if (status == TK_ERROR_UNSUPPORTED && strstr(error.message, "does not apply"))
         return false;
     if (status != TK_OK) {
@@ -160,6 +162,15 @@ static bool run_trial(trial *t, int target_index, manner how)
     return true;
 }
 
+/* Some kernels serve one kind of core, and the tests may run on the other. */
+static const costs *costs_of_kind(unsigned kind)
+{
+    static costs other;
+    other = tk_default_costs;
+    other.core.stream_speed = other.core.vector_units = 2;
+    return kind % 2 ? &other : &tk_default_costs;
+}
+
 static void try_split(trial *t, const char *split_name)
 {
     int targets = 0;
@@ -170,8 +181,10 @@ static void try_split(trial *t, const char *split_name)
         if (!has_own_kernels(test_target(i), t->example->op))
             continue;
         t->options = (tk_options){sizeof t->options, .split = split_name, .threads = 1};
+        t->costs = costs_of_kind(t->number);
         if (!run_trial(t, i, IN_TURN))
             continue;
+        t->costs = costs_of_kind(t->number + 1);
         t->options.blocks = (int32_t)ONE_OF(2, 3, 5, 8, 33);
         t->options.threads = (int32_t)ONE_OF(1, 2, 4, 64);
         t->options.tile_bytes = ONE_OF(0, 1, 200, 3000);
@@ -179,6 +192,7 @@ static void try_split(trial *t, const char *split_name)
         t->options.streaming = ONE_OF(TK_STREAM_NEVER, TK_STREAM_ALWAYS);
         run_trial(t, i, until_alone-- == 0 ? ALONE : one_in(2) ? IN_PIECES : IN_TURN);
     }
+    t->costs = NULL;
     t->options.threads = t->options.blocks = 2;
     t->options.schedule = ONE_OF(TK_SCHEDULE_CLAIMED, TK_SCHEDULE_FIXED);
     run_trial(t, 0, ON_THREADS);
@@ -197,7 +211,8 @@ static void protect_inputs(const example *e, int protection)
 
 static trial start_trials(example *e)
 {
-    trial t = {.example = e, .options.size = sizeof(tk_options)};
+    static unsigned started;
+    trial t = {.example = e, .number = started++, .options.size = sizeof(tk_options)};
     protect_inputs(e, PROT_READ);
     take_snapshot(&t.before, e);
     TK_OPERATORS(REFERENCE_IF)

@@ -12,6 +12,8 @@
     X(bandwidth.socket, 204.8) \
     X(stores.streaming_threads, 1) \
     X(stores.memset_speed, 1) \
+    X(core.stream_speed, 1) \
+    X(core.vector_units, 1) \
     X(written_byte, 0.41) \
     X(unhidden, 0.52) \
     X(call, 160) \

@@ -16,6 +16,10 @@ typedef struct costs {
         double streaming_threads; /* from so many on, streaming stores keep up with ordinary ones */
         double memset_speed;      /* over that of vector stores, on lines that are not in L2 */
     } stores;
+    struct {
+        double stream_speed; /* of reads that the hardware prefetches, over those that we do */
+        double vector_units; /* for each that can multiply */
+    } core;
 
     double written_byte; /* as so many that are read */
     double unhidden;     /* the part of the shorter that remains, when moving overlaps computing */
