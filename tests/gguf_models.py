@@ -120,8 +120,9 @@ def some_tokens(count, seed=0):
 
 def all_logits(decoder, tokens):
     pages = np.arange(-(-len(tokens) // decoder.page_length))
-    pool = decoder.new_pool(len(pages))
-    return decoder.step(pool, tokens, [len(tokens)], [len(tokens)], [pages], rows="all")
+    pool = decoder.new_pool(len(pages), slots=1)
+    lengths = [len(tokens)]
+    return decoder.step(pool, tokens, lengths, lengths, [pages], rows="all", state_slots=[0])
 
 
 def error(got, expected):

@@ -45,6 +45,48 @@ def test_a_sequence_reads_shared_pages_that_a_later_one_writes_in_the_same_step(
     assert np.array_equal(logits, all_logits(decoder, text)[[1199, 599]])
 
 
+@pytest.mark.parametrize(
+    ("architecture", "layers", "windows"),
+    [
+        ("llama", 2, [None]),
+        ("gemma3", 2, [7]),
+        ("gpt-oss", 4, [None, 7]),
+        ("gemma3", 13, [None, *[7] * 6]),
+    ],
+)
+def test_pages_that_have_left_a_window_are_not_needed(architecture, layers, windows, tmp_path):
+    decoder = load_decoder(write(tmp_path / "a.gguf", architecture, layers=layers), cache="int8")
+    layout, text = decoder.layout(16, by_kind=True), some_tokens(200)
+    assert list(layout.windows) == windows
+    expected, tables = all_logits(decoder, text), np.full((len(windows), 1, 13), -1)
+    free = list(range(sum(3 if window else 13 for window in windows)))
+    pool = decoder.new_pool(len(free), layout=layout)
+    for first in range(0, 200, 20):
+        for (row,), window in zip(tables, windows, strict=True):
+            start = max(0, first + 1 - window) // 16 if window else 0
+            free += [page for page in row[:start] if page >= 0]
+            row[:start] = -1
+            for place in range(start, -(-(first + 20) // 16)):
+                row[place] = free.pop(0) if row[place] < 0 else row[place]
+        logits = decoder.step(pool, text[first:][:20], [20], [first + 20], tables, rows="all")
+        assert np.array_equal(logits, expected[first:][:20])
+    tables[-1, 0, 11] = -1
+    with pytest.raises(IndexError, match="page_table has -1"):
+        decoder.step(pool, text[197:198], [1], [198], tables)
+
+
+def test_a_layout_that_cannot_serve_is_refused(decoder, tmp_path):
+    with pytest.raises(ValueError, match="multiple of 16"):
+        decoder.layout(24)
+    other = load_decoder(write(tmp_path / "a.gguf", "gpt-oss"))
+    with pytest.raises(ValueError, match="this decoder's layout"):
+        decoder.new_pool(1, layout=other.layout())
+    pool = other.new_pool(2, layout=other.layout(by_kind=True))
+    for table in ([[0]], [[[0]]], [[[0], [0]], [[1], [1]]]):
+        with pytest.raises(ValueError, match="page_table has shape"):
+            other.step(pool, [1], [1], [1], table)
+
+
 def test_keywords_ask_for_other_rows_positions_and_hidden_states(decoder):
     text = some_tokens(10)
     whole = all_logits(decoder, text)
@@ -52,7 +94,7 @@ def test_keywords_ask_for_other_rows_positions_and_hidden_states(decoder):
     def step(tokens=text, **keywords):
         return decoder.step(decoder.new_pool(1), tokens, [10], [10], [[0]], **keywords)
 
-    for rows in ([9, 0, 0], [], [*range(10), 3], range(9, -1, -1)):
+    for rows in ([9, 0, 0], [2, 3, 4, 8, 9, 5], [], [*range(10), 3], range(9, -1, -1)):
         assert np.array_equal(step(rows=rows), whole[list(rows)])
     masked = step(rows=np.ma.masked_less([-1, 4, -1, 2], 0))
     assert np.array_equal(masked, whole[[0, 4, 0, 2]] * np.float32([[0], [1], [0], [1]]))

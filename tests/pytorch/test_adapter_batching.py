@@ -42,7 +42,7 @@ def test_forks_have_their_parent_s_cache_and_a_manager_can_be_kept():
     model.destroy_cached_continuous_batching_manager()
 
 
-@pytest.mark.parametrize("settings", [{"page_size": 32}, {"default_compile_level": 1}])
+@pytest.mark.parametrize("settings", [{"page_size": 24}, {"default_compile_level": 1}])
 def test_a_setting_that_would_not_work_is_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         accelerate(tiny()).generate_batch(PROMPTS, None, ContinuousBatchingConfig(**settings))

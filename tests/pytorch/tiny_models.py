@@ -1,8 +1,10 @@
 """Each architecture, small and random, with every weight large enough to matter."""
 
 import copy
+import json
 
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
 VOCABULARY = 96
@@ -50,6 +52,54 @@ SETTINGS = {
     },
 }
 
+QWEN3_5 = {
+    "num_hidden_layers": 5,
+    "full_attention_interval": 2,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 32,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 500.0, "mrope_section": [2, 1, 1]},
+}
+GEMMA4 = {
+    "kind": "gemma4_text",
+    "sliding_window": 7,
+    "global_head_dim": 64,
+    "final_logit_softcapping": 3.0,
+    "vocab_size_per_layer_input": VOCABULARY,
+}
+VARIANTS = {
+    "qwen3_5": QWEN3_5 | {"kind": "qwen3_5_text"},
+    "qwen3_5_moe": {
+        **QWEN3_5,
+        "kind": "qwen3_5_moe_text",
+        "num_experts": 6,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 32,
+        "shared_expert_intermediate_size": 64,
+    },
+    "gemma4_small": {
+        **GEMMA4,
+        "num_hidden_layers": 6,
+        "layer_types": ["sliding_attention", "sliding_attention", "full_attention"] * 2,
+        "hidden_size_per_layer_input": 32,
+        "num_kv_shared_layers": 2,
+        "use_double_wide_mlp": True,
+    },
+    "gemma4_large": {
+        **GEMMA4,
+        "num_hidden_layers": 4,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "hidden_size_per_layer_input": 0,
+        "attention_k_eq_v": True,
+        "num_global_key_value_heads": 2,
+        "enable_moe_block": True,
+        "num_experts": 6,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 32,
+    },
+}
+
 
 def tiny(kind="llama", seed=0, **settings):
     torch.manual_seed(seed)
@@ -59,7 +109,37 @@ def tiny(kind="llama", seed=0, **settings):
         parameter.normal_(0, 0.1 if parameter.ndim > 1 else 0.3)
         adds_one = kind.startswith(("gemma3", "qwen3_5")) and "linear_attn" not in name
         parameter += name.endswith("norm.weight") and not adds_one
+    for layer in model.model.layers if kind == "gemma4_text" else ():
+        layer.layer_scalar.uniform_(0.5, 1.5)
+        layer.self_attn.q_norm.weight.mul_(0.2)  # the scores have no scale
     return model
+
+
+def wrap(folder, target):
+    """Save Qwen3.5 or Gemma 4 as they are published: with other towers around the text model."""
+    text = json.loads((folder / "config.json").read_text())
+    whole = {
+        "model_type": text["model_type"].removesuffix("_text"),
+        "architectures": [text["architectures"][0].replace("CausalLM", "ConditionalGeneration")],
+        "text_config": text,
+        "vision_config": {},
+    }
+    (target / "config.json").write_text(json.dumps(whole))
+    tensors = {
+        name.replace("language_model.", "").replace("model.", "model.language_model.", 1): values
+        for name, values in load_file(folder / "model.safetensors").items()
+    }
+    towers = ["model.visual.pos_embed", "mtp.fc"]
+    if whole["model_type"] == "gemma4":
+        towers = [
+            "model.vision_tower",
+            "model.embed_vision",
+            "model.audio_tower",
+            "model.embed_audio",
+        ]
+    tensors |= {f"{tower}.weight": torch.ones(2) for tower in towers}
+    save_file(tensors, target / "model.safetensors")
+    return target
 
 
 def tokens(*shape, seed=0):

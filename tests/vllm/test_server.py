@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openai
 import pytest
+from checks import check_against_the_decoder
 
 import gguf_models
 import tilekey as tk
@@ -23,7 +24,7 @@ QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 @pytest.fixture(scope="module")
 def client():
     """Its cache holds 704 tokens, and a step takes 100."""
-    options = ["--max-model-len", 400, "--num-gpu-blocks-override", 12, "--max-num-seqs", 8]
+    options = ["--max-model-len", 400, "--num-gpu-blocks-override", 45, "--max-num-seqs", 8]
     options += ["--max-num-batched-tokens", 100, "--additional-config", '{"cache": "int8"}']
     with serving(NAME, *options) as client:
         yield client
@@ -44,12 +45,9 @@ def metric(client, name):
         return float(re.search(rf"^vllm:{name}\S* (\S+)", page.read().decode(), re.MULTILINE)[1])
 
 
-def check_against_the_decoder(decoder, prompt, answer, seed, **sampling):
-    """The tokens and the log-probabilities must be the very ones that it gives alone."""
-    logits = gguf_models.all_logits(decoder, [*prompt, *answer.token_ids])[len(prompt) - 1 : -1]
-    drawn = tk.sample(logits, seed, len(prompt) + np.arange(len(logits)), top_n=0, **sampling)
-    assert answer.token_ids == drawn.tokens.tolist()
-    assert answer.logprobs.token_logprobs == drawn.logprobs[:, 0].tolist()
+def check_answer(decoder, prompt, answer, seed):
+    scores = answer.logprobs.token_logprobs
+    check_against_the_decoder(decoder, prompt, answer.token_ids, scores, seed, **SAMPLED)
 
 
 def test_answers_are_the_same_under_load_from_the_prefix_cache_and_after_preemption(
@@ -66,7 +64,7 @@ def test_answers_are_the_same_under_load_from_the_prefix_cache_and_after_preempt
     assert metric(client, "num_preemptions_total") > 0
     assert metric(client, "prefix_cache_hits_total") > 0
     for n, answer in enumerate(answers):
-        check_against_the_decoder(decoder, prompts[n], answer, n, **SAMPLED)
+        check_answer(decoder, prompts[n], answer, n)
 
 
 def test_a_prompt_is_scored_across_its_chunks(client, decoder):
@@ -178,13 +176,13 @@ def test_a_client_that_hangs_up_gives_its_place_back(client):
 
 
 def test_a_gguf_file_on_two_ranks_has_the_bytes_of_one(tmp_path):
-    path = gguf_models.write(tmp_path / "a.gguf", "gemma3")
+    path = gguf_models.write(tmp_path / "a.gguf", "gemma3", layers=6)
     options = ["--tensor-parallel-size", 2, "--additional-config", '{"weights": "q4_0"}']
     with serving(path, *options, "--kv-cache-memory-bytes", "8M") as client:
         prompt = gguf_models.some_tokens(150).tolist()
         settings = SAMPLED | {"logprobs": 0, "max_tokens": 30, "ignore_eos": True}
         answer = complete(client, prompt, str(path), seed=1, **settings)[0]
-        check_against_the_decoder(load_decoder(path, "q4_0"), prompt, answer, 1, **SAMPLED)
+        check_answer(load_decoder(path, "q4_0"), prompt, answer, 1)
         assert len(complete(client, prompt, str(path), **settings)[0].token_ids) == 30
         chat = client.chat.completions.create(
             model=str(path), messages=QUESTION, logit_bias={"4": 100}
@@ -199,7 +197,8 @@ def test_settings_that_would_be_ignored_are_refused_at_the_start(interpreter):
         for name, value in {{
             "enable_lora": True,
             "kv_cache_dtype": "fp8",
-            "block_size": 16,
+            "block_size": 24,
+            "disable_hybrid_kv_cache_manager": True,
             "pipeline_parallel_size": 2,
             "hf_overrides": {{"rms_norm_eps": 1.0}},
             "additional_config": {{"weight": "q4_0"}},
@@ -209,7 +208,7 @@ def test_settings_that_would_be_ignored_are_refused_at_the_start(interpreter):
             except ValueError as error:
                 print("tilekey" in str(error))
     """
-    assert interpreter(program, **ENVIRONMENT, VLLM_LOGGING_LEVEL="ERROR") == ["True"] * 6
+    assert interpreter(program, **ENVIRONMENT, VLLM_LOGGING_LEVEL="ERROR") == ["True"] * 7
 
 
 def test_the_plug_in_does_nothing_unless_it_is_named(interpreter, monkeypatch):

@@ -19,12 +19,25 @@ EXPERTS = ("ffn_gate_exps", "ffn_up_exps", "ffn_down_exps")
 ROUTER = "ffn_gate_inp"
 HEAD_NORMS = ("attn_q_norm", "attn_k_norm")
 
+Shapes = dict[str, tuple[int, ...]]
+Products = dict[str, tuple[str, ...]]
+
 
 class LayerKind(NamedTuple):
     rotation: Rotation
     window: int | None = None
     sparse: bool = False  # it has experts
     recurrent: bool = False  # it keeps a state, and no keys and values
+
+
+class Block(NamedTuple):
+    """The sizes of one layer."""
+
+    channels: int
+    kv_heads: int
+    middle: int
+    source: int  # the layer whose keys and values it reads
+    has_values: bool = True  # or they come from the keys' matrix
 
 
 class Experts(NamedTuple):
@@ -62,37 +75,61 @@ class Architecture:
     def recurrent(self) -> bool:
         return any(layer.recurrent for layer in self.layers)
 
-    def layer_vectors(self) -> dict[str, int]:
-        lengths = dict.fromkeys(HEAD_NORMS, self.channels) | {"attn_sinks": self.heads}
+    def block(self, number: int) -> Block:
+        return Block(self.channels, self.kv_heads, self.middle, number)
+
+    def state_dtype(self) -> Any:
+        """What a recurrent layer keeps for a sequence."""
+        raise NotImplementedError
+
+    # ---- Its tensors ----
+
+    def vectors_of(self, number: int) -> dict[str, int]:
+        lengths = dict.fromkeys(HEAD_NORMS, self.block(number).channels)
+        lengths["attn_sinks"] = self.heads
         names = ("attn_norm", "ffn_norm", *self.vectors)
         return {name: lengths.get(name, self.width) for name in names}
 
-    def layer_matrices(self, sparse: bool) -> dict[str, tuple[int, ...]]:
+    def mlp(self, names: tuple[str, ...], middle: int, *count: int) -> Shapes:
+        up, down = (*count, middle, self.width), (*count, self.width, middle)
+        return dict(zip(names, (up, up, down), strict=True))
+
+    def matrices_of(self, number: int) -> Shapes:
         """A matrix is [outputs, inputs], and for experts [experts, outputs, inputs]."""
-        q, kv, width = self.heads * self.channels, self.kv_heads * self.channels, self.width
-        shapes: list[tuple[int, ...]] = [(q, width), (kv, width), (kv, width), (width, q)]
-        if not sparse:
-            shapes += [(self.middle, width), (self.middle, width), (width, self.middle)]
-            return dict(zip(ATTENTION + MLP, shapes, strict=True))
-        n, middle = self.experts.total, self.experts.middle
-        shapes += [(n, width), (n, middle, width), (n, middle, width), (n, width, middle)]
-        return dict(zip((*ATTENTION, ROUTER, *EXPERTS), shapes, strict=True))
+        b, e, width = self.block(number), self.experts, self.width
+        q, kv = self.heads * b.channels, b.kv_heads * b.channels
+        sizes = (q, width), (kv, width), (kv, width), (width, q)
+        shapes: Shapes = dict(zip(ATTENTION, sizes, strict=True))
+        if self.layers[number].sparse:
+            return shapes | {ROUTER: (e.total, width)} | self.mlp(EXPERTS, e.middle, e.total)
+        return shapes | self.mlp(MLP, b.middle)
+
+    def products_of(self, number: int) -> Products:
+        """The matrices that lie side by side in each product. The layer may lack some."""
+        gate, up, down = EXPERTS if self.layers[number].sparse else MLP
+        return {
+            "qkv": QKV,
+            "output": ("attn_output",),
+            "router": (ROUTER,),
+            "gate_and_up": (gate, up),
+            "down": (down,),
+        }
+
+    def outer_tensors(self) -> Shapes:
+        """Those of no layer."""
+        ends: Shapes = dict.fromkeys(("token_embd", "output"), (self.vocabulary, self.width))
+        return ends | {"output_norm": (self.width,)}
 
     def tensors(self) -> Iterator[tuple[str, tuple[int, ...], bool]]:
         """Every tensor that the model may have: its name, its shape, and whether it must."""
 
-        def matrix(
-            at: str, name: str, shape: tuple[int, ...]
-        ) -> Iterator[tuple[str, tuple[int, ...], bool]]:
-            yield f"{at}{name}.weight", shape, True
-            if name in self.biases + self.optional_biases:
-                yield f"{at}{name}.bias", shape[:-1], name in self.biases
+        def among(at: str, shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...], bool]]:
+            for name, shape in shapes.items():
+                yield f"{at}{name}.weight", shape, True
+                if name in self.biases + self.optional_biases:
+                    yield f"{at}{name}.bias", shape[:-1], name in self.biases
 
-        yield from matrix("", "token_embd", (self.vocabulary, self.width))
-        for number, layer in enumerate(self.layers):
-            for name, length in self.layer_vectors().items():
-                yield f"blk.{number}.{name}.weight", (length,), True
-            for name, shape in self.layer_matrices(layer.sparse).items():
-                yield from matrix(f"blk.{number}.", name, shape)
-        yield "output_norm.weight", (self.width,), True
-        yield from matrix("", "output", (self.vocabulary, self.width))
+        yield from among("", self.outer_tensors())
+        for number in range(len(self.layers)):
+            vectors: Shapes = {name: (n,) for name, n in self.vectors_of(number).items()}
+            yield from among(f"blk.{number}.", vectors | self.matrices_of(number))

@@ -18,9 +18,10 @@ from tilekey.models._cache_choice import f16_is_safe
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._formats import FORMATS, choose_formats
 from tilekey.models._gemma4 import Gemma4, Gemma4Packer, Gemma4Step
-from tilekey.models._hybrid import Hybrid, HybridPacker, HybridStep
+from tilekey.models._hybrid import Hybrid, HybridStep
+from tilekey.models._layout import CACHES, PAGE, Layout, layout_of
 from tilekey.models._packing import Packer
-from tilekey.models._pool import CACHES, PAGE, Pool, page_dtype
+from tilekey.models._pool import Pool
 from tilekey.models._ranks import Ranks, digest
 from tilekey.models._step import Input, Model, Shape, Step, multiply
 
@@ -28,7 +29,7 @@ MOST_TOKENS = 512  # that go through the layers together
 MOST_KEPT_TOKENS = 64  # in a step whose recording and buffers are kept for the next like it
 MOST_KEPT_STEPS = 16
 
-_PACKERS: dict[type, type[Packer]] = {Hybrid: HybridPacker, Gemma4: Gemma4Packer}
+_STEPS: dict[type, type[Step]] = {Hybrid: HybridStep, Gemma4: Gemma4Step}
 
 
 def _table_width(pages: int) -> int:
@@ -71,11 +72,11 @@ class Decoder:
                 )
             checkpoint, default = read()
             a, formats = checkpoint.architecture, choose_formats(checkpoint, weights or default)
-            if type(a) in _PACKERS and ranks.count > 1:
+            if type(a) in _STEPS and ranks.count > 1:
                 raise ValueError("Qwen3.5 and Gemma 4 run on one rank, with no process_group")
             facts |= {"their configurations": a, "weights": sorted(formats.items()), "cache": cache}
         with ranks.agreeing() as facts:
-            packer = _PACKERS.get(type(a), Packer)(checkpoint, formats, ranks)
+            packer = (Gemma4Packer if isinstance(a, Gemma4) else Packer)(checkpoint, formats, ranks)
             packed = packer.pack()
             facts["their checkpoints"] = packer.digest
         if cache == "auto":
@@ -123,31 +124,42 @@ class Decoder:
     @property
     def page_bytes(self) -> int:
         """The size of a page on this rank."""
-        return int(self._page().itemsize)
+        return self._layout.page_bytes
 
     # ---- Its cache ----
 
-    def _page(self) -> Any:
-        a, own = self.architecture, self.ranks.share(self.architecture.kv_heads)
-        if isinstance(a, Gemma4):
-            return a.page_dtype(self.cache)
-        layers = sum(not layer.recurrent for layer in a.layers)
-        return page_dtype(self.cache, max(1, layers), own.stop - own.start, a.channels)
+    def layout(self, page_length: int = PAGE, by_kind: bool = False) -> Layout:
+        """Choose what a pool's pages hold: by default some tokens, for every layer.
 
-    def new_pool(self, pages: int, memory: Any = None, *, slots: int = 0) -> Pool:
+        With `by_kind`, layers with a window have page tables of their own, whose pages can be used
+        again once they leave the window. Recurrent states then lie in pages too, and `page_length`
+        is multiplied until a page has room for one layer's.
+        """
+        arguments = self.architecture, self.cache, self.ranks, page_length, by_kind
+        return layout_of(self._identity, *arguments)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return self.layout()
+
+    def new_pool(
+        self, pages: int, memory: Any = None, *, slots: int = 0, layout: Layout | None = None
+    ) -> Pool:
         """Make room for the keys and values of `pages` times `page_length` tokens.
 
         `memory` is a writable buffer of your own for it, of `page_bytes` for each page. A model
         with recurrent layers also needs `slots`, one for each sequence that it has at a time.
         """
-        pool = Pool(self._identity, self._page(), pages, memory)
-        if isinstance(self.architecture, Hybrid):
-            pool.states = Pool(self._identity, self.architecture.state_dtype(), slots)
-        return pool
+        layout = self._layout if layout is None else layout
+        if not isinstance(layout, Layout) or layout.owner != self._identity:
+            raise ValueError("layout must come from this decoder's layout")
+        if slots and layout.state_parts and not layout.slot_bytes:
+            raise ValueError("this layout keeps recurrent states in pages, so it takes no slots")
+        return Pool(layout, pages, memory, slots)
 
     def owns(self, pool: object) -> bool:
         """Whether this is a pool from `new_pool`, or a copy of one."""
-        return isinstance(pool, Pool) and pool.owner == self._identity
+        return isinstance(pool, Pool) and pool.layout.owner == self._identity
 
     # ---- Running it ----
 
@@ -175,17 +187,19 @@ class Decoder:
         gets zeros. `rows` asks for the results of other tokens, by their indices in `tokens`; an
         index that is masked gets zeros. `hidden_states` asks for the last norm's output in place of
         logits. `positions` are for RoPE, and by default the tokens' places in their sequences.
-        `state_slots` has each sequence's slot in the pool, for a model with recurrent layers.
+        `state_slots` has each sequence's slot in the pool, for a model with recurrent layers. If
+        the pool's layout has several page tables, or states in several parts, `page_table` and
+        `state_slots` have one more dimension in front.
         """
         with self.ranks.agreeing("; to sample, give them all one seed") as facts:
             if not self.owns(pool):
                 raise ValueError("pool must come from this decoder's new_pool")
             arguments = tokens, query_lengths, lengths, page_table, positions, rows
-            batch = checked_batch(self.architecture, len(pool.pages), *arguments)
-            if pool.states is not None:
-                batch = with_states(batch, pool.states.pages, state_slots, query_lengths)
+            batch = checked_batch(self.architecture, pool, *arguments)
+            if pool.layout.states:
+                batch = with_states(batch, pool.views().state_lengths, state_slots, query_lengths)
             if self.ranks.count > 1:
-                facts |= batch.facts() | {"hidden_states": bool(hidden_states)}
+                facts |= batch.facts(pool.layout) | {"hidden_states": bool(hidden_states)}
                 facts["what their caches hold"] = pool.history
         if facts:
             pool.history = digest(batch.tokens, pool.history)
@@ -218,16 +232,18 @@ class Decoder:
         if 0 < len(b.tokens) <= MOST_TOKENS:
             return self._run(pool, b)
         states = np.empty((len(b.rows), self.architecture.width), np.float32)
-        for piece, places in b.pieces(MOST_TOKENS):
+        for piece, places in b.pieces(MOST_TOKENS, pool.layout.page_length):
             states[places] = self._run(pool, piece)
         return states
 
     def _run(self, pool: Pool, b: Batch) -> Array:
         """The result may be the step's own buffer, which its next run writes over."""
-        tokens, (sequences, pages) = len(b.tokens), b.table.shape
+        tokens, (tables, sequences, pages) = len(b.tokens), b.tables.shape
         kept, embedded = min(len(b.rows), tokens), not isinstance(b.tokens, list)
-        step = self._step_for(pool, Shape(tokens, kept, sequences, _table_width(pages), embedded))
-        step.take(b)
+        runs = b.runs() if kept < tokens else []
+        shape = Shape(tokens, kept, sequences, len(runs), tables, _table_width(pages), embedded)
+        step = self._step_for(pool, shape)
+        step.take(b, runs)
         in_order = kept < tokens or b.rows == list(range(tokens))
         return step.run() if in_order else step.run()[b.rows]
 
@@ -236,12 +252,7 @@ class Decoder:
         step: Step | None = pool.steps.pop(key, None)
         if step is None:
             model = Model(self.architecture, self.weights, self.cache, self.ranks)
-            if pool.states is not None:
-                step = HybridStep(model, pool.pages, pool.states.pages, shape)
-            elif isinstance(self.architecture, Gemma4):
-                step = Gemma4Step(model, pool.pages, shape)
-            else:
-                step = Step(model, pool.pages, shape)
+            step = _STEPS.get(type(self.architecture), Step)(model, pool.views(), shape)
         if shape.tokens <= MOST_KEPT_TOKENS:
             pool.steps[key] = step
             if len(pool.steps) > MOST_KEPT_STEPS:

@@ -6,31 +6,20 @@ Each may also take an embedding of its own for the token, and have experts besid
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 import tilekey as tk
 from tilekey._arrays import Array
-from tilekey.models._architecture import EXPERTS, MLP, QKV, ROUTER, Architecture
-from tilekey.models._batch import Batch
-from tilekey.models._packing import Layer, Linear, Packer, Weights
-from tilekey.models._pool import page_dtype
+from tilekey.models._architecture import EXPERTS, MLP, QKV, Architecture, Block, Products, Shapes
+from tilekey.models._packing import Layer, Packer, Weights
+from tilekey.models._pool import Views
 from tilekey.models._step import Input, Model, Shape, Step, multiply
 
 _NORMS = ("attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
 _FOR_EXPERTS = ("post_ffw_norm_1", "pre_ffw_norm_2", "post_ffw_norm_2", "router_scale")
 _TABLE, _PROJECTION, _NORM = "per_layer_token_embd", "per_layer_model_proj", "per_layer_proj_norm"
-
-
-class Block(NamedTuple):
-    channels: int
-    kv_heads: int
-    middle: int
-    source: int  # the layer whose keys and values it reads
-    has_values: bool  # or they come from the keys' matrix
 
 
 @dataclass(frozen=True)
@@ -40,9 +29,8 @@ class Gemma4(Architecture):
     blocks: tuple[Block, ...] = ()
     per_layer: int = 0  # the width of a layer's own embedding
 
-    def page_dtype(self, cache: str) -> Any:
-        own = [(n, b) for n, b in enumerate(self.blocks) if b.source == n]
-        return np.dtype([(str(n), page_dtype(cache, 1, b.kv_heads, b.channels)) for n, b in own])
+    def block(self, number: int) -> Block:
+        return self.blocks[number]
 
     def vectors_of(self, number: int) -> dict[str, int]:
         b = self.blocks[number]
@@ -57,10 +45,9 @@ class Gemma4(Architecture):
             lengths["expert_scales"] = self.experts.total
         return lengths
 
-    def matrices_of(self, number: int) -> dict[str, tuple[int, ...]]:
+    def matrices_of(self, number: int) -> Shapes:
         b = self.blocks[number]
-        sized = replace(self, channels=b.channels, kv_heads=b.kv_heads, middle=b.middle)
-        shapes = sized.layer_matrices(False) | sized.layer_matrices(self.layers[number].sparse)
+        shapes = super().matrices_of(number) | self.mlp(MLP, b.middle)
         for name in QKV[1 if b.source != number else 2 + b.has_values :]:
             del shapes[name]
         if self.per_layer:
@@ -68,93 +55,50 @@ class Gemma4(Architecture):
             shapes["proj"] = self.width, self.per_layer
         return shapes
 
-    def tensors(self) -> Iterator[tuple[str, tuple[int, ...], bool]]:
-        shapes: dict[str, tuple[int, ...]] = {"output_norm": (self.width,)}
-        shapes |= dict.fromkeys(("token_embd", "output"), (self.vocabulary, self.width))
+    def products_of(self, number: int) -> Products:
+        return super().products_of(number) | {
+            "gate_and_up": MLP[:2],
+            "down": MLP[2:],
+            "experts' gate and up": EXPERTS[:2],
+            "experts' down": EXPERTS[2:],
+            "inp_gate": ("inp_gate",),
+            "proj": ("proj",),
+        }
+
+    def outer_tensors(self) -> Shapes:
+        shapes = super().outer_tensors()
         if total := self.per_layer * len(self.layers):
             shapes |= {_TABLE: (self.vocabulary, total), _PROJECTION: (total, self.width)}
             shapes[_NORM] = (self.per_layer,)
-        for number in range(len(self.layers)):
-            shapes |= {f"blk.{number}.{name}": (n,) for name, n in self.vectors_of(number).items()}
-            shapes |= {f"blk.{number}.{name}": s for name, s in self.matrices_of(number).items()}
-        return ((f"{name}.weight", shape, True) for name, shape in shapes.items())
+        return shapes
 
 
 class Gemma4Packer(Packer):
     a: Gemma4
 
-    def _whole(self, at: str, *names: str) -> Linear:
-        return self._linear(*((at + name, slice(None)) for name in names))
-
-    def _layer(self, number: int) -> Layer:
-        at, has = f"blk.{number}.", self.a.matrices_of(number)
-
-        def linear(*names: str) -> Linear:
-            return self._whole(at, *(name for name in names if name in has))
-
-        vectors = {name: self._vector(f"{at}{name}.weight") for name in self.a.vectors_of(number)}
-        if "router_scale" in vectors:
-            vectors["router_scale"] /= math.sqrt(self.a.width)
-        more = {"experts' gate and up": linear(*EXPERTS[:2]), "experts' down": linear(EXPERTS[2])}
-        return Layer(
-            vectors,
-            qkv=linear(*QKV),
-            output=linear("attn_output"),
-            router=linear(ROUTER),
-            gate_and_up=linear(*MLP[:2]),
-            down=linear(MLP[2]),
-            more=more | {name: linear(name) for name in ("inp_gate", "proj")},
-        )
-
     def pack(self) -> Weights:
         """The first layer also keeps what makes the embeddings of them all."""
         weights = super().pack()
+        for layer in weights.layers:
+            if layer.router:
+                layer.vectors["router_scale"] /= math.sqrt(self.a.width)
         if self.a.per_layer:
             first = weights.layers[0]
-            first.more.update({name: self._whole("", name) for name in (_TABLE, _PROJECTION)})
+            first.more.update({n: self._linear((n, slice(None))) for n in (_TABLE, _PROJECTION)})
             first.vectors[_NORM] = self._vector(f"{_NORM}.weight")
         return weights
 
 
 class Gemma4Step(Step):
-    """Past the last layer that fills a cache, a token that is not kept affects nothing.
-
-    If few are kept, each goes on from there as a sequence of its own.
-    """
-
     a: Gemma4
 
-    def __init__(self, model: Model, pages: Array, shape: Shape) -> None:
-        super().__init__(model, pages, shape)
+    def __init__(self, model: Model, views: Views, shape: Shape) -> None:
+        super().__init__(model, views, shape)
         if shape.embedded and self.a.per_layer:
             raise ValueError("the model has embeddings for each layer, so it needs the tokens' ids")
-        self.few = 4 * shape.kept <= shape.tokens
-        self.kept_lengths = np.empty(shape.kept * self.few, np.int64)
-        self.kept_table = np.empty((shape.kept * self.few, shape.pages), np.int32)
 
-    def take(self, b: Batch) -> None:
-        super().take(b)
-        if self.few:
-            ends = self.query_lengths.cumsum()
-            sequences = ends.searchsorted(self.kept, "right")
-            self.kept_lengths[...] = (self.lengths - ends)[sequences] + self.kept + 1
-            self.kept_table[...] = self.table[sequences]
-
-    def cached(self, name: str, number: int) -> Array | None:
-        pages = self.pages[str(self.a.blocks[number].source)]
-        return pages[name][:, 0] if name in pages.dtype.names else None
-
-    def constant(self, value: float, *shape: int) -> Array:
-        array = self.buffer(f"all {value}", *shape)
-        array[...] = value
-        return array
-
-    def add(self, pair: Array, factor: float, out: Array) -> Array:
-        """Two matrices, one after the other, added and scaled."""
-        places = self.buffer("pairs", len(out), 2, dtype="int64")
-        places[...] = np.arange(2 * len(out)).reshape(2, -1).T
-        both = pair.reshape(2 * len(out), -1)
-        return tk.combine(both, self.constant(factor, len(out), 2), places, out=out)
+    def scaled_sum(self, pair: Array, factor: float, out: Array) -> Array:
+        return self.add(pair, self.constant(factor, len(out), 2), out)
 
     def layers_embeddings(self, hidden: Array) -> Array:
         """A norm with a larger eps stands for a division by sqrt(width) before it."""
@@ -164,66 +108,41 @@ class Gemma4Step(Step):
         tk.unpack_weights(table, self.ids, math.sqrt(a.per_layer), out=pair[0])
         rows = multiply(Input(hidden), first.more[_PROJECTION], pair[1]).reshape(-1, a.per_layer)
         tk.rms_norm_quant(rows, first.vectors[_NORM], eps=a.eps * a.width, out=rows)
-        return self.add(pair, math.sqrt(0.5), self.buffer("layers' embeddings", *pair.shape[1:]))
+        out = self.buffer("layers' embeddings", *pair.shape[1:])
+        return self.scaled_sum(pair, math.sqrt(0.5), out)
 
-    def attention(self, x: Input, layer: Layer, number: int, cut: bool) -> Array:
+    def store(self, x: Input, layer: Layer, number: int) -> Array:
         a, b, tokens = self.a, self.a.blocks[number], len(x.values)
         fused = self.buffer("qkv", tokens, a.heads + 2 * b.kv_heads, b.channels)
         multiply(x, layer.qkv, fused.reshape(tokens, -1))
         q, k, v = np.split(fused, [a.heads, a.heads + b.kv_heads], axis=1)
-        cos, sin = self.angles[a.layers[number].rotation]
-        self.norm_in_place(q, layer, "attn_q_norm")
-        tk.rope(q, cos, sin, self.kept if cut else self.rows, out=q)
+        self.rotate(q, layer, "attn_q_norm", number)
         if b.source == number:
             values = self.buffer("values", *v.shape)
             ones = self.constant(1, b.channels)
             tk.rms_norm_quant(v if b.has_values else k, ones, eps=a.eps, out=values)
-            self.norm_in_place(k, layer, "attn_k_norm")
-            tk.rope(k, cos, sin, self.rows, out=k)
+            self.rotate(k, layer, "attn_k_norm", number)
             self.scatter(k, values, number)
-        out = tk.attention(
-            q,
-            self.cached("keys", number),
-            self.cached("values", number),
-            self.kept_lengths if cut else self.lengths,
-            page_table=self.kept_table if cut else self.table,
-            query_lengths=None if cut else self.query_lengths,
-            key_scales=self.cached("key_scales", number),
-            value_scales=self.cached("value_scales", number),
-            scale=1,
-            window=a.layers[number].window,
-            source=self.cache,
-            out=self.buffer("attended", *q.shape),
-        )
-        return out.reshape(tokens, -1)
+        return q
 
     def experts(self, hidden: Array, layer: Layer) -> Array:
-        e, tokens = self.a.experts, len(hidden)
         up, down = layer.more["experts' gate and up"], layer.more["experts' down"]
-        x = self.norm(hidden, layer.vectors["router_scale"], layer.router)
-        r = tk.route(multiply(x, layer.router, self.buffer("logits", tokens, e.total)), e.top_k)
+        r = self.route(self.norm(hidden, layer.vectors["router_scale"], layer.router), layer)
         weights = tk.combine(  # each choice's weight, times its expert's scale
             layer.vectors["expert_scales"][:, None],
             r.weights.reshape(-1, 1),
             r.experts.reshape(-1, 1),
             out=self.buffer("scaled weights", len(r.rows), 1),
         )
+        scaled = r._replace(weights=weights.reshape(len(hidden), -1))
         x = self.norm(hidden, layer.vectors["pre_ffw_norm_2"], up)
-        both = self.buffer("gate and up", len(r.rows), 2 * e.middle)
-        multiply(x, up, both, rows=r.rows, group_index=r.group_index)
-        y = self.project(
-            "experts", self.gate(both, e.middle, down), down, group_index=r.group_index
-        )
-        mixed = self.buffer("mixed", *hidden.shape)
-        return tk.combine(y, weights.reshape(tokens, -1), r.places, out=mixed)
+        return self.run_experts(x, scaled, up, down, self.buffer("mixed", *hidden.shape))
 
-    def middle(self, pair: Array, layer: Layer, number: int) -> None:
+    def middle(self, pair: Array, layer: Layer) -> None:
         """The pair is the hidden state and attention's update. That is added, and the next made."""
         hidden, update = pair
-        middle = self.a.blocks[number].middle
         x = self.norm(update, layer.vectors["ffn_norm"], layer.gate_and_up, hidden)
-        both = multiply(x, layer.gate_and_up, self.buffer("gate and up", len(hidden), 2 * middle))
-        y = self.project("dense", self.gate(both, middle, layer.down), layer.down)
+        y = self.feed_forward(x, layer.gate_and_up, layer.down, self.buffer("dense", *hidden.shape))
         mixed = self.experts(hidden, layer) if layer.router else None
         if layer.router:
             self.norm_in_place(y, layer, "post_ffw_norm_1")
@@ -231,41 +150,40 @@ class Gemma4Step(Step):
         weight = layer.vectors["post_ffw_norm"]
         tk.rms_norm_quant(y, weight, residual=mixed, eps=self.a.eps, out=update)
 
-    def through(self, hidden: Array, embeddings: Array, numbers: range, cut: bool) -> Array:
-        a, tokens = self.a, len(hidden)
-        pair, spare = self.buffer("hidden and update", 2, 2, tokens, a.width)
-        tk.combine(hidden, self.constant(1, tokens, 1), self.rows[:tokens, None], out=pair[0])
-        for number in numbers:
-            layer = self.weights.layers[number]
-            x = self.norm(pair[0], layer.vectors["attn_norm"], layer.qkv)
-            multiply(Input(self.attention(x, layer, number, cut)), layer.output, pair[1])
-            self.norm_in_place(pair[1], layer, "post_attention_norm")
-            self.middle(pair, layer, number)
-            if a.per_layer:
-                self.add(pair, 1, spare[0])
-                pair, spare = spare, pair
-                gate, gated = self.buffer("layer's gate", 2, tokens, a.per_layer)
-                multiply(Input(pair[0]), layer.more["inp_gate"], gate)
-                own = embeddings[:, number * a.per_layer : (number + 1) * a.per_layer]
-                tk.swiglu_quant(gate, up=own, out=gated, **a.gate)
-                multiply(Input(gated), layer.more["proj"], pair[1])
-                self.norm_in_place(pair[1], layer, "post_norm")
-            self.add(pair, float(layer.vectors["layer_output_scale"][0]), spare[0])
-            pair, spare = spare, pair
-        return pair[0]
+    def own_update(self, pair: Array, embedding: Array, layer: Layer) -> None:
+        """The update that the layer's own embedding gives."""
+        gate, gated = self.buffer("layer's gate", 2, *embedding.shape)
+        multiply(Input(pair[0]), layer.more["inp_gate"], gate)
+        tk.swiglu_quant(gate, up=embedding, out=gated, **self.a.gate)
+        multiply(Input(gated), layer.more["proj"], pair[1])
+        self.norm_in_place(pair[1], layer, "post_norm")
 
-    def calls(self) -> Array:
-        a, hidden, count = self.a, self.hidden, len(self.a.layers)
-        if not self.shape.embedded:
-            tk.unpack_weights(self.weights.embedding, self.ids, a.embedding_scale, out=hidden)
-        embeddings = self.layers_embeddings(hidden) if a.per_layer else None
-        for_all = 1 + max(b.source for b in a.blocks) if self.few else count
-        hidden = self.through(hidden, embeddings, range(for_all), cut=False)
-        if self.shape.kept == 0:
-            return hidden[:0]
-        if self.shape.kept < self.shape.tokens:
-            hidden = self.only_kept("kept hidden", hidden)
-        if for_all < count:
-            embeddings = self.only_kept("kept embeddings", embeddings) if a.per_layer else None
-            hidden = self.through(hidden, embeddings, range(for_all, count), cut=True)
-        return self.norm(hidden, self.weights.norm, ()).values
+    def pairs_from(self, hidden: Array) -> Array:
+        """Two buffers for a hidden state and its update, which take turns."""
+        pairs = self.buffer("hidden and update", 2, 2, *hidden.shape)
+        self.copy_rows(hidden, self.all.rows[: len(hidden)], pairs[0, 0])
+        return pairs
+
+    def through_layers(self) -> Array:
+        a, last_stored = self.a, max(b.source for b in self.a.blocks)
+        embeddings = self.layers_embeddings(self.hidden) if a.per_layer else self.hidden[:, :0]
+        pair, spare = self.pairs_from(self.hidden)
+        for number, layer in enumerate(self.weights.layers):
+            q = self.store(self.norm(pair[0], layer.vectors["attn_norm"], layer.qkv), layer, number)
+            if number == last_stored and self.shape.kept < self.shape.tokens:
+                q = self.only_kept("kept queries", q)
+                embeddings = self.only_kept("kept embeddings", embeddings)
+                pair, spare = self.pairs_from(self.only_kept("kept hidden", pair[0]))
+                if self.shape.kept == 0:
+                    return pair[0]
+            multiply(Input(self.attend(q, layer, number)), layer.output, pair[1])
+            self.norm_in_place(pair[1], layer, "post_attention_norm")
+            self.middle(pair, layer)
+            if a.per_layer:
+                self.scaled_sum(pair, 1, spare[0])
+                pair, spare = spare, pair
+                own = slice(number * a.per_layer, (number + 1) * a.per_layer)
+                self.own_update(pair, embeddings[:, own], layer)
+            self.scaled_sum(pair, float(layer.vectors["layer_output_scale"][0]), spare[0])
+            pair, spare = spare, pair
+        return self.norm(pair[0], self.weights.norm, ()).values

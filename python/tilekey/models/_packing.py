@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from tqdm import tqdm
 import tilekey as tk
 from tilekey._arrays import CACHE_LINE, Array, allocate_aligned
 from tilekey._weights import pack_with
-from tilekey.models._architecture import EXPERTS, MLP, QKV, ROUTER
+from tilekey.models._architecture import QKV, ROUTER
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._formats import Formats
 from tilekey.models._ranks import Ranks, digest
@@ -40,7 +40,7 @@ class Layer:
     router: Linear  # empty in a dense layer
     gate_and_up: Linear
     down: Linear
-    more: dict[str, Linear] = field(default_factory=dict)  # a family's own
+    more: dict[str, Linear]  # a family's own
 
 
 @dataclass(frozen=True)
@@ -121,23 +121,24 @@ class Packer:
         return tuple(parts)
 
     def _layer(self, number: int) -> Layer:
-        a, at, sparse = self.a, f"blk.{number}.", self.a.layers[number].sparse
-        shapes = a.layer_matrices(sparse)
+        a, at = self.a, f"blk.{number}."
+        shapes = a.matrices_of(number)
 
         def share(name: str) -> tuple[str, slice]:
             rows = shapes[name][-2]
-            units = a.kv_heads if name in QKV else rows
-            return at + name, self.ranks.share(units, rows // units)
+            units = a.block(number).kv_heads if name in QKV else rows
+            return at + name, slice(None) if name == ROUTER else self.ranks.share(
+                units, rows // units
+            )
 
-        gate, up, down = map(share, EXPERTS if sparse else MLP)
-        return Layer(
-            vectors={name: self._vector(f"{at}{name}.weight") for name in a.layer_vectors()},
-            qkv=self._linear(*map(share, QKV)),
-            output=self._linear(share("attn_output")),
-            router=self._linear((at + ROUTER, slice(None))) if sparse else (),
-            gate_and_up=self._linear(gate, up),
-            down=self._linear(down),
-        )
+        vectors = {name: self._vector(f"{at}{name}.weight") for name in a.vectors_of(number)}
+        products = {
+            product: self._linear(*(share(name) for name in names if name in shapes))
+            for product, names in a.products_of(number).items()
+        }
+        usual = [products.pop(name) for name in ("qkv", "output", "router", "gate_and_up", "down")]
+        qkv, output, router, gate_and_up, down = usual
+        return Layer(vectors, qkv, output, router, gate_and_up, down, more=products)
 
     def _ends(self) -> tuple[tk.PackedWeights, Linear]:
         """The embedding and the head. One that is both is packed once, even if stored twice."""

@@ -5,29 +5,29 @@ from __future__ import annotations
 import contextlib
 import mmap
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilekey._arrays import Array
+from tilekey.models._layout import Layout
 
-PAGE = 64  # tokens
 _HUGE_PAGE = 2 << 20  # bytes
 
-CACHES = {"int8": "int8", "e4m3fn": "uint8", "e5m2": "uint8", "f16": "float16", "bf16": "uint16"}
-"""The dtypes of a cache, and NumPy's that hold their bits."""
+
+class Held(NamedTuple):
+    """What one layer has in a pool."""
+
+    table: int  # which page table, or which part of the state, finds it
+    arrays: dict[str, Array]  # each has a row for each page or slot
 
 
-def page_dtype(cache: str, layers: int, kv_heads: int, channels: int) -> Any:
-    """A page has its tokens' keys and values for every layer, and with 8 bits their scales."""
-    codes, shape = np.dtype(CACHES[cache]), (layers, kv_heads, PAGE)
-    fields: list[Any] = [(name, codes, (*shape, channels)) for name in ("keys", "values")]
-    if codes.itemsize == 1:
-        fields += [(name, np.dtype("float32"), shape) for name in ("key_scales", "value_scales")]
-    return np.dtype(fields)
+class Views(NamedTuple):
+    layers: dict[int, Held]
+    state_lengths: list[Array]  # for each part of the state: the tokens that each slot has taken
 
 
-def _map(size: int) -> mmap.mmap:
+def map_memory(size: int) -> mmap.mmap:
     """Memory that costs nothing until it is written."""
     memory = mmap.mmap(-1, max(1, -(-size // _HUGE_PAGE)) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     with contextlib.suppress(OSError):
@@ -38,15 +38,18 @@ def _map(size: int) -> mmap.mmap:
 class Pool:
     """Pages of keys and values, from `Decoder.new_pool`. It serves one step at a time."""
 
-    def __init__(self, owner: object, page: Any, pages: int, memory: Any = None) -> None:
+    def __init__(self, layout: Layout, pages: int, memory: Any = None, slots: int = 0) -> None:
         if operator.index(pages) < 0:
             raise ValueError(f"pages is {pages}, but it must not be negative")
-        self.owner = owner
+        self.layout, size = layout, layout.page_bytes
         self.steps: dict[Any, Any] = {}  # recordings, which are bound to this memory
         self.states: Pool | None = None  # of recurrent layers: a record for each slot
+        if layout.slot_bytes:
+            self.states = Pool(Layout(None, 0, layout.slot_bytes, ()), slots)
         self.history = 0  # a digest of its tokens, if there are ranks to compare it
-        self._memory = _map(operator.index(pages) * page.itemsize) if memory is None else None
-        self._pages: Array = np.ndarray(pages, page, self._memory or memoryview(memory))
+        self._memory = map_memory(operator.index(pages) * size) if memory is None else None
+        self._pages: Array = np.ndarray(pages, f"V{size}", self._memory or memoryview(memory))
+        self._views: Views | None = None
         self._whole = True
 
     @property
@@ -55,6 +58,25 @@ class Pool:
         if not self._whole:
             raise RuntimeError("the cache was interrupted while it grew, and has lost its contents")
         return self._pages
+
+    def views(self) -> Views:
+        """Each layer's part of the pages and of the states."""
+        pages, slots = self.pages, (self if self.states is None else self.states).pages
+        if self._views is None:
+            tables = [pages.view(record) for record in self.layout.tables]
+            states = [slots.view(record) for record in self.layout.states]
+            layers = {
+                int(name): Held(table, {n: records[name][n] for n in records.dtype[name].names})
+                for table, records in (*enumerate(tables), *enumerate(states))
+                for name in records.dtype.names
+                if name != "length"
+            }
+            self._views = Views(layers, [records["length"] for records in states])
+        return self._views
+
+    def _unbind(self) -> None:
+        self.steps.clear()
+        self._views = None
 
     @property
     def nbytes(self) -> int:
@@ -71,8 +93,8 @@ class Pool:
             return
         if self._memory is None:
             raise ValueError("a pool in memory of your own cannot grow")
-        old, new = self._memory, _map(pages * had.itemsize)
-        self.steps.clear()
+        old, new = self._memory, map_memory(pages * had.itemsize)
+        self._unbind()
         self._whole = False
         for start in range(0, had.nbytes, _HUGE_PAGE):
             new[start : start + _HUGE_PAGE] = memoryview(old)[start : start + _HUGE_PAGE]
@@ -84,18 +106,18 @@ class Pool:
     def grow_states(self, slots: int) -> None:
         """Have this many slots, if the model has recurrent layers."""
         if self.states is not None and slots > len(self.states):
-            self.steps.clear()
+            self._unbind()
             self.states.grow(slots)
 
     def _first(self, pages: int) -> Pool:
         """A pool that has only the first pages, in this one's memory."""
         view = object.__new__(Pool)
-        vars(view).update(vars(self), steps={}, _pages=self.pages[:pages])
+        vars(view).update(vars(self), steps={}, _views=None, _pages=self.pages[:pages])
         return view
 
     def __reduce__(self) -> tuple[Any, ...]:
         contents = self.pages, self.history, self.states
-        return Pool, (self.owner, self.pages.dtype, len(self)), contents
+        return Pool, (self.layout, len(self)), contents
 
     def __setstate__(self, state: tuple[Array, int, Pool | None]) -> None:
         self.pages[...], self.history, self.states = state

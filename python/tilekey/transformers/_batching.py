@@ -13,15 +13,32 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 from transformers import ContinuousBatchingConfig, PreTrainedConfig
 from transformers.generation.continuous_batching import ContinuousBatchingManager
 
-from tilekey.models import Decoder, Pool
+import tilekey as tk
+from tilekey.models import Decoder, Layout, Pool
 from tilekey.models._decoder import MOST_TOKENS
-from tilekey.models._pool import PAGE
+from tilekey.models._layout import PAGE_GRAIN, SHARED_PAGE
+from tilekey.models._pool import map_memory
 
 DEFAULT_CACHE_BYTES = 4 << 30
 _SPARE = 1.25  # the scheduler starts no prompt in a cache that is nearly full
+
+
+class _UnwrittenZeros(TorchFunctionMode):  # type: ignore[misc]
+    """The scheduler's cache then takes memory and time only as the job fills it."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.zeros and kwargs and kwargs.get("dtype") is _OneLayer.dtype:
+            return torch.frombuffer(map_memory(*args), dtype=_OneLayer.dtype, count=args[0])
+        return function(*args, **kwargs or {})
+
+
+def _take_likeliest(scores: Any, output_ids: Any) -> None:
+    """In place of `torch.argmax`, which does not use vectors."""
+    output_ids[0, : scores.shape[1]] = tk.sample(scores[0], 0, 0, temperature=0).tokens
 
 
 class _OneLayer:
@@ -29,8 +46,9 @@ class _OneLayer:
 
     device, dtype = torch.device("cpu"), torch.uint8
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, layout: Layout) -> None:
         self.decoder: Decoder = model.packed
+        self.layout = layout
         self.config = PreTrainedConfig(
             num_hidden_layers=1,
             vocab_size=self.decoder.vocabulary,
@@ -51,21 +69,25 @@ class _OneLayer:
         (allocator,) = processor.cache.cache_allocators.values()
         allocator.get_read_indices = lambda *_: []  # one for each cached token, in every step
         memory = processor.cache.cache_tensor.numpy()
-        self.pool = self.decoder.new_pool(len(memory) // self.decoder.page_bytes, memory)
+        pages = len(memory) // self.layout.page_bytes
+        self.pool = self.decoder.new_pool(pages, memory, layout=self.layout)
         self.processor, self.blocks = processor, allocator
+        runner = processor.model_runner
+        if not (runner.do_sample or runner.return_logprobs):
+            runner._sample = _take_likeliest
 
     def _page_table(self) -> Any:
         requests = self.processor.inputs_and_outputs.requests_in_batch
         lists = [self.blocks.block_table[request.state.request_id] for request in requests]
-        blocks = np.zeros((len(lists), max(map(len, lists)), 1), np.int64)
-        for row, own in zip(blocks, lists, strict=True):
-            row[: len(own), 0] = own
-        pages = self.blocks.tokens_per_page // PAGE
-        return (blocks * pages + np.arange(pages)).reshape(len(lists), -1)
+        table = np.zeros((len(lists), max(map(len, lists))), np.int32)
+        for row, own in zip(table, lists, strict=True):
+            row[: len(own)] = own
+        return table
 
     def __call__(self, input_ids: Any, position_ids: Any, cache: Any, **batch: Any) -> Any:
         if "cu_seq_lens_q" not in batch:  # it asks for the shape of a layer's keys and values
-            half = torch.empty(1, 1, 0, self.decoder.page_bytes // (2 * PAGE), dtype=self.dtype)
+            width = self.layout.page_bytes // (2 * self.layout.page_length)
+            half = torch.empty(1, 1, 0, width, dtype=self.dtype)
             return cache.update(half, half, 0, {})
         assert self.pool is not None
         bounds = batch["cu_seq_lens_q"].numpy()
@@ -81,10 +103,12 @@ class _OneLayer:
 
 
 def _sized(decoder: Decoder, given: Any, hints: Any) -> Any:
-    """Transformers would fill most of the machine's memory with zeros, whatever the job."""
-    config = copy.deepcopy(given) or ContinuousBatchingConfig(page_size=PAGE)
-    if config.page_size % PAGE:
-        raise ValueError(f"page_size is {config.page_size}, but it must be a multiple of {PAGE}")
+    """Transformers would take most of the machine's memory, whatever the job."""
+    config = copy.deepcopy(given) or ContinuousBatchingConfig(page_size=SHARED_PAGE)
+    if config.page_size % PAGE_GRAIN:
+        raise ValueError(
+            f"page_size is {config.page_size}, but it must be a multiple of {PAGE_GRAIN}"
+        )
     compiling = ("varlen_compile_config", "decode_compile_config", "default_compile_level")
     for name in (*compiling, "cpu_offload_space", "use_async_batching", "use_cuda_graph"):
         if getattr(config, name):
@@ -92,7 +116,7 @@ def _sized(decoder: Decoder, given: Any, hints: Any) -> Any:
     # A prefix is shared only once it has been run, so the first step must not take many prompts.
     config.max_batch_tokens = config.max_batch_tokens or MOST_TOKENS
     if config.num_blocks is config.num_sectors is config.max_memory_percent is None:
-        blocks = DEFAULT_CACHE_BYTES * PAGE // (decoder.page_bytes * config.page_size)
+        blocks = DEFAULT_CACHE_BYTES // decoder.layout(config.page_size).page_bytes
         if hints is not None and hints.max_generated_length:
             longest = hints.max_prompt_length + hints.max_generated_length
             each = int(_SPARE * (longest // config.page_size + 2))
@@ -111,14 +135,16 @@ class Manager(ContinuousBatchingManager):  # type: ignore[misc]
         if generation_config.eos_token_id is None:
             generation_config.eos_token_id = -1
         config = _sized(model.packed, config, hints)
-        super().__init__(_OneLayer(model), generation_config, config, hints)
+        seen = _OneLayer(model, model.packed.layout(config.page_size))
+        super().__init__(seen, generation_config, config, hints)
         self._owner, self._options = model, contextvars.copy_context()
 
     def switch_to_cb_friendly_attn(self, *_: Any) -> None:
         pass
 
     def _build_cache_and_batch_processor(self, *arguments: Any) -> Any:
-        processor = super()._build_cache_and_batch_processor(*arguments)
+        with _UnwrittenZeros():
+            processor = super()._build_cache_and_batch_processor(*arguments)
         self.model.attach(processor)
         return processor
 

@@ -8,8 +8,8 @@ import numpy as np
 from transformers import DynamicCache
 
 from tilekey._arrays import Array
-from tilekey.models import Decoder, Pool
-from tilekey.models._pool import PAGE
+from tilekey.models import Decoder, Layout, Pool
+from tilekey.models._layout import PAGE
 
 
 class PagedCache(DynamicCache):  # type: ignore[misc]
@@ -20,7 +20,7 @@ class PagedCache(DynamicCache):  # type: ignore[misc]
         self.reset()
 
     def reset(self) -> None:
-        self.pool = Pool(None, np.dtype(np.uint8), 0)
+        self.pool = Pool(Layout(None, PAGE, 1, ()), 0)
         self.real = np.zeros((0, 0), bool)  # [sequences, columns]: the attention mask so far
         self.lengths = np.zeros(0, np.int64)
         self.table = np.zeros((0, 0), np.int64)

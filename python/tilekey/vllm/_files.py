@@ -14,6 +14,14 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from vllm.engine.arg_utils import EngineArgs
 
 from tilekey.models._gguf import from_gguf
+from tilekey.vllm._platform import refuse_others
+
+# vLLM fills these in for a recurrent model, so only its arguments show whether the user set them.
+_STATE_SETTINGS: dict[str, tuple[Any, ...]] = {
+    "mamba_block_size": (None,),
+    "mamba_cache_dtype": ("auto", "float32"),
+    "mamba_ssm_cache_dtype": ("auto", "float32"),
+}
 
 
 def _folder_for(path: str, with_tokenizer: bool) -> str:
@@ -35,6 +43,7 @@ def adapt_engine_arguments() -> None:
     plain = EngineArgs.create_model_config
 
     def create_model_config(given: Any) -> Any:
+        refuse_others(given, _STATE_SETTINGS)
         arguments = copy.copy(given)
         arguments.language_model_only = arguments.enforce_eager = True
         if os.path.isfile(given.model):

@@ -13,7 +13,7 @@ from vllm.exceptions import VLLMValidationError
 from vllm.platforms.interface import Platform, PlatformEnum
 
 from tilekey import _core
-from tilekey.models._pool import PAGE
+from tilekey.models._layout import PAGE_GRAIN, SHARED_PAGE
 
 RELEASE = "0.36"  # the interface of a platform changes from one to the next
 MOST_LOGPROBS = 1024  # sample's limit
@@ -23,6 +23,7 @@ OPTIONS = ("weights", "cache")
 _ENGINE: dict[str, tuple[Any, ...]] = {
     "cache_config.cache_dtype": ("auto",),
     "cache_config.kv_offloading_size": (None,),
+    "cache_config.use_replayssm": (False,),
     "diffusion_config": (None,),
     "ec_transfer_config": (None,),
     "kv_transfer_config": (None,),
@@ -43,6 +44,7 @@ _ENGINE: dict[str, tuple[Any, ...]] = {
     "parallel_config.pipeline_parallel_size": (1,),
     "parallel_config.prefill_context_parallel_size": (1,),
     "profiler_config.profiler": (None,),
+    "scheduler_config.disable_hybrid_kv_cache_manager": (None, False),
     "speculative_config": (None,),
     "watermark_config": (None,),
     "weight_transfer_config": (None,),
@@ -60,19 +62,23 @@ if not version("vllm").startswith(f"{RELEASE}."):
     raise ImportError(f"tilekey's plug-in needs vLLM {RELEASE}, but this is {version('vllm')}")
 
 
-def _check_engine(config: Any) -> None:
-    for name, allowed in _ENGINE.items():
+def refuse_others(config: Any, settings: dict[str, tuple[Any, ...]]) -> None:
+    for name, allowed in settings.items():
         if (value := attrgetter(name)(config)) not in allowed:
             shown = f" = {value!r}" if isinstance(value, (str, int)) else ""
             raise ValueError(f"tilekey does not support {name}{shown}; see docs/vllm.md")
+
+
+def _check_engine(config: Any) -> None:
+    refuse_others(config, _ENGINE)
     for name in config.additional_config.keys() - OPTIONS:
         raise ValueError(f"additional_config has {name!r}, but tilekey takes only: weights, cache")
     model, cache = config.model_config, config.cache_config
     if model.quantization and not getattr(model.hf_config, "quantization_config", None):
         raise ValueError('tilekey takes no quantization, but additional_config {"weights": ...}')
-    if cache.user_specified_block_size and cache.block_size != PAGE:
+    if cache.block_size % PAGE_GRAIN:
         raise ValueError(
-            f"block_size is {cache.block_size}, but tilekey's pages have {PAGE} tokens"
+            f"block_size is {cache.block_size}, but tilekey needs a multiple of {PAGE_GRAIN}"
         )
 
 
@@ -94,6 +100,10 @@ class TilekeyPlatform(Platform):  # type: ignore[misc]
     @classmethod
     def is_pin_memory_available(cls) -> bool:
         return False
+
+    @classmethod
+    def support_hybrid_kv_cache(cls) -> bool:
+        return True
 
     @classmethod
     def import_kernels(cls) -> None:
@@ -124,7 +134,8 @@ class TilekeyPlatform(Platform):  # type: ignore[misc]
             return
         _check_engine(vllm_config)
         cls.vocabulary = vllm_config.model_config.get_vocab_size()
-        vllm_config.cache_config.block_size = PAGE
+        if not vllm_config.cache_config.user_specified_block_size:
+            vllm_config.cache_config.block_size = SHARED_PAGE
         vllm_config.scheduler_config.async_scheduling = False  # a step keeps every core busy
         vllm_config.parallel_config.worker_cls = "tilekey.vllm._worker.Worker"
 

@@ -23,7 +23,7 @@ class Request:
         self.tokens: list[int] = list(data.prefill_token_ids)
         self.prompt_length: int = data.prompt_len
         self.computed: int = data.num_computed_tokens
-        self.pages: list[int] = list(data.block_ids[0])
+        self.pages: list[list[int]] = [list(group) for group in data.block_ids]
         p = self.params = data.sampling_params
         self.seed: int = spare_seed if p.seed is None else p.seed % 2**64
         self.penalised = p.repetition_penalty != 1 or p.frequency_penalty or p.presence_penalty

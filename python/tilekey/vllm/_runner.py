@@ -11,6 +11,7 @@ from vllm.v1.outputs import LogprobsLists, LogprobsTensors, ModelRunnerOutput
 import tilekey as tk
 from tilekey._arrays import Array
 from tilekey.models import Decoder
+from tilekey.vllm._cache import Cache
 from tilekey.vllm._request import Request
 
 _SCORED_ROWS = 64  # of a prompt, whose logits exist at one time
@@ -41,8 +42,8 @@ def _draw(logits: Array, requests: list[Request]) -> Array:
 class Runner:
     """Every rank has one. They get the same logits and seeds, so they draw the same tokens."""
 
-    def __init__(self, decoder: Decoder, pages: int, seed: int, masked: list[int] | None) -> None:
-        self.decoder, self.pool = decoder, decoder.new_pool(pages)
+    def __init__(self, decoder: Decoder, cache: Cache, seed: int, masked: list[int] | None) -> None:
+        self.decoder, self.cache = decoder, cache
         self.seeds = np.random.default_rng(seed)
         self.masked = [*(masked or ()), *(decoder.generation_config.suppress_tokens or ())]
         self.requests: dict[str, Request] = {}
@@ -62,10 +63,10 @@ class Runner:
             old.req_ids, old.num_computed_tokens, old.new_block_ids, strict=True
         ):
             self.requests[name].computed = computed
-            self.requests[name].pages += pages[0] if pages else ()
-        if step.kv_cache_block_copies:
-            sources, targets = np.array(step.kv_cache_block_copies).T
-            self.pool.pages[targets] = self.pool.pages[sources]
+            for own, more in zip(self.requests[name].pages, pages or (), strict=False):
+                own += more
+        for source, target in step.kv_cache_block_copies or ():
+            self.cache.copy(source, target)
 
     def _score_prompt(self, r: Request, states: Array) -> None:
         """`states` are those of its new tokens, each of which scores the next."""
@@ -91,12 +92,10 @@ class Runner:
         if not batch:
             return self.output
 
-        table = np.zeros((len(batch), max(len(r.pages) for r, _ in batch)), np.int64)
         tokens: list[int] = []
         rows: list[int] = []
         scored, lasts, self.ready = [], [], []
-        for pages, (r, new) in zip(table, batch, strict=True):
-            pages[: len(r.pages)] = r.pages
+        for r, new in batch:
             tokens += r.tokens[r.computed : r.computed + new]
             if r.prompt_scores is not None:
                 scored.append((r, slice(len(rows), len(rows) + new)))
@@ -108,7 +107,14 @@ class Runner:
 
         added, lengths = zip(*((new, r.computed + new) for r, new in batch), strict=True)
         states = self.decoder.step(
-            self.pool, tokens, added, lengths, table, rows=rows, hidden_states=True
+            self.cache.pool,
+            tokens,
+            added,
+            lengths,
+            self.cache.page_tables([r for r, _ in batch]),
+            rows=rows,
+            hidden_states=True,
+            state_slots=self.cache.advance_states(batch),
         )
         for r, own in scored:
             self._score_prompt(r, states[own])

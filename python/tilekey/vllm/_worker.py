@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from vllm.distributed import (
     destroy_distributed_environment,
@@ -12,12 +13,11 @@ from vllm.distributed import (
 )
 from vllm.logger import init_logger
 from vllm.utils.cpu_resource_utils import get_available_memory
-from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
-from vllm.v1.kv_cache_interface import AttentionSpec
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 import tilekey as tk
 from tilekey.models import load_decoder
+from tilekey.vllm._cache import Cache, declared_layers
 from tilekey.vllm._runner import Runner
 
 DEFAULT_CACHE_BYTES = 4 << 30
@@ -44,13 +44,13 @@ class Worker(WorkerBase):  # type: ignore[misc]
             cache_dir=self.load_config.download_dir,
             **self.vllm_config.additional_config,
         )
-        if self.decoder.architecture.recurrent:
-            raise ValueError("recurrent layers are not supported under vLLM")
+        self.layout = self.decoder.layout(self.cache_config.block_size, by_kind=True)
         logger.info(
-            "tilekey runs %d MiB of weights on %d threads, with a cache of %s",
+            "tilekey runs %d MiB of weights on %d threads, with a cache of %s in pages of %d",
             self.decoder.nbytes >> 20,
             tk.default_threads(),
             self.decoder.cache,
+            self.layout.page_length,
         )
 
     def get_supported_tasks(self) -> tuple[str, ...]:
@@ -58,37 +58,32 @@ class Worker(WorkerBase):  # type: ignore[misc]
 
     # ---- The cache ----
 
-    def _page_bytes(self) -> int:
-        """vLLM wants one size, so it is that of the rank with the most kv heads."""
-        ranks = self.decoder.ranks
-        return int(max(ranks.from_all(torch.tensor([self.decoder.page_bytes]).numpy()))[0])
-
     def get_kv_cache_layer_configs(self) -> dict[str, Any]:
-        """One layer whose page holds all of ours. vLLM then only deals out page numbers."""
-        length = self.decoder.page_length
-        half = self._page_bytes() // (2 * length)
-        spec = AttentionSpec(block_size=length, num_kv_heads=1, head_size=half, dtype=torch.uint8)
-        return {"model.layers.0.attn": FullAttentionManager.layer_config(spec)}
+        """vLLM wants one size of page, so it is that of the rank with the most kv heads."""
+        sizes = self.decoder.ranks.from_all(np.array([self.layout.page_bytes]))
+        self.page_bytes = int(max(sizes)[0])
+        self.layers = declared_layers(self.layout, self.page_bytes, self.vllm_config)
+        return self.layers
 
     def get_supported_kv_cache_layouts(self) -> list[str]:
         return ["LBHNC"]
 
     def determine_available_memory(self) -> int:
         """By default 4 GiB or one longest sequence, within half of the memory that is free."""
-        cache, page = self.cache_config, self._page_bytes()
+        cache = self.cache_config
         if cache.kv_cache_memory_bytes is not None:
             return int(cache.kv_cache_memory_bytes)
         free = get_available_memory() // self.parallel_config.local_world_size
         if cache.gpu_memory_utilization is not None:
             return int(free * cache.gpu_memory_utilization)
-        longest = (self.model_config.max_model_len // self.decoder.page_length + 2) * page
+        longest = sum(own.max_memory_usage_bytes(self.vllm_config) for own in self.layers.values())
+        longest += 2 * self.page_bytes  # vLLM keeps a page for itself
         return int(min(max(DEFAULT_CACHE_BYTES, longest), free // 2))
 
     def initialize_from_config(self, kv_cache_config: Any) -> None:
-        model = self.model_config
-        self.runner = Runner(
-            self.decoder, kv_cache_config.num_blocks, model.seed, model.masked_token_ids
-        )
+        pool = self.decoder.new_pool(kv_cache_config.num_blocks, layout=self.layout)
+        cache, model = Cache(pool, kv_cache_config.kv_cache_groups), self.model_config
+        self.runner = Runner(self.decoder, cache, model.seed, model.masked_token_ids)
 
     def compile_or_warm_up_model(self) -> Any:
         return CompilationTimes(0, 0)

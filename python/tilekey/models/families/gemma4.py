@@ -12,10 +12,11 @@ from tilekey.models._architecture import (
     MOST_EXPERTS,
     MOST_LAYERS,
     Architecture,
+    Block,
     Experts,
     LayerKind,
 )
-from tilekey.models._gemma4 import Block, Gemma4
+from tilekey.models._gemma4 import Gemma4
 from tilekey.models._rope import Rotation, rotation_of
 from tilekey.models._settings import Settings
 from tilekey.models._tensor import FLOATS, Tensor, cut

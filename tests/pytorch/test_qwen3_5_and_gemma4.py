@@ -1,39 +1,25 @@
-"""Qwen3.5 against Transformers, and what its recurrent states can and cannot do."""
+"""Qwen3.5 and Gemma 4 against Transformers, and what a recurrent state can and cannot do."""
 
 import copy
-import json
 import pickle
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
-from tiny_models import error, padded, tiny, tokens
+from tiny_models import VARIANTS, error, padded, tiny, tokens, wrap
 
 from tilekey.models import load_decoder
 from tilekey.transformers import accelerate, load
 
-DENSE = {
-    "num_hidden_layers": 5,
-    "full_attention_interval": 2,
-    "linear_num_key_heads": 2,
-    "linear_num_value_heads": 6,
-    "linear_key_head_dim": 16,
-    "linear_value_head_dim": 32,
-    "rope_parameters": {"rope_type": "default", "rope_theta": 500.0, "mrope_section": [2, 1, 1]},
-}
-EXPERTS = {
-    "num_experts": 6,
-    "num_experts_per_tok": 2,
-    "moe_intermediate_size": 32,
-    "shared_expert_intermediate_size": 64,
-}
-KINDS = {"qwen3_5_text": DENSE, "qwen3_5_moe_text": DENSE | EXPERTS}
+qwen3_5, gemma4 = (
+    pytest.mark.parametrize("original", [n for n in VARIANTS if family in n], indirect=True)
+    for family in ("qwen3_5", "gemma4")
+)
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(scope="module", params=VARIANTS)
 def original(request):
-    return tiny(request.param, **KINDS[request.param])
+    return tiny(**VARIANTS[request.param])
 
 
 @pytest.fixture(scope="module")
@@ -43,51 +29,54 @@ def model(original):
 
 @pytest.fixture(scope="module")
 def folder(original, tmp_path_factory):
-    original.save_pretrained(path := tmp_path_factory.mktemp("qwen3_5"))
+    original.save_pretrained(path := tmp_path_factory.mktemp("model"))
     return path
 
 
 def test_the_logits_are_transformers(original, model, folder):
     ids = tokens(2, 70)
     expected = original(ids).logits
-    assert error(model(ids).logits, expected) < 1e-3
+    recurrent = model.packed.architecture.recurrent  # then q8_0's weights alone cost 0.1
+    assert error(model(ids).logits, expected) < (1e-3 if recurrent else 2e-3)
     assert torch.equal(load(folder, "f32")(ids).logits, model(ids).logits)
-    assert error(load(folder)(ids).logits, expected) < 0.2  # q8_0's weights alone cost 0.1
+    assert error(load(folder, cache="int8")(ids).logits, expected) < (0.2 if recurrent else 0.1)
 
 
-def test_a_checkpoint_with_a_vision_tower_and_a_draft_model(model, folder, tmp_path):
-    text = json.loads((folder / "config.json").read_text())
-    whole = {"model_type": text["model_type"].removesuffix("_text"), "text_config": text}
-    (tmp_path / "config.json").write_text(json.dumps(whole))
-    saved = load_file(folder / "model.safetensors")
-    inner = {
-        name.removeprefix("model.").removeprefix("language_model."): saved[name] for name in saved
-    }
-    tensors = {("" if "lm_head" in n else "model.language_model.") + n: inner[n] for n in inner}
-    tensors |= {"model.visual.pos_embed.weight": torch.ones(2), "mtp.fc.weight": torch.ones(2)}
-    save_file(tensors, tmp_path / "model.safetensors")
+def test_a_checkpoint_with_other_towers(model, folder, tmp_path):
     options = {"input_ids": tokens(1, 9), "max_new_tokens": 4}
-    assert torch.equal(load(tmp_path, "f32").generate(**options), model.generate(**options))
+    assert torch.equal(
+        load(wrap(folder, tmp_path), "f32").generate(**options), model.generate(**options)
+    )
 
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_generate_is_transformers(original, model, beams):
-    options = padded([tokens(9), tokens(4, seed=1)]) | {"max_new_tokens": 8, "num_beams": beams}
+    options = padded([tokens(12), tokens(4, seed=1)]) | {"max_new_tokens": 8, "num_beams": beams}
     assert torch.equal(model.generate(**options), original.generate(**options))
 
 
-def test_the_same_bytes_whole_in_pieces_and_in_a_batch(folder):
+@pytest.mark.parametrize("by_kind", [False, True])
+def test_the_same_bytes_whole_in_pieces_and_in_a_batch(folder, by_kind, rng):
     decoder, ids = load_decoder(folder), tokens(600).numpy()
-    table = np.arange(30).reshape(3, 10)
-    pool, done = decoder.new_pool(30, slots=4), np.zeros(3, np.int64)
-    whole = decoder.step(pool, ids, [600], [600], table[:1], rows="all", state_slots=[3])
-    for added in np.array([[1, 33, 0], [1, 1, 550], [1, 1, 1], [1, 1, 1], [0, 500, 48]]):
+    pool = decoder.new_pool(10, slots=1)
+    whole = decoder.step(pool, ids, [600], [600], [range(10)], rows="all", state_slots=[0])
+
+    layout, done = decoder.layout(16, by_kind), np.zeros(3, np.int64)
+    pool, pages = (
+        decoder.new_pool(500, layout=layout, slots=0 if by_kind else 4),
+        rng.permutation(500),
+    )
+    tables = pages[: len(layout.windows) * 3 * 38].reshape(-1, 3, 38)
+    slots = pages[::-1][: layout.state_parts * 3].reshape(-1, 3) if by_kind else [3, 0, 1]
+    for added in np.array([[1, 33, 0], [1, 1, 550], [1, 1, 1], [2, 2, 1], [0, 500, 40], [9, 9, 8]]):
         places = np.concatenate([np.arange(a, a + n) for a, n in zip(done, added, strict=True)])
         done += added
-        got = decoder.step(pool, ids[places], added, done, table, rows="all", state_slots=[3, 0, 1])
-        assert got.tobytes() == whole[places].tobytes()
+        rows = np.flatnonzero(rng.random(len(places)) < 0.7)
+        got = decoder.step(pool, ids[places], added, done, tables, rows=rows, state_slots=slots)
+        assert got.tobytes() == whole[places[rows]].tobytes()
 
 
+@qwen3_5
 def test_a_state_cannot_go_back_or_skip(folder):
     decoder = load_decoder(folder)
     pool = decoder.new_pool(2, slots=2)
@@ -105,6 +94,7 @@ def test_a_state_cannot_go_back_or_skip(folder):
         decoder.step(pool, [4], [1], [1], [[1]], state_slots=[2])
 
 
+@qwen3_5
 def test_a_cache_is_copied_and_forked_but_not_cropped(model):
     ids = tokens(1, 12)
     expected, cache = model(ids).logits[:, 8:], model(ids[:, :8]).cache
@@ -116,8 +106,20 @@ def test_a_cache_is_copied_and_forked_but_not_cropped(model):
     assert torch.equal(model(ids[:, 8:].repeat(3, 1), cache=twin).logits, expected.repeat(3, 1, 1))
 
 
+@qwen3_5
 def test_what_needs_to_go_back_is_refused(model):
     with pytest.raises(ValueError, match=r"stateful|recurrent"):
         model.generate(tokens(1, 4).repeat(1, 3), prompt_lookup_num_tokens=3, max_new_tokens=9)
     with pytest.raises(ValueError, match="recurrent layers"):
         model.init_continuous_batching()
+
+
+@gemma4
+def test_embeddings_serve_only_where_layers_have_none_of_their_own(model):
+    ids = tokens(1, 5)
+    embedded = model.get_input_embeddings()(ids)
+    if model.config.hidden_size_per_layer_input:
+        with pytest.raises(ValueError, match="needs the tokens' ids"):
+            model(inputs_embeds=embedded)
+    else:
+        assert torch.equal(model(inputs_embeds=embedded).logits, model(ids).logits)
