@@ -282,7 +282,7 @@ def main() -> None:
     tree = tree.resolve()
 
     shutil.rmtree(tree, ignore_errors=True)
-    shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build*", "dist", ".*"))
+    shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build", "build-*", "dist", ".*"))
     quick = ["-Dc_args=-DEMULATED", "-Doptimization=0", "-Ddebug=true", "-Demulated_targets=false"]
     succeeds(tree, "meson", "setup", "build", "-Dtests=enabled", *quick)
     for check in sorted({fault.check for fault in FAULTS}):
