@@ -75,47 +75,46 @@ def _tables_by_window(a: Architecture, sizes: Mapping[int, int]) -> list[list[in
     return [part for kind in kinds for part in _split(kind, room)]
 
 
+def _window(a: Architecture, table: list[int]) -> int | None:
+    windows = [a.layers[n].window or 0 for n in table]
+    return max(windows) if windows and all(windows) else None
+
+
 def layout_of(
     owner: object, a: Architecture, cache: str, ranks: Ranks, length: int, by_kind: bool
 ) -> Layout:
     if operator.index(length) < 1 or length % PAGE_GRAIN:
         raise ValueError(f"page_length is {length}, but it must be a multiple of {PAGE_GRAIN}")
     states = {n: a.state_dtype() for n, kind in enumerate(a.layers) if kind.recurrent}
-    blocks = {
-        n: b for n in range(len(a.layers)) if n not in states and (b := a.block(n)).source == n
-    }
-    per_token = {
-        n: _keys_and_values(cache, b.kv_heads, 1, b.channels).itemsize for n, b in blocks.items()
-    }
-    tables = _tables_by_window(a, per_token) if by_kind and blocks else [list(blocks)]
-
-    # A part of a state ends with the count of its tokens. In a page, it has at least one layer.
     state_sizes = {n: state.itemsize for n, state in states.items()}
-    state_room = max(state_sizes.values(), default=0) if by_kind else sum(state_sizes.values())
-    if by_kind and states and blocks:
-        page = length * max(sum(per_token[n] for n in table) for table in tables)
-        length *= -(-(state_room + CACHE_LINE) // page)
+    cached = [n for n in range(len(a.layers)) if n not in states and a.block(n).source == n]
 
-    def own(number: int) -> Any:
-        heads = ranks.share(blocks[number].kv_heads)
-        return _keys_and_values(cache, heads.stop - heads.start, length, blocks[number].channels)
+    def held(number: int, tokens: int, among: Ranks) -> Any:
+        b = a.block(number)
+        heads = among.share(b.kv_heads)
+        return _keys_and_values(cache, heads.stop - heads.start, tokens, b.channels)
 
-    pages = [{n: own(n) for n in table} for table in tables]
-    page_bytes = max(2 * length, *(sum(d.itemsize for d in page.values()) for page in pages))
-    state_bytes = state_room + CACHE_LINE if states else 0
+    # Every rank must have the same tables, so they follow from the whole model's sizes.
+    per_token = {n: held(n, 1, Ranks()).itemsize for n in cached}
+    tables = _tables_by_window(a, per_token) if by_kind and cached else [cached]
+
+    # A part of a state has at least one layer's, and then the count of its tokens.
+    state_bytes = (max if by_kind else sum)(state_sizes.values()) + CACHE_LINE if states else 0
+    if by_kind and states and cached:
+        token_bytes = max(sum(per_token[n] for n in table) for table in tables)
+        length *= -(-state_bytes // (length * token_bytes))
+
+    pages = [{n: held(n, length, ranks) for n in table} for table in tables]
+    page_bytes = max(sum(layer.itemsize for layer in page.values()) for page in pages)
+    page_bytes = max(page_bytes, 2 * length)  # a scheduler cannot count pages of no size
     if by_kind:
         page_bytes = state_bytes = max(page_bytes, state_bytes)
     parts = _split(state_sizes, state_bytes - CACHE_LINE)
-
-    def window(table: list[int]) -> int | None:
-        windows = [a.layers[n].window or 0 for n in table]
-        return max(windows) if windows and all(windows) else None
-
     return Layout(
         owner,
         length,
         page_bytes,
-        windows=tuple(map(window, tables)),
+        windows=tuple(_window(a, table) for table in tables),
         slot_bytes=0 if by_kind else state_bytes,
         tables=tuple(_record(page, page_bytes) for page in pages),
         states=tuple(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,9 +97,8 @@ class Step:
 
     def take(self, b: Batch, runs: list[tuple[int, int, int]]) -> None:
         ids = b.positions if self.shape.embedded else b.tokens  # which are then not read
-        self.integers[:] = sum(
-            b.slots, ids + b.rows[: self.shape.kept] + b.lengths + b.query_lengths
-        )
+        kept = b.rows[: self.shape.kept]
+        self.integers[:] = [*ids, *kept, *b.lengths, *b.query_lengths, *chain(*b.slots)]
         self.all.tables[:, :, : b.tables.shape[2]] = b.tables
         if runs:
             sequences, self.kept.query_lengths[:], self.kept.lengths[:] = np.array(runs).T
