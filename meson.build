@@ -67,18 +67,28 @@ all_targets = {
     'operators': dot_product_operators,
   },
   'avx2': {'cpu': 'x86_64', 'bytes': 32, 'features': avx2_features, 'flags': avx2_flags},
+  'neon_i8mm': {
+    'cpu': 'aarch64',
+    'bytes': 16,
+    'features': ['dotprod', 'i8mm'],
+    'flags': ['-march=armv8.2-a+dotprod+i8mm'],
+    'base': 'neon_dotprod',
+    'operators': ['matmul'],
+  },
   'neon_dotprod': {
     'cpu': 'aarch64',
     'bytes': 16,
     'features': ['dotprod'],
     'flags': ['-march=armv8.2-a+dotprod'],
+    # Its tiles fill the registers, and spill if GCC reorders instructions before it allocates those.
+    'hints': ['-fno-schedule-insns', '-fno-tree-ter'],
     'base': 'neon',
     'operators': dot_product_operators,
   },
   'neon': {'cpu': 'aarch64', 'bytes': 16, 'features': [], 'flags': []},
   'portable': {'cpu': 'any', 'bytes': 16, 'features': [], 'flags': []},
 }
-target_order = ['avx512_vnni', 'avx512', 'avx_vnni', 'avx2', 'neon_dotprod', 'neon', 'portable'] # best first
+target_order = ['avx512_vnni', 'avx512', 'avx_vnni', 'avx2', 'neon_i8mm', 'neon_dotprod', 'neon', 'portable'] # best first
 
 # Each target and then its bases, nearest first.
 lineages = {}

@@ -36,6 +36,7 @@ foreach name, target : all_targets
     needs += 'FEATURE_' + feature.to_upper()
   endforeach
   native = (target['cpu'] == 'any' ? [] : ['-DNATIVE']) + target['flags']
+  native += cc.get_supported_arguments(target.get('hints', []))
   emulated = name + '_emulated'
   arm = target['cpu'] == 'aarch64' ? ['-DEMULATES_ARM'] : [] # for its register tiles
   emulated_lineage = []

@@ -6,7 +6,7 @@ endif
 # The library's own targets, and emulated builds of those whose lanes a machine may lack.
 emulated = []
 if get_option('emulated_targets')
-  emulated = ['avx512_vnni', 'avx512', 'avx_vnni', 'neon_dotprod', 'neon']
+  emulated = ['avx512_vnni', 'avx512', 'avx_vnni', 'neon_i8mm', 'neon_dotprod', 'neon']
 endif
 test_targets = []
 base_targets = []

@@ -44,13 +44,21 @@ fuzz() { # [SECONDS [FUZZER]]
     done
 }
 
+expect_targets() { # TARGETS COMMAND...
+    local found
+    found=$("${@:2}" info --json 2>/dev/null |
+        python3 -c 'import json, sys; print(*json.load(sys.stdin)["machine"]["isas"])')
+    [ "$found" = "$1" ] || { echo "dev: \"${*:2}\" should find \"$1\", but finds \"$found\"" >&2; exit 1; }
+}
+
+on_arm() { # QEMU_CPU COMMAND...
+    qemu-aarch64 -cpu "$1" -L /usr/aarch64-linux-gnu -E "LD_LIBRARY_PATH=build-sysroot/usr/lib/aarch64-linux-gnu" "${@:2}"
+}
+
 test_on_x86() { # QEMU_CPU TARGETS [TEST...]
     need qemu-user
     build
-    local targets
-    targets=$(qemu-x86_64 -cpu "$1" build/bench/tilekey info --json 2>/dev/null |
-        python3 -c 'import json, sys; print(*json.load(sys.stdin)["machine"]["isas"])')
-    [ "$targets" = "$2" ] || { echo "dev: a $1 runs \"$2\", but the library finds \"$targets\"" >&2; exit 1; }
+    expect_targets "$2" qemu-x86_64 -cpu "$1" build/bench/tilekey
     TILEKEY_NATIVE_ONLY=1 run_tests build --wrapper "qemu-x86_64 -cpu $1" "${@:3}"
 }
 
@@ -71,8 +79,16 @@ test_variant() { # VARIANT [TEST...]
 emulate() {
     local variant
     for variant in no-avx avx2-only aarch64; do test_variant $variant digests loading simd float8; done
-    build_variant aarch64 examples/layer
+    build_variant aarch64 examples/layer bench/tilekey
     run_tests build-aarch64 "example layer"
+    expect_targets "neon_i8mm neon_dotprod neon portable" on_arm max build-aarch64/bench/tilekey
+    expect_targets "neon_dotprod neon portable" on_arm neoverse-n1 build-aarch64/bench/tilekey
+    expect_targets "neon portable" on_arm cortex-a72 build-aarch64/bench/tilekey
+}
+
+model_arm() { # [OPTION...]
+    build_variant aarch64 bench/tilekey
+    python3 tools/model_arm.py build-aarch64/bench/tilekey build-sysroot "$@"
 }
 
 matrix() { # [VARIANT...]

@@ -130,7 +130,9 @@ int64_t tk_cpu_cache_bytes(int level)
 unsigned tk_cpu_features(void)
 {
 #ifdef __aarch64__
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_DOTPROD : 0;
+    enum { ASIMDDP_BIT = 20, I8MM_BIT = 13 }; /* Linux's; a C library may be too old to name them */
+    return feature_if((uint32_t)getauxval(AT_HWCAP), ASIMDDP_BIT, FEATURE_DOTPROD) |
+           feature_if((uint32_t)getauxval(AT_HWCAP2), I8MM_BIT, FEATURE_I8MM);
 #else
     return 0;
 #endif

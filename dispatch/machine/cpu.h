@@ -21,6 +21,7 @@ enum {
     FEATURE_AVX512_VNNI = 1 << 10,
     FEATURE_AVX_VNNI = 1 << 11,
     FEATURE_DOTPROD = 1 << 12,
+    FEATURE_I8MM = 1 << 13,
 };
 
 /* The registers that x86 features are read from. */

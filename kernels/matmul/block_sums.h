@@ -113,6 +113,14 @@ INLINE block_factors factors_of(register_tile t, const weight_format *info, cons
 
 /* ---- The micro-kernel ---- */
 
+/* The t of the formula above. */
+INLINE vf32 block_term(tk_layout layout, vi32 sum, block_factors f, vf32 sum_of_codes)
+{
+    const vf32 term = counts_from_origin(layout) ? vf32_fma((vf32)sum, f.scale, f.scale * -ORIGIN)
+                                                 : to_float(sum) * f.scale;
+    return formats[layout].has_min ? vf32_fma(f.min, sum_of_codes, term) : term;
+}
+
 /* The float sums stay in registers if those have room for them beside the integer sums, the
  * weights and a quad of x. Otherwise they are updated where they lie, in L1. */
 INLINE bool holds_sums(register_tile t)
@@ -145,11 +153,8 @@ INLINE void add_k_block(register_tile t, vf32 held[][MAX_VECTORS], const product
         const block_factors f =
             factors_of(t, info, w->header[v / PARTS], w->k_block[v / PARTS], half, v % PARTS);
         EACH_ROW (r, t) {
-            vf32 term = origin ? vf32_fma((vf32)sums[r][v], f.scale, f.scale * -ORIGIN)
-                               : to_float(sums[r][v]) * f.scale;
-            if (has_min)
-                term = vf32_fma(f.min, (vf32)splat_word(x[r] + x_sum), term);
-            const vf32 scale = (vf32)splat_word(x[r] + p->scales_offset + 4 * b);
+            const vf32 term = block_term(t.layout, sums[r][v], f, splat_float(x[r] + x_sum));
+            const vf32 scale = splat_float(x[r] + p->scales_offset + 4 * b);
             const int64_t i = sum_index(r, panel, v);
             if (holds_sums(t))
                 held[r][v] = vf32_fma(term, scale, held[r][v]);

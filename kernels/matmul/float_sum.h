@@ -30,10 +30,10 @@ INLINE void add_floats(register_tile t, vf32 sums[][MAX_VECTORS], const char *co
     EACH_VECTOR (v, t) {
         w[v] = widen(t.unpacked ? TK_F32 : formats[t.layout].dtype, chunk[v / PARTS],
                      k * PARTS + v % PARTS);
-        PIN(w[v]);
+        LOAD_ONCE(w[v]);
     }
     EACH_ROW (r, t) {
-        const vf32 value = (vf32)splat_word(x[r] + 4 * k);
+        const vf32 value = splat_float(x[r] + 4 * k);
         EACH_VECTOR (v, t)
             sums[r][v] = vf32_fma(w[v], value, sums[r][v]);
     }

@@ -36,6 +36,12 @@ INLINE vu32 splat_word(const char *from)
     return vu32_splat(word);
 }
 
+/* As a float, it can be an operand of Arm's multiply-add with no splat. */
+INLINE vf32 splat_float(const char *from)
+{
+    return *(const float *)from - (vf32){0};
+}
+
 INLINE void assume(bool truth)
 {
     if (!truth)
@@ -100,14 +106,15 @@ INLINE bool adds_in_one_run(tk_layout layout)
 }
 
 /* A dot product of signed bytes takes 8-bit codes with their top bit flipped. */
+#ifdef DOT4_IS_SIGNED
+enum { INT8_FLIP = 128 };
+#else
+enum { INT8_FLIP = 0 };
+#endif
+
 INLINE int flip_of(tk_layout layout)
 {
-#ifdef DOT4_IS_SIGNED
-    return largest_level_of(layout) > 127 ? 128 : 0;
-#else
-    (void)layout;
-    return 0;
-#endif
+    return largest_level_of(layout) > 127 ? INT8_FLIP : 0;
 }
 
 /* The digit that stands for a weight of 0. */
@@ -130,7 +137,20 @@ INLINE vu8 digits_of(tk_layout layout, const char *k_block, int digit, int quad,
                        codes_of(layout, k_block, quad, part));
 }
 
-/* An unpacked k_block of one panel has a line for each quad of each digit. */
+/* An unpacked k_block of one panel has a line for each quad of each digit. For a matrix instruction
+ * those are zipped into octets, as pair_tile.h describes. */
+INLINE void store_quads(char *to, int part, const vu8 quads[QUADS])
+{
+    UNROLLED
+    for (int quad = 0; quad < QUADS; quad++)
+#ifdef HAVE_MMLA
+        vu8_store(to + quad * QUAD_LINE, part,
+                  (vu8)vu32_zip((vu32)quads[quad & ~2], (vu32)quads[quad | 2], quad / 2 % 2));
+#else
+        vu8_store(to + quad * QUAD_LINE, part, quads[quad]);
+#endif
+}
+
 INLINE void unpack_digits(tk_layout layout, char *to, const char *k_block, int part)
 {
     UNROLLED
@@ -139,9 +159,7 @@ INLINE void unpack_digits(tk_layout layout, char *to, const char *k_block, int p
         UNROLLED
         for (int quad = 0; quad < QUADS; quad++)
             digits[quad] = digits_of(layout, k_block, digit, quad, part);
-        UNROLLED
-        for (int quad = 0; quad < QUADS; quad++)
-            vu8_store(to + (digit * QUADS + quad) * QUAD_LINE, part, digits[quad]);
+        store_quads(to + digit * QUADS * QUAD_LINE, part, digits);
     }
 }
 
@@ -150,7 +168,7 @@ INLINE vu8 weights_of(register_tile t, const char *const k_block[], int digit, i
     vu8 w = t.unpacked
                 ? vu8_load(k_block[v / PARTS] + (digit * QUADS + quad) * QUAD_LINE, v % PARTS)
                 : digits_of(t.layout, k_block[v / PARTS], digit, quad, v % PARTS);
-    PIN(w); /* or GCC loads it again for every row */
+    LOAD_ONCE(w); /* and not for every row */
     return w;
 }
 
@@ -177,7 +195,21 @@ INLINE void multiply_pairs(register_tile t, vi16 pairs[][MAX_VECTORS], const cha
 INLINE void add_quads(register_tile t, vi32 sums[][MAX_VECTORS], const char *const k_block[],
                       const char *const x[], int64_t k, int first, int count)
 {
-#ifdef HAVE_DOT4
+#if defined(HAVE_DOT4_LANE)
+    vi8 codes[MAX_KERNEL_ROWS];
+    UNROLLED
+    for (int quad = first; quad < first + count; quad++) {
+        EACH_ROW (r, t)
+            codes[r] = quad % LANES ? codes[r] : (vi8)vu8_load(x[r] + k, quad / LANES);
+        EACH_VECTOR (v, t) {
+            const vu8 w = weights_of(t, k_block, 0, quad, v);
+            EACH_ROW (r, t)
+                sums[r][v] = vi32_dot4_lane(sums[r][v], w, codes[r], quad % LANES);
+        }
+        if (t.unpacked || formats[t.layout].bits == 8 || quad % 2)
+            FORGET_LOADS();
+    }
+#elif defined(HAVE_DOT4)
     vu8 w[MAX_VECTORS];
     UNROLLED
     for (int quad = first; quad < first + count; quad++) {

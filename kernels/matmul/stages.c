@@ -6,6 +6,17 @@
 #include "kernels/matmul/integer_sum.h"
 #include "kernels/matmul/superblock_sums.h"
 
+/* The kernels for several rows of codes take them in pairs where there is a matrix instruction. */
+#ifdef HAVE_MMLA
+#include "kernels/matmul/pair_sums.h"
+#define MULTIPLY(sums) multiply_paired_##sums
+enum { IN_PAIRS = true };
+#else
+#define MULTIPLY(sums) multiply_##sums
+enum { IN_PAIRS = false, LONGEST_CHUNK = 0 };
+#endif
+#define ROWS_OR_PAIRS(rows) (IN_PAIRS ? MAX_KERNEL_ROWS : (rows))
+
 /* ---- Register tiles ---- */
 
 /* The panels across a tile of four vectors, or of two where there are only 16 registers. */
@@ -17,15 +28,16 @@ enum { FEW_ROWS = 4 };
 #if defined(HAVE_DOT4) && VECTOR_BYTES == 64
 enum { SEVERAL_ROWS = 6, MOST_PACKED_ROWS = 2 * SEVERAL_ROWS + FEW_ROWS };
 #else
-enum { SEVERAL_ROWS = FEW_ROWS, MOST_PACKED_ROWS = 2 * FEW_ROWS };
+enum { SEVERAL_ROWS = ROWS_OR_PAIRS(FEW_ROWS), MOST_PACKED_ROWS = 2 * SEVERAL_ROWS };
 #endif
 
 /* The rows of the kernels for many. With 32 registers, three leave room for the float sums beside
  * the integer ones, which saves more loads and stores than a taller tile would. With 16, the float
  * sums stay in L1, and wider codes need registers for sums in both 16 and 32 bits. */
-enum { TALL = 6, BLOCK_ROWS = VECTOR_REGISTERS == 32 ? 3 : TALL };
+enum { TALL = 6, BLOCK_ROWS = ROWS_OR_PAIRS(VECTOR_REGISTERS == 32 ? 3 : TALL) };
 #ifdef HAVE_DOT4
-enum { WIDE_CODE_ROWS = BLOCK_ROWS, INTEGER_ROWS = TALL, DOT_OPERATIONS = QUADS };
+enum { WIDE_CODE_ROWS = BLOCK_ROWS, INTEGER_ROWS = ROWS_OR_PAIRS(INT8_FLIP ? FEW_ROWS : TALL) };
+enum { DOT_OPERATIONS = IN_PAIRS ? QUADS / 2 : QUADS };
 #else
 enum {
     WIDE_CODE_ROWS = VECTOR_REGISTERS == 32 ? 3 : 4,
@@ -58,7 +70,7 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
     .quantiser = &FOR_BASE_TARGET(f32_quantiser)
 #define GEOMETRY(several, most)                                                    \
     .many.columns = WIDE * PANEL, .few_rows = FEW_ROWS, .several_rows = (several), \
-    .most_packed_rows = (most)
+    .most_packed_rows = (most), .longest_chunk = LONGEST_CHUNK
 #define DECODING_GEOMETRY GEOMETRY(SEVERAL_ROWS, MOST_PACKED_ROWS)
 #define PLAIN_GEOMETRY GEOMETRY(FEW_ROWS, 2 * FEW_ROWS) /* where there is little to decode */
 
@@ -75,14 +87,14 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
 #define MANY_ROWS(count) .rows = (count), .panels = WIDE, .least_calls = 3
 
 /* Block sums. Formats that unpack to the same form share a kernel for many rows. */
-#define BLOCK_FORM(id, height, digits, halves, factors)                                \
-    KERNEL(many_blocks_##id, multiply_blocks, id, MANY_ROWS(height), .unpacked = true) \
-    static const matmul_geometry block_geometry_##id = {                               \
-        DECODING_GEOMETRY,                                                             \
-        .many.rows = (height),                                                         \
-        .many.column_bytes = QUAD * ((digits)*QUADS + (factors)),                      \
-        .many.operations = WIDE * PARTS * ((digits)*DOT_OPERATIONS + 1 + (factors)),   \
-        .chunk_grain = 1,                                                              \
+#define BLOCK_FORM(id, height, digits, halves, factors)                                 \
+    KERNEL(many_blocks_##id, MULTIPLY(blocks), id, MANY_ROWS(height), .unpacked = true) \
+    static const matmul_geometry block_geometry_##id = {                                \
+        DECODING_GEOMETRY,                                                              \
+        .many.rows = (height),                                                          \
+        .many.column_bytes = QUAD * ((digits)*QUADS + (factors)),                       \
+        .many.operations = WIDE * PARTS * ((digits)*DOT_OPERATIONS + 1 + (factors)),    \
+        .chunk_grain = 1,                                                               \
         .sums_bytes = 4 * (halves)};
 #define DIGITS(count) count
 #define HALVES(count) count
@@ -108,8 +120,8 @@ BLOCK_FORM(Q4_1, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
 
 #define BLOCK_STAGES(id, like)                                                                  \
     KERNEL(one_blocks_##id, multiply_blocks, id, ONE_ROW)                                       \
-    KERNEL(few_blocks_##id, multiply_blocks, id, A_FEW_ROWS(NARROW))                            \
-    KERNEL(several_blocks_##id, multiply_blocks, id, SEVERAL)                                   \
+    KERNEL(few_blocks_##id, MULTIPLY(blocks), id, A_FEW_ROWS(NARROW))                           \
+    KERNEL(several_blocks_##id, MULTIPLY(blocks), id, SEVERAL)                                  \
     KERNEL(unpack_blocks_##id, unpack_blocks, id, .panels = WIDE)                               \
     static void sum_blocks_##id(char *codes, int64_t k_blocks, const activations *x)            \
     {                                                                                           \
@@ -134,9 +146,9 @@ BLOCK_STAGES(INT4_F32, INT4_F32)
         .many.operations = WIDE * PARTS * (DOT_OPERATIONS + (operations_for_factors)), \
         .chunk_grain = SUPERBLOCK_K_BLOCKS,                                            \
         .sums_bytes = sizeof(superblock_sums) / SUPERBLOCK_K_BLOCKS};
-enum { RUN_ROWS = VECTOR_REGISTERS == 32 ? 3 : 4 };
+enum { RUN_ROWS = ROWS_OR_PAIRS(VECTOR_REGISTERS == 32 ? 3 : 4) };
 #ifdef HAVE_DOT4
-enum { FOLDED_ROWS = TALL };
+enum { FOLDED_ROWS = ROWS_OR_PAIRS(TALL) };
 #else
 enum { FOLDED_ROWS = RUN_ROWS }; /* it folds nothing */
 #endif
@@ -145,9 +157,9 @@ SUPERBLOCK_FORM(folded_geometry, FOLDED_ROWS, 1)
 
 #define SUPERBLOCK_STAGES(id, height)                                                              \
     KERNEL(one_superblocks_##id, multiply_superblocks, id, ONE_ROW)                                \
-    KERNEL(few_superblocks_##id, multiply_superblocks, id, A_FEW_ROWS(NARROW))                     \
-    KERNEL(many_superblocks_##id, multiply_superblocks, id, MANY_ROWS(height), .unpacked = true)   \
-    KERNEL(several_superblocks_##id, multiply_superblocks, id, SEVERAL)                            \
+    KERNEL(few_superblocks_##id, MULTIPLY(superblocks), id, A_FEW_ROWS(NARROW))                    \
+    KERNEL(many_superblocks_##id, MULTIPLY(superblocks), id, MANY_ROWS(height), .unpacked = true)  \
+    KERNEL(several_superblocks_##id, MULTIPLY(superblocks), id, SEVERAL)                           \
     KERNEL(unpack_superblocks_##id, unpack_superblocks, id, .panels = WIDE, .unpacked = true)      \
     static void sum_superblocks_##id(char *codes, int64_t k_blocks, const activations *x)          \
     {                                                                                              \
@@ -162,11 +174,12 @@ SUPERBLOCK_FORM(folded_geometry, FOLDED_ROWS, 1)
                                                          .unpack = unpack_superblocks_##id,        \
                                                          .sum_codes = sum_superblocks_##id};
 
-/* The integer sum. With a dot product of four bytes, packed int8 is as good as unpacked. */
-enum { UNPACKS_INT8 = DIGITS_OF_8_BITS > 1 };
+/* The integer sum. Where the instruction takes packed int8 as it is, that is as good as unpacked.
+ */
+enum { UNPACKS_INT8 = DIGITS_OF_8_BITS > 1 || INT8_FLIP || IN_PAIRS };
 KERNEL(one_integers, multiply_integers, INT8, ONE_ROW)
-KERNEL(few_integers, multiply_integers, INT8, A_FEW_ROWS(UNPACKS_INT8 ? NARROW : WIDE))
-KERNEL(many_integers, multiply_integers, INT8, .rows = INTEGER_ROWS, .panels = WIDE,
+KERNEL(few_integers, MULTIPLY(integers), INT8, A_FEW_ROWS(UNPACKS_INT8 ? NARROW : WIDE))
+KERNEL(many_integers, MULTIPLY(integers), INT8, .rows = INTEGER_ROWS, .panels = WIDE,
        .least_calls = 2, .unpacked = UNPACKS_INT8)
 KERNEL(unpack_int8, unpack_integers, INT8, .panels = WIDE)
 static const matmul_stages integer_stages = {COMMON_STAGES,

@@ -27,7 +27,7 @@ typedef enum scaling {
 
 #if !defined(HAVE_DOT4)
 static const scaling target_scaling = AS_PAIRS_WIDEN;
-#elif defined(DOT4_IS_SIGNED)
+#elif defined(HAVE_DOT4_LANE) /* Arm, which has a multiply-add of 32 bits */
 static const scaling target_scaling = IN_32_BITS;
 #else
 static const scaling target_scaling = IN_16_BITS;
@@ -52,7 +52,7 @@ INLINE bool folds_scales(register_tile t)
 
 INLINE int folded_flip(tk_layout layout)
 {
-    return target_scaling == IN_32_BITS && formats[layout].product_zero ? 128 : 0;
+    return formats[layout].product_zero ? INT8_FLIP : 0;
 }
 
 /* Some weights have a factor for each run's sum of codes: its min; or its scale, if the dot
@@ -196,6 +196,7 @@ INLINE vf32 superblock_float(register_tile t, const char *superblock, int which,
 /* Each result fits its byte, so what one byte borrows from its neighbour it also gives back. */
 INLINE void fold_k_block(tk_layout layout, char *to, const char *k_block, int part)
 {
+    vu8 folded[QUADS];
     UNROLLED
     for (int half = 0; half < halves_of(layout); half++) {
         const vi32 scales = sub_scale_of(layout, k_block, half, part);
@@ -205,10 +206,10 @@ INLINE void fold_k_block(tk_layout layout, char *to, const char *k_block, int pa
         const int quads = QUADS / halves_of(layout);
         UNROLLED
         for (int quad = half * quads; quad < (half + 1) * quads; quad++)
-            vu8_store(to + quad * QUAD_LINE, part,
-                      (vu8)((vu16)levels_of(layout, k_block, quad, part) * scale + start) ^
-                          (uint8_t)folded_flip(layout));
+            folded[quad] = (vu8)((vu16)levels_of(layout, k_block, quad, part) * scale + start) ^
+                           (uint8_t)folded_flip(layout);
     }
+    store_quads(to, part, folded);
 }
 
 INLINE void unpack_superblock(register_tile t, char *to, const char *superblock, int part)
@@ -261,6 +262,13 @@ typedef struct superblock_at {
     int64_t k, sums; /* in bytes, from each row's codes */
 } superblock_at;
 
+/* The one that starts with k_block b, as yet without its panels. */
+INLINE superblock_at superblock_of_rows(const product *p, const char *const x[], int64_t b)
+{
+    const int64_t share = sizeof(superblock_sums) / SUPERBLOCK_K_BLOCKS;
+    return (superblock_at){.x = x, .k = b * K_BLOCK, .sums = p->sums_offset + b * share};
+}
+
 INLINE const superblock_sums *sums_of(const superblock_at *s, int r)
 {
     return (const superblock_sums *)(s->x[r] + s->sums);
@@ -292,10 +300,13 @@ INLINE void add_run(register_tile t, vi32 totals[][MAX_VECTORS], const superbloc
     }
     EACH_VECTOR (v, t) {
         const vi32 scale = run_scale(t, k_block[v / PARTS], half, v % PARTS);
-        EACH_ROW (r, t)
+        EACH_ROW (r, t) {
             totals[r][v] +=
                 dots[r][v] *
                 (target_scaling == IN_16_BITS ? (vi32)((vu32)scale << 16) >> 16 : scale);
+            if (target_scaling == IN_32_BITS && t.unpacked)
+                PIN(totals[r][v]); /* or the dot products wait in registers for the next run's */
+        }
     }
 #else
     (void)wide;
@@ -406,10 +417,7 @@ INLINE void multiply_superblocks(register_tile t, const product *given)
     for (int panel = 0; panel < panels_in(t, &p); panel += t.panels) {
         int64_t at = t.unpacked ? panel * superblock_bytes(t) : p.at.header;
         for (int64_t b = p.k_blocks.first; b < p.k_blocks.end; b += SUPERBLOCK_K_BLOCKS) {
-            superblock_at s = {.x = x,
-                               .k = b * K_BLOCK,
-                               .sums = p.sums_offset + b * (int64_t)(sizeof(superblock_sums) /
-                                                                     SUPERBLOCK_K_BLOCKS)};
+            superblock_at s = superblock_of_rows(&p, x, b);
             UNROLLED
             for (int i = 0; i < t.panels; i++)
                 s.w[i] = at + (t.unpacked ? p.unpacked + i * superblock_bytes(t)

@@ -9,6 +9,8 @@
 #define I16(v) ((simde_int16x8_t)(v))
 #define U8(v) ((simde_uint8x16_t)(v))
 
+#define HAVE_BYTE_SHIFT
+
 INLINE vf32 vf32_min(vf32 a, vf32 b)
 {
     return (vf32)simde_vminq_f32(F32(a), F32(b));
@@ -58,6 +60,12 @@ INLINE vu8 vu8_zip_low(vu8 a, vu8 b)
 INLINE vu8 vu8_zip_high(vu8 a, vu8 b)
 {
     return (vu8)simde_vzip2q_u8(U8(a), U8(b));
+}
+
+/* Lanes of two vectors in turn, from their first halves or their second. */
+INLINE vu32 vu32_zip(vu32 a, vu32 b, int half)
+{
+    return (vu32)(half ? simde_vzip2q_s32(I32(a), I32(b)) : simde_vzip1q_s32(I32(a), I32(b)));
 }
 
 INLINE vu64 vu8_sums(vu8 v)
@@ -148,6 +156,16 @@ INLINE vi32 vi32_add_halves(vu32 v, uint16_t multiple)
     return ((vi32)v >> 16) + ((vi32)(v << 16) >> 16) * multiple;
 }
 
+/* A tile uses each operand many times, and parts its halves only once. */
+#define HAVE_ADD_DOT2
+INLINE vi32 vi32_add_dot2(vi32 sums, vi16 a, vi16 b)
+{
+    const simde_int32x4_t lows =
+        simde_vmlal_s16(I32(sums), simde_vmovn_s32(I32(a)), simde_vmovn_s32(I32(b)));
+    return (vi32)simde_vmlal_s16(lows, simde_vmovn_s32(I32((vu32)a >> 16)),
+                                 simde_vmovn_s32(I32((vu32)b >> 16)));
+}
+
 INLINE bool vu8_any(vu8 mask)
 {
     return simde_vmaxvq_u32((simde_uint32x4_t)mask) != 0;
@@ -165,6 +183,13 @@ INLINE uint64_t vu8_signs(vu8 v)
 
 #ifdef NATIVE
 #include <arm_neon.h>
+
+/* An intrinsic's lane must be a literal, even where the compiler does not optimise. */
+#define BY_LANE(lane, intrinsic, ...)          \
+    ((lane) == 0   ? intrinsic(__VA_ARGS__, 0) \
+     : (lane) == 1 ? intrinsic(__VA_ARGS__, 1) \
+     : (lane) == 2 ? intrinsic(__VA_ARGS__, 2) \
+                   : intrinsic(__VA_ARGS__, 3))
 
 INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c)
 {

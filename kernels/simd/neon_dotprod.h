@@ -15,4 +15,15 @@ INLINE vi32 vi32_dot4(vi32 sums, vu8 a, vi8 b)
 #endif
 }
 
+/* The same, with one lane of b for all. */
+#define HAVE_DOT4_LANE
+INLINE vi32 vi32_dot4_lane(vi32 sums, vu8 a, vi8 b, int lane)
+{
+#ifdef NATIVE
+    return BY_LANE(lane, vdotq_laneq_s32, sums, (int8x16_t)a, b);
+#else
+    return vi32_dot4(sums, a, (vi8)vu32_splat(((vu32)b)[lane]));
+#endif
+}
+
 #endif

@@ -44,7 +44,8 @@ def test_a_tuning_file_decides_for_its_class_alone(command, tmp_path, tuning, re
 
 def test_an_entry_for_a_base_target_holds_on_the_one_over_it(command, tmp_path, tuning):
     best = command.json("info")["machine"]["isas"][0]
-    bases = {"avx512_vnni": "avx512", "avx_vnni": "avx2", "neon_dotprod": "neon"}
+    bases = {"avx512_vnni": "avx512", "avx_vnni": "avx2"}
+    bases |= {"neon_i8mm": "neon_dotprod", "neon_dotprod": "neon"}
     if best not in bases:
         pytest.skip("this CPU has no dot product of bytes")
     env = with_file(tmp_path, tuning.replace(best, bases[best]))

@@ -49,7 +49,9 @@ static int64_t chunk_k_blocks(const plan *p, bool unpacked)
     const int64_t fitting =
         unpacked ? p->budget.tile_bytes * 4 / 3 / (STRIP * p->geometry->column_bytes)
                  : p->budget.tile_bytes / 2 / (STRIP_PANELS * k_block_bytes_of(t->w.layout));
-    return even_length(t->w.k_blocks, fitting, matmul_geometry_of(p)->chunk_grain);
+    const matmul_geometry *g = matmul_geometry_of(p);
+    return even_length(t->w.k_blocks, g->longest_chunk ? min64(fitting, g->longest_chunk) : fitting,
+                       g->chunk_grain);
 }
 
 /* A chunk of a tile's rows stays in a quarter of L2 while every strip goes by. Each tile of rows

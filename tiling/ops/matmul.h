@@ -42,8 +42,9 @@ enum { MAX_KERNEL_ROWS = 8 };
 typedef struct matmul_geometry {
     geometry many; /* first, so that the two pointers convert */
     int few_rows, several_rows, most_packed_rows;
-    int chunk_grain; /* a chunk is a multiple of so many k_blocks */
-    int sums_bytes;  /* that the kernels add to a prepared row, for each of its k_blocks */
+    int chunk_grain;   /* a chunk is a multiple of so many k_blocks */
+    int longest_chunk; /* in k_blocks; 0 if the kernels take any */
+    int sums_bytes;    /* that the kernels add to a prepared row, for each of its k_blocks */
 } matmul_geometry;
 
 static inline const matmul_geometry *matmul_geometry_of(const plan *p)

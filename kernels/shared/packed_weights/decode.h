@@ -8,6 +8,14 @@
 
 enum { PARTS = PANEL / LANES };
 
+/* On x86, GCC would make a load an operand of each instruction that needs it. Arm has no such
+ * operands, and there PIN can cost a move. */
+#ifdef __aarch64__
+#define LOAD_ONCE(v) (void)0
+#else
+#define LOAD_ONCE(v) PIN(v)
+#endif
+
 /* A code of under 8 bits is in two fields: its low 4 bits, or 2, and the rest. The lines of the
  * first come before those of the second, and each line has as many quads as fit. */
 INLINE int low_bits_of(tk_layout layout)
@@ -19,7 +27,7 @@ INLINE vu8 code_line(tk_layout layout, const char *k_block, int line, int part)
 {
     vu8 v = vu8_load(k_block + PANEL * formats[layout].prefix_bytes + line * QUAD_LINE, part);
     if (formats[layout].bits < 8)
-        PIN(v); /* or GCC loads it for each quad, and most such loads span two cache lines */
+        LOAD_ONCE(v); /* and not for each quad: most such loads span two cache lines */
     return v;
 }
 
@@ -29,6 +37,16 @@ INLINE vu8 move_bits(vu8 bytes, int from, int to)
     return (vu8)(from > to ? (vu32)bytes >> (from - to) : (vu32)bytes << (to - from));
 }
 
+/* So many bits of each byte, moved, with the others clear. */
+INLINE vu8 move_field(vu8 bytes, int from, int to, int bits)
+{
+#ifdef HAVE_BYTE_SHIFT
+    if (from + bits == 8 && to == 0)
+        return bytes >> from;
+#endif
+    return move_bits(bytes, from, to) & (uint8_t)(((1 << bits) - 1) << to);
+}
+
 /* For each output, the codes of one quad of a k_block. */
 INLINE vu8 codes_of(tk_layout layout, const char *k_block, int quad, int part)
 {
@@ -36,20 +54,23 @@ INLINE vu8 codes_of(tk_layout layout, const char *k_block, int quad, int part)
         return code_line(layout, k_block, quad, part);
     const int low = low_bits_of(layout), high = formats[layout].bits - low;
     const vu8 codes =
-        move_bits(code_line(layout, k_block, quad * low / 8, part), quad * low % 8, 0) &
-        (uint8_t)((1 << low) - 1);
+        move_field(code_line(layout, k_block, quad * low / 8, part), quad * low % 8, 0, low);
     if (high == 0)
         return codes;
     const vu8 rest = code_line(layout, k_block, low + quad * high / 8, part);
-    return codes | (move_bits(rest, quad * high % 8, low) & (uint8_t)(((1 << high) - 1) << low));
+    return codes | move_field(rest, quad * high % 8, low, high);
+}
+
+INLINE vu8 levels_from(tk_layout layout, vu8 codes)
+{
+    return formats[layout].largest_level
+               ? vu8_shuffle(vu8_load_groups(formats[layout].levels), codes)
+               : codes;
 }
 
 INLINE vu8 levels_of(tk_layout layout, const char *k_block, int quad, int part)
 {
-    const vu8 codes = codes_of(layout, k_block, quad, part);
-    return formats[layout].largest_level
-               ? vu8_shuffle(vu8_load_groups(formats[layout].levels), codes)
-               : codes;
+    return levels_from(layout, codes_of(layout, k_block, quad, part));
 }
 
 INLINE vi32 signed_field(const char *field, int part)
