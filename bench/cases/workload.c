@@ -18,6 +18,18 @@ const suite *suite_of(const tk_operator *op)
     die("this command was built without %s", op->name);
 }
 
+void expand_x(request *r, const char *dtype)
+{
+    request_default(r, "x", "%s:%s", dtype, shape_text(&r->shape).chars);
+}
+
+void expand_norm(request *r, const char *dtype)
+{
+    expand_x(r, dtype);
+    request_default(r, "residual", "%s:%s", dtype, shape_text(&r->shape).chars);
+    request_default(r, "weight", "%s:%" PRId64 ":scales", dtype, r->shape.shape[r->shape.rank - 1]);
+}
+
 void expand_shape(request *r)
 {
     const suite *s = suite_of(r->op);

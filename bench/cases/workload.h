@@ -43,6 +43,14 @@ typedef struct suite {
     const char *const *probes;
 } suite;
 
+/* For an operator on the rows of an x of any rank. `expand_x` gives a source to that alone, and
+ * `expand_norm` also to a residual and a weight. */
+#define ROWS_OF_X                                                                             \
+    .shape_help = "that of x", .least_rank = 1, .most_rank = TK_MAX_RANK, .main_tensor = "x", \
+    .axes = {"rows", "columns"}, .any_rank = true
+void expand_x(request *r, const char *dtype);
+void expand_norm(request *r, const char *dtype);
+
 /* The variants that quantize and swiglu_quant share. */
 #define OUTPUT_VARIANTS                                                                            \
     "y-dtype=uint8", "y-dtype=e4m3fn", "quant-mode=asymmetric", "block-size=32", "block-size=128", \

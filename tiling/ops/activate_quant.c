@@ -1,31 +1,20 @@
 /* activate_quant: the quantiser, whose stages read through an activation. */
 #include "tilekey/activate_quant.h"
 
-#include "tiling/shared/row_quant.h"
+#include "tiling/shared/plain_rows.h"
 
 static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk_error *error)
 {
     const tk_activate_quant_args *args = raw;
-    const view *x = &tensors[QUANT_X];
-    if (x->rank == 0)
-        return FAIL(error, TK_ERROR_SHAPE, "x has shape [], but its rank must be from 1 to %d",
-                    TK_MAX_RANK);
-    return tk_infer_row_quant(tensors, ROW_QUANT_CALL(args, last_length(x)), outputs, error);
+    return infer_plain_rows(tensors, PLAIN_ROWS_CALL(args, tensors), outputs, error);
 }
 
 static tk_status describe(plan *p, const view *tensors, const void *raw, tk_error *error)
 {
     (void)error;
     const tk_activate_quant_args *args = raw;
-    const view *x = &tensors[QUANT_X];
-    row_quant_tiling *t = (row_quant_tiling *)p->tiling;
-    t->operands[0] = (operand_layout){QUANT_X, 0, last_stride(x), dtype_bytes(x->dtype)};
-    t->operands[1] = (operand_layout){QUANT_X};
-    t->alpha = t->limit = 0;
-    t->may_join = true;
-    t->vector_ns = p->budget.costs->row_quant.gated_vector;
-    t->row_ns = p->budget.costs->row_quant.row;
-    tk_describe_row_quant(p, tensors, ROW_QUANT_CALL(args, last_length(x)));
+    describe_plain_rows(p, tensors, PLAIN_ROWS_CALL(args, tensors),
+                        p->budget.costs->row_quant.gated_vector);
     p->key |= QUANT_KEY(0, 0, args->activation, 0);
     return TK_OK;
 }

@@ -1,6 +1,7 @@
 /* layer_norm_quant: the norm makes each row as f32. The rest is the quantiser. */
 #include "tiling/ops/layer_norm_quant.h"
 
+#include "tiling/shared/plain_rows.h"
 #include "tiling/shared/scaled_rows.h"
 
 static tk_status check_channels(const view *x, const view *v, const char *name, tk_error *error)
@@ -16,9 +17,7 @@ static tk_status infer(const view *tensors, const void *raw, demand *outputs, tk
 {
     const tk_layer_norm_quant_args *args = raw;
     const view *x = &tensors[QUANT_X], *weight = &tensors[NORM_WEIGHT], *bias = &tensors[NORM_BIAS];
-    if (x->rank == 0)
-        return FAIL(error, TK_ERROR_SHAPE, "x has shape [], but its rank must be from 1 to %d",
-                    TK_MAX_RANK);
+    TRY(check_has_rows(x, error));
     TRY(check_channels(x, weight, "weight", error));
     TRY(check_channels(x, bias, "bias", error));
     if (present(weight) && present(bias) && weight->dtype != bias->dtype)

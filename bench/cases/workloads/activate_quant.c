@@ -1,19 +1,9 @@
 #include "bench/cases/workload.h"
 
-static void expand(request *r, const char *dtype)
-{
-    request_default(r, "x", "%s:%s", dtype, shape_text(&r->shape).chars);
-}
-
 const suite activate_quant_suite = {
-    .shape_help = "that of x",
-    .least_rank = 1,
-    .most_rank = TK_MAX_RANK,
+    ROWS_OF_X,
     .dtype = TK_F32,
-    .expand = expand,
-    .main_tensor = "x",
-    .axes = {"rows", "columns"},
-    .any_rank = true,
+    .expand = expand_x,
     .workloads =
         (const workload[]){
             {"query", "shape=16x1536 block-size=32", .slow = true},

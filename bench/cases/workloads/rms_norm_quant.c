@@ -1,22 +1,9 @@
 #include "bench/cases/workload.h"
 
-static void expand(request *r, const char *dtype)
-{
-    const int64_t *shape = r->shape.shape;
-    request_default(r, "x", "%s:%s", dtype, shape_text(&r->shape).chars);
-    request_default(r, "residual", "%s:%s", dtype, shape_text(&r->shape).chars);
-    request_default(r, "weight", "%s:%" PRId64 ":scales", dtype, shape[r->shape.rank - 1]);
-}
-
 const suite rms_norm_quant_suite = {
-    .shape_help = "that of x",
-    .least_rank = 1,
-    .most_rank = TK_MAX_RANK,
+    ROWS_OF_X,
     .dtype = TK_BF16,
-    .expand = expand,
-    .main_tensor = "x",
-    .axes = {"rows", "columns"},
-    .any_rank = true,
+    .expand = expand_norm,
     .workloads =
         (const workload[]){
             {"wide-1", "shape=1x4096", .slow = true},
