@@ -27,7 +27,6 @@ command_sources = lab_sources + files(
   'measure/arithmetic.c',
   'measure/fit.c',
   'measure/limit.c',
-  'measure/limit_loop.c',
   'measure/swept.c',
   'measure/timeline.c',
   'measure/timing.c',
@@ -36,23 +35,11 @@ foreach op : operators
   command_sources += files('cases/workloads' / op + '.c')
 endforeach
 
-arithmetic_loops = []
-foreach name : targets
-  arithmetic_loops += static_library(
-    'arithmetic_' + name,
-    'measure/arithmetic_loop.c',
-    c_args: target_args[name],
-    include_directories: private_include,
-    build_by_default: false,
-  )
-endforeach
-
 tilekey_command = executable(
   'tilekey',
   command_sources,
   include_directories: private_include,
   dependencies: tilekey_inside,
-  link_with: arithmetic_loops,
   link_language: 'c',
   build_by_default: not meson.is_subproject(),
   install: not meson.is_subproject(),

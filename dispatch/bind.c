@@ -71,53 +71,35 @@ static tk_status check_overlap(const call *c, tk_error *error)
     return TK_OK;
 }
 
-tk_status tk_bind_pointers(call *c, void *const *buffers, tk_error *error)
+static inline tk_status bind_pointers(call *c, void *const *buffers, tk_error *error)
 {
     c->in_order = false;
     c->bounds = NULL;
     c->counters = NULL;
     TRY(take_buffers(c, buffers, error));
-    TRY(check_overlap(c, error));
-    return TK_OK;
+    return check_overlap(c, error);
 }
 
-tk_status tk_check_apart(const call *c, addresses workspace, tk_error *error)
+tk_status tk_bind_pointers(call *c, void *const *buffers, tk_error *error)
 {
-    EACH_TENSOR (i, c->plan->footprint.used) {
-        if (meet(workspace, addresses_of(c, i)))
-            return FAIL(error, TK_ERROR_OVERLAP,
-                        "the workspace meets the address range of %s; give it memory of its own",
-                        name_of(c, i));
-    }
-    return TK_OK;
-}
-
-static tk_status take_workspace(call *c, void *workspace, size_t bytes, tk_error *error)
-{
-    const size_t needed = tk_plan_workspace((const tk_plan *)c->plan);
-    c->workspace = (char *)c;
-    if (needed == 0)
-        return TK_OK;
-    if (!workspace || bytes < needed)
-        return FAIL(error, TK_ERROR_WORKSPACE,
-                    "the workspace has %zu bytes, but the plan needs %zu", workspace ? bytes : 0,
-                    needed);
-    const addresses scratch = {(uintptr_t)workspace, (uintptr_t)workspace + needed};
-    TRY(tk_check_apart(c, scratch, error));
-    c->workspace = (char *)workspace + -scratch.low % CACHE_LINE;
-    return TK_OK;
+    return bind_pointers(c, buffers, error);
 }
 
 static tk_status bind(call *c, void *const *buffers, void *workspace, size_t bytes, tk_error *error)
 {
-    TRY(tk_bind_pointers(c, buffers, error));
-    TRY(take_workspace(c, workspace, bytes, error));
+    TRY(bind_pointers(c, buffers, error));
+    const size_t needed = tk_plan_workspace((const tk_plan *)c->plan);
+    c->workspace = (char *)c;
+    if (needed > 0) {
+        TRY(take_workspace(&c->workspace, workspace, bytes, needed, "plan", error));
+        TRY(check_apart(c, workspace, needed, error));
+    }
     const driver *d = c->plan->kernel->driver;
     return d->check ? d->check(c, error) : TK_OK;
 }
 
-tk_status tk_bind(tk_call *out, const tk_plan *shell, void *const *buffers, void *workspace,
-                  size_t workspace_bytes, tk_error *error)
+__attribute__((flatten)) tk_status tk_bind(tk_call *out, const tk_plan *shell, void *const *buffers,
+                                           void *workspace, size_t workspace_bytes, tk_error *error)
 {
     if (!out)
         return FAIL(error, TK_ERROR_ARGUMENT, "call is NULL, but it is required");

@@ -18,6 +18,19 @@ uint64_t tk_plan_key(const tk_plan *shell)
     return inside(shell)->key;
 }
 
+const char *tk_plan_key_field(const tk_plan *shell, int32_t index)
+{
+    const plan *p = inside(shell);
+    const tk_key_field *field = tk_operator_key_field(&p->op->about, index);
+    if (!field)
+        return NULL;
+    const int32_t value = (int32_t)(p->key >> field->shift & ((UINT64_C(1) << field->bits) - 1));
+    const tk_choice *c = field->values;
+    while (c->name && c->value != value)
+        c++;
+    return c->name;
+}
+
 const char *tk_plan_isa(const tk_plan *shell)
 {
     return inside(shell)->budget.isa;

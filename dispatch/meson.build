@@ -3,10 +3,18 @@ dispatch_sources = files(
   'bind.c',
   'descriptor.c',
   'explain.c',
+  'limits/arithmetic.c',
+  'limits/memory_loop.c',
+  'limits/rates.c',
   'machine/cpu.c',
   'machine/machine.c',
   'machine/system.c',
   'plan.c',
+  'profile/model.c',
+  'profile/profile.c',
+  'profile/table.c',
+  'profile/trace.c',
+  'profile/watch.c',
   'program/build.c',
   'program/explain.c',
   'program/plans.c',
@@ -66,7 +74,7 @@ kernel_objects = [shim.extract_all_objects(recursive: false)]
 foreach name : targets
   kernel_objects += static_library(
     name,
-    target_sources[name],
+    target_sources[name] + files('limits/arithmetic_loop.c'),
     c_args: target_args[name],
     override_options: meson.is_subproject() ? ['optimization=2'] : [], # whatever the parent's is
     include_directories: private_include,

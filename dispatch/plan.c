@@ -34,19 +34,17 @@ tk_status tk_read_options(tk_options *o, const tk_options *given, tk_error *erro
     return check_option("streaming", o->streaming, TK_STREAM_ALWAYS, error);
 }
 
-const costs *tk_current_costs(void)
+const costs *tk_costs_of(const tuning *file)
 {
-    const tuning *file = tk_current_tuning();
     return file && file->calibrated ? &file->costs : &tk_machine()->costs;
 }
 
 static tk_status make_budget(budget *b, const tk_options *o, const target *t, const costs *c,
-                             tk_error *error)
+                             const tuning *file, tk_error *error)
 {
     const machine *m = tk_machine();
-    const tuning *file = tk_current_tuning();
     if (!c)
-        c = tk_current_costs();
+        c = tk_costs_of(file);
     if (o->threads == 0)
         TRY(pass_on(&m->threads_error, error));
     *b = (budget){
@@ -69,9 +67,9 @@ static tk_status make_budget(budget *b, const tk_options *o, const target *t, co
     return TK_OK;
 }
 
-static tk_status make_plan(plan *p, const target *t, const costs *c, const operator_def *op,
-                           const void *args, const tk_options *options, bool any_worker,
-                           tk_error *error)
+static tk_status make_plan(plan *p, const target *t, const costs *c, const tuning *file,
+                           const operator_def *op, const void *args, const tk_options *options,
+                           bool any_worker, tk_error *error)
 {
     tk_options o;
     TRY(tk_read_options(&o, options, error));
@@ -83,7 +81,7 @@ static tk_status make_plan(plan *p, const target *t, const costs *c, const opera
         t = m->target;
     }
     budget b;
-    TRY(make_budget(&b, &o, t, c, error));
+    TRY(make_budget(&b, &o, t, c, file, error));
 
     TRY(tk_describe_call(p, op, args, &b, error));
     const kernel *k = tk_find_kernel(tk_kernel_table(t, op), p->key);
@@ -96,9 +94,9 @@ static tk_status make_plan(plan *p, const target *t, const costs *c, const opera
     return TK_OK;
 }
 
-static tk_status plan_guarded(plan *p, const target *t, const costs *c, const tk_operator *op,
-                              const void *args, const tk_options *options, bool any_worker,
-                              tk_error *error)
+static tk_status plan_guarded(plan *p, const target *t, const costs *c, const tuning *file,
+                              const tk_operator *op, const void *args, const tk_options *options,
+                              bool any_worker, tk_error *error)
 {
     if (!p)
         return FAIL(error, TK_ERROR_ARGUMENT, "plan is NULL, but it is required");
@@ -107,7 +105,7 @@ static tk_status plan_guarded(plan *p, const target *t, const costs *c, const tk
         return FAIL(error, TK_ERROR_ARGUMENT, "op is NULL, but it is required");
     const float_state saved = float_state_enter();
     const tk_status status =
-        make_plan(p, t, c, (const operator_def *)op, args, options, any_worker, error);
+        make_plan(p, t, c, file, (const operator_def *)op, args, options, any_worker, error);
     float_state_leave(saved);
     if (status != TK_OK)
         tk_blame(error, op->name);
@@ -117,13 +115,13 @@ static tk_status plan_guarded(plan *p, const target *t, const costs *c, const tk
 tk_status tk_plan_on_target(tk_plan *out, const target *t, const costs *c, const tk_operator *op,
                             const void *args, const tk_options *options, tk_error *error)
 {
-    return plan_guarded((plan *)out, t, c, op, args, options, false, error);
+    return plan_guarded((plan *)out, t, c, tk_current_tuning(), op, args, options, false, error);
 }
 
-tk_status tk_plan_for_team(plan *p, const costs *c, const tk_operator *op, const void *args,
-                           const tk_options *options, tk_error *error)
+tk_status tk_plan_for_team(plan *p, const costs *c, const tuning *file, const tk_operator *op,
+                           const void *args, const tk_options *options, tk_error *error)
 {
-    return plan_guarded(p, NULL, c, op, args, options, true, error);
+    return plan_guarded(p, NULL, c, file, op, args, options, true, error);
 }
 
 tk_status tk_plan_operator(tk_plan *out, const tk_operator *op, const void *args,

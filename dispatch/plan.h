@@ -7,12 +7,13 @@
 /* Checks a caller's options, which may be NULL or of another release. */
 tk_status tk_read_options(tk_options *o, const tk_options *given, tk_error *error);
 
-/* The tuning file's, or else the defaults. */
-const costs *tk_current_costs(void);
+/* Those of a tuning file, which may be NULL, or else the defaults. */
+const costs *tk_costs_of(const struct tuning *file);
 
 /* tk_plan_operator, for a call whose blocks any thread of the team may run. */
-tk_status tk_plan_for_team(plan *p, const costs *c, const tk_operator *op, const void *args,
-                           const tk_options *options, tk_error *error);
+tk_status tk_plan_for_team(plan *p, const costs *c, const struct tuning *file,
+                           const tk_operator *op, const void *args, const tk_options *options,
+                           tk_error *error);
 
 /* tk_weigh_split, inside the floating-point guard. */
 verdict tk_weigh_guarded(const plan *p, int index);

@@ -9,8 +9,6 @@
 
 #include "kernels/team_word.h"
 
-enum { MAX_SLOTS = (1 << 17) - 1 };
-
 /* Every queue has as many slots as the others. A slot holds a task, or nothing. */
 typedef struct team_phase {
     int queues, slots;  /* at least 1 of each; workers from `queues` up sit the phase out */

@@ -4,16 +4,20 @@
 #include "lab/race.h"
 #include "tiling/planner/plan.h"
 
-static bool same_plan(const candidate *first, const candidate *second)
+bool cuts_alike(const tk_plan *a, const tk_plan *b)
 {
-    const tk_plan *a = &first->contender.plan, *b = &second->contender.plan;
     bool same = tk_plan_key(a) == tk_plan_key(b) && tk_plan_isa(a) == tk_plan_isa(b) &&
-                tk_plan_blocks(a) == tk_plan_blocks(b) &&
-                (tk_plan_workers(a) == 1 || first->options.schedule == second->options.schedule);
+                tk_plan_blocks(a) == tk_plan_blocks(b);
     int64_t x, y;
     for (int i = 0; same && tk_plan_tiling(a, i, &x) && tk_plan_tiling(b, i, &y); i++)
         same = x == y;
     return same;
+}
+
+static bool same_plan(const candidate *a, const candidate *b)
+{
+    return cuts_alike(&a->contender.plan, &b->contender.plan) &&
+           (tk_plan_workers(&a->contender.plan) == 1 || a->options.schedule == b->options.schedule);
 }
 
 /* Options that change nothing make no candidate. */

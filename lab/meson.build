@@ -1,1 +1,1 @@
-lab_sources = files('candidates.c', 'counters.c', 'race.c', 'rotation.c', 'sampling.c')
+lab_sources = files('candidates.c', 'counters.c', 'race.c', 'rotation.c', 'runner.c', 'sampling.c', 'tuner.c')

@@ -72,6 +72,9 @@ const char *schedule_of(const candidate *c);
 /* The count of an event for each call, or NaN. */
 double events_of(const candidate *c, int counter);
 
+/* Whether two plans of one call have the same kernel, blocks and tiles. */
+bool cuts_alike(const tk_plan *a, const tk_plan *b);
+
 /* race_start's first step. */
 tk_status list_candidates(race *r, const axes *wanted, tk_error *error);
 

@@ -75,12 +75,14 @@ foreach name : operators + ['paged']
        suite: name in operators ? 'operators' : [])
 endforeach
 foreach name : ['allocation', 'bounds', 'callers', 'digests', 'findings', 'float8', 'hosts', 'interface', 'keys', 'overlap',
-                'partition', 'program', 'simd', 'team', 'tuning']
+                'partition', 'profile', 'program', 'simd', 'team', 'tuning']
   wrapped = name == 'allocation' ? ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc'] : []
   test(name, executable(name, 'core' / name + '.c', dependencies: harness, link_args: wrapped), env: test_environment, timeout: 1800,
        priority: name == 'partition' ? 1 : 0) # the longest starts first
 endforeach
 test('machine', executable('machine', 'core/machine.c', objects: tilekey_command.extract_objects('base/errors.c', 'base/memory.c', 'base/text.c'), dependencies: harness))
+test('tuner', executable('tuner', 'core/tuner.c', lab_sources, include_directories: private_include, dependencies: [cmocka, tilekey_inside],
+                         link_args: '-Wl,--wrap=clock_gettime,--wrap=tk_note_piece,--wrap=tk_program_run'))
 test('sort target', executable('sort_target', 'core/sort_target.cc', include_directories: private_include, link_with: shim, dependencies: highway))
 executable('update_corpus', 'update_corpus.c', dependencies: harness)
 

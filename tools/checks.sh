@@ -19,8 +19,8 @@ sanitize() {
     run_tests build-address
     # The command leaves its memory to the end of the process.
     ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 test_command build-address
-    build_variant thread tests/callers tests/team tests/program
-    run_tests build-thread callers team program
+    build_variant thread tests/callers tests/team tests/program tests/profile
+    run_tests build-thread callers team program profile
 }
 
 # The short run starts afresh from a fixed seed. The long one goes on from what earlier ones found.

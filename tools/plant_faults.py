@@ -172,13 +172,13 @@ FAULTS = [
     Fault(
         "overlap is not checked",
         "dispatch/bind.c",
-        "TRY(check_overlap(c, error));",
-        "",
+        "return check_overlap(c, error);",
+        "return check_overlap(c, error), TK_OK;",
         "interface",
     ),
     Fault(
         "the workspace may be a byte short",
-        "dispatch/bind.c",
+        "dispatch/bind.h",
         "bytes < needed",
         "bytes + 1 < needed",
         "interface",

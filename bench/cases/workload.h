@@ -13,9 +13,6 @@ typedef struct workload {
     const char *const *variants; /* in place of the suite's */
 } workload;
 
-/* What is multiplied: bytes by codes of up to 6 bits, bytes by bytes, int16 by int16, or floats. */
-typedef enum operand_kind { SMALL_CODES, FULL_BYTES, HALF_WORDS, FLOATS } operand_kind;
-
 typedef struct suite {
     const char *shape_help;
     int least_rank, most_rank; /* of --shape */
@@ -32,9 +29,6 @@ typedef struct suite {
 
     /* Optional. The shape that tells them apart, where that tensor's is not enough. */
     tk_tensor (*shape_of)(const tk_tensor *main, const void *args);
-
-    /* For an operator that has multiply-adds. */
-    operand_kind (*operands_of)(const void *args);
 
     const workload *workloads;   /* up to a NULL name */
     const char *const *variants; /* more settings, for each workload in turn; up to a NULL */

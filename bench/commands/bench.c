@@ -115,7 +115,7 @@ static void time_job(result *out, const invocation *v, double seconds)
     out->limit = limit_of(timed.op, &ours->plan, r.in_place, turns.count, out->threads);
     out->limit.only_libc = own_value(v, "libc");
     limit_prepare(&out->limit, !cold);
-    out->arithmetic = arithmetic_of(&ours->plan, &out->instance, out->threads);
+    out->arithmetic = arithmetic_of(&ours->plan, out->threads);
     subject subjects[] = {
         {contender_call, ours}, {limit_call, &out->limit}, {arithmetic_call, &out->arithmetic}};
     measure(subjects, 2 + multiplies(out), seconds, 7, !cold);

@@ -11,14 +11,6 @@ static int32_t field_value(const tk_plan *plan, const tk_key_field *field)
     return (int32_t)(tk_plan_key(plan) >> field->shift & ((UINT64_C(1) << field->bits) - 1));
 }
 
-static const char *field_meaning(const tk_plan *plan, const tk_key_field *field)
-{
-    const tk_choice *c = field->values;
-    while (c->name && c->value != field_value(plan, field))
-        c++;
-    return c->name;
-}
-
 /* Neighbouring blocks with equal shares go on one line. */
 static void print_shares(const tk_plan *plan)
 {
@@ -62,7 +54,7 @@ static void print_plan(const instance *in, const tk_plan *plan, const char *why)
     const tk_key_field *field;
     for (int i = 0; (field = tk_operator_key_field(in->op, i)); i++)
         printf("  %-18s %d: %s\n", field->name, field_value(plan, field),
-               field_meaning(plan, field));
+               tk_plan_key_field(plan, i));
     printf("  %-18s %s\n\ntiling\n", "split", tk_plan_split(plan));
     int64_t value;
     const char *name;
@@ -125,7 +117,7 @@ static void plan_as_json(instance *in, const tk_plan *plan, const char *why, boo
     json_object("key_fields");
     const tk_key_field *field;
     for (int i = 0; (field = tk_operator_key_field(in->op, i)); i++)
-        json_string(field->name, field_meaning(plan, field));
+        json_string(field->name, tk_plan_key_field(plan, i));
     json_close();
     json_object("tiling");
     int64_t value;

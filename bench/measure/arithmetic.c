@@ -1,22 +1,10 @@
 #include "bench/measure/arithmetic.h"
 
-#include <string.h>
+#include "tilekey/explain.h"
 
-#include "config.h"
-
-#define DECLARE(name) extern arithmetic_loop tk_arithmetic_##name;
-TK_TARGETS(DECLARE)
-
-arithmetic arithmetic_of(const tk_plan *plan, const instance *in, int threads)
+arithmetic arithmetic_of(const tk_plan *plan, int threads)
 {
-    const suite *s = suite_of(in->op);
-    arithmetic a = {NULL, s->operands_of ? s->operands_of(in->args) : FLOATS,
-                    tk_plan_multiply_adds(plan), threads};
-#define MATCH(name)                            \
-    if (strcmp(tk_plan_isa(plan), #name) == 0) \
-        a.loop = tk_arithmetic_##name;
-    TK_TARGETS(MATCH)
-    return a;
+    return (arithmetic){tk_multiplier_of(plan), tk_plan_multiply_adds(plan), threads};
 }
 
 void arithmetic_call(void *context)
@@ -26,5 +14,5 @@ void arithmetic_call(void *context)
 #pragma omp parallel for num_threads(a->threads) schedule(static) if (a->threads > 1)
 #endif
     for (int share = 0; share < a->threads; share++)
-        a->loop(a->kind, a->multiply_adds / a->threads);
+        a->multiplier.loop(a->multiplier.kind, a->multiply_adds / a->threads);
 }

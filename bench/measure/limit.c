@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "bench/base/memory.h"
-#include "bench/measure/limit_loop.h"
 #include "bench/measure/timing.h"
+#include "dispatch/limits/memory_loop.h"
 
 enum { PAGE = 4096 };
 
@@ -51,13 +51,13 @@ static void move_share(const limit *l, char *memory, int share)
     char *to = memory + target_offset(l) + share * writes * GRANULE;
     const method *m = &methods[l->method];
     if (!m->libc) {
-        move_granules(to, writes, from, reads, m->style);
+        tk_move_granules(to, writes, from, reads, m->style);
         return;
     }
     const int64_t both = reads < writes ? reads : writes;
     memcpy(to, from, (size_t)(both * GRANULE));
     memset(to + both * GRANULE, !l->zeros, (size_t)((writes - both) * GRANULE));
-    move_granules(to, 0, from + both * GRANULE, reads - both, m->style);
+    tk_move_granules(to, 0, from + both * GRANULE, reads - both, m->style);
 }
 
 void limit_call(void *context)

@@ -33,7 +33,7 @@ void sweep_job(swept *s, const job *j, const invocation *v, double seconds, bool
     const tk_plan *usual = &r->candidates->contender.plan;
     limit memory = limit_of(r->call.op, usual, q.in_place, r->turns.count, r->threads);
     limit_prepare(&memory, !j->cold);
-    arithmetic products = arithmetic_of(usual, &s->instance, r->threads);
+    arithmetic products = arithmetic_of(usual, r->threads);
     const bool multiplies = products.multiply_adds > 0;
     subject limits[] = {{limit_call, &memory}, {arithmetic_call, &products}};
     race_time(r, seconds, limits, 1 + multiplies, interrupted);

@@ -4,6 +4,7 @@
 
 #include "dispatch/plan.h"
 #include "dispatch/program/program.h"
+#include "dispatch/tuning/tuning.h"
 #include "kernels/simd/float_state.h"
 
 static team_word *new_words(int workers)
@@ -11,18 +12,26 @@ static team_word *new_words(int workers)
     return aligned_alloc(CACHE_LINE, sizeof(team_word) * (size_t)team_words(workers));
 }
 
-tk_program *tk_program_new(void)
+static tk_program *new_program(const tuning *table)
 {
     tk_program *g = aligned_alloc(_Alignof(tk_program), sizeof *g);
     if (!g)
         return NULL;
-    *g =
-        (tk_program){.costs = *tk_current_costs(), .workers = 1, .words = new_words(1), .seats = 1};
+    *g = (tk_program){.tuning = table,
+                      .costs = *tk_costs_of(table),
+                      .workers = 1,
+                      .words = new_words(1),
+                      .seats = 1};
     g->costs.launch = g->costs.barrier; /* the team is awake already */
     if (g->words)
         return g;
     free(g);
     return NULL;
+}
+
+tk_program *tk_program_new(void)
+{
+    return new_program(tk_current_tuning());
 }
 
 void tk_program_free(tk_program *g)
@@ -34,6 +43,7 @@ void tk_program_free(tk_program *g)
         free(g->latest);
         g->latest = earlier;
     }
+    free(g->watch);
     free(g->steps);
     free(g->phases);
     free(g->words);
@@ -93,9 +103,33 @@ tk_status tk_program_add(tk_program *g, const tk_operator *op, const void *args,
     if (!g || !op)
         return FAIL(error, TK_ERROR_ARGUMENT, "%s is NULL, but it is required",
                     g ? "op" : "program");
+    if (g->watch)
+        return FAIL(error, TK_ERROR_ARGUMENT,
+                    "%s: a program takes no calls while a profile watches it", op->name);
     const float_state saved = float_state_enter();
     const tk_status status = add(g, op, args, options, error);
     float_state_leave(saved);
+    return status;
+}
+
+tk_status tk_replan(tk_program **copy, const tk_program *g, int threads, int64_t bandwidth,
+                    const tuning *table, tk_error *error)
+{
+    *copy = new_program(table);
+    tk_status status = *copy ? TK_OK : FAIL(error, TK_ERROR_MEMORY, "could not allocate a program");
+    for (int64_t i = 0; status == TK_OK && i < g->step_count; i++) {
+        if (g->steps[i].phase > 0)
+            continue;
+        stated_call c;
+        tk_restate_call(&c, &g->steps[i]);
+        c.options.threads = threads;
+        c.options.bandwidth = bandwidth ? bandwidth : c.options.bandwidth;
+        status = tk_program_add(*copy, c.op, c.args, &c.options, error);
+    }
+    if (status != TK_OK) {
+        tk_program_free(*copy);
+        *copy = NULL;
+    }
     return status;
 }
 

@@ -64,6 +64,24 @@ static tk_status sign(signature *s, const operator_def *op, const void *given,
     return TK_OK;
 }
 
+void tk_restate_call(stated_call *c, const step *from)
+{
+    const signature *s = from->planned->signature;
+    c->op = &s->op->about;
+    c->options = s->options;
+    c->options.size = sizeof c->options;
+    c->options.isa = s->isa[0] ? s->isa + 1 : NULL;
+    c->options.split = s->split[0] ? s->split + 1 : NULL;
+    memcpy(c->args, s->attributes, sizeof c->args);
+    *(size_t *)c->args = c->op->args_bytes;
+    EACH_TENSOR (i, s->present) {
+        c->tensors[i] = s->tensors[i];
+        c->tensors[i].data =
+            from->call.plan->footprint.used >> i & 1 ? from->call.buffers[i] : NULL;
+        *(const tk_tensor **)(c->args + s->op->tensors[i].offset) = &c->tensors[i];
+    }
+}
+
 /* By the rule in kernel.h. */
 static uint32_t checked_inputs(const plan *p, const signature *s)
 {
@@ -117,11 +135,11 @@ static bool is_worth_repeating(const plan *p, const signature *s)
            (p->nanoseconds <= cost_of_sharing(p) || (p->kernel->driver->run_rows && p->rows == 1));
 }
 
-static tk_status make_plan(planned *made, const costs *c, const tk_operator *op, const void *args,
-                           const tk_options *options, tk_error *error)
+static tk_status make_plan(planned *made, const tk_program *g, const tk_operator *op,
+                           const void *args, const tk_options *options, tk_error *error)
 {
     plan *p = &made->plan;
-    TRY(tk_plan_for_team(p, c, op, args, options, error));
+    TRY(tk_plan_for_team(p, &g->costs, g->tuning, op, args, options, error));
     made->threads = p->budget.threads;
     made->checked = checked_inputs(p, made->signature);
     made->partial = partial_outputs(p, made->checked);
@@ -131,7 +149,7 @@ static tk_status make_plan(planned *made, const costs *c, const tk_operator *op,
         TRY(tk_read_options(&alone, options, error));
         alone.size = sizeof alone;
         alone.threads = 1;
-        TRY(tk_plan_for_team(p, c, op, args, &alone, error));
+        TRY(tk_plan_for_team(p, &g->costs, g->tuning, op, args, &alone, error));
     }
     return TK_OK;
 }
@@ -157,7 +175,7 @@ tk_status tk_find_plan(tk_program *g, const planned **found, const tk_operator *
         return FAIL(error, TK_ERROR_MEMORY, "%s: could not allocate a plan", op->name);
     made->earlier = g->latest;
     made->signature = memcpy(made + 1, &s, sizeof s);
-    const tk_status planning = make_plan(made, &g->costs, op, args, options, error);
+    const tk_status planning = make_plan(made, g, op, args, options, error);
     if (planning == TK_OK)
         *found = g->latest = made;
     else

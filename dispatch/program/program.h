@@ -63,6 +63,9 @@ struct tk_program {
     team_word *words; /* for a team of `seats` */
     int seats;
 
+    struct watch *watch; /* NULL unless a profile has its runs */
+
+    const struct tuning *tuning;
     costs costs;
     planned *latest;
     step *steps;
@@ -96,6 +99,21 @@ static inline double nanoseconds_of(const step *s)
 /* Finds a call's plan among the program's, or adds it. */
 tk_status tk_find_plan(tk_program *g, const planned **found, const tk_operator *op,
                        const void *args, const tk_options *options, tk_error *error);
+
+/* A call as it was added. Its arguments point into it. */
+typedef struct stated_call {
+    const tk_operator *op;
+    tk_options options;
+    _Alignas(8) unsigned char args[TK_MAX_ARGS_BYTES];
+    tk_tensor tensors[TK_MAX_TENSORS];
+} stated_call;
+
+void tk_restate_call(stated_call *c, const step *from);
+
+/* Makes a program of the same calls, for so many threads and by another tuning table, which may be
+ * NULL. `bandwidth` is the option, or 0 to leave that as it was. */
+tk_status tk_replan(tk_program **copy, const tk_program *g, int threads, int64_t bandwidth,
+                    const struct tuning *table, tk_error *error);
 
 /* Appends a call's steps, for which there is room. */
 void tk_schedule_call(tk_program *g, const planned *how, const call *c);

@@ -1,6 +1,7 @@
 /* Running a program. */
 #include <string.h>
 
+#include "dispatch/profile/watch.h"
 #include "dispatch/program/program.h"
 #include "dispatch/tasks.h"
 #include "dispatch/threads.h"
@@ -68,15 +69,22 @@ static int slots_in(const step *s, int queues)
 
 /* A queue has its share of one step after another. A step with few blocks starts at the queue where
  * the one before it ended. *last is 0, or which step's task the worker ran last, counted from 2. */
-static void run_task(const void *context, int queues, int queue, int slot, int worker, int *last)
+static inline __attribute__((always_inline)) void run_slot_of(const tk_program *g, bool watched,
+                                                              int queues, int from_queue, int slot,
+                                                              int worker, int *last)
 {
-    const tk_program *g = context;
     const step *first = g->steps + g->open->steps.first, *end = g->steps + g->end, *s;
-    for (s = first; *last == 0 && s < end; s++)
-        if (s->repeated)
-            repeat(g, s, worker);
+    for (s = first; *last == 0 && s < end; s++) {
+        if (!s->repeated)
+            continue;
+        const int64_t start = watched ? tk_nanoseconds() : 0;
+        repeat(g, s, worker);
+        if (watched)
+            tk_note_piece(g, s, worker, NO_QUEUE, start);
+    }
     *last += *last == 0;
 
+    int queue = from_queue;
     for (s = first; s < end && slot >= slots_in(s, queues); s++) {
         slot -= slots_in(s, queues);
         if (blocks_of(s) < queues)
@@ -84,6 +92,7 @@ static void run_task(const void *context, int queues, int queue, int slot, int w
     }
     if (s == end || queue >= blocks_of(s))
         return;
+    const int64_t start = watched ? tk_nanoseconds() : 0;
     const call c = call_for(g, s, worker);
     const int number = 2 + (int)(s - first);
     if (c.plan->workers == 1)
@@ -91,6 +100,21 @@ static void run_task(const void *context, int queues, int queue, int slot, int w
     else if (run_slot(&c, (task){s->phase, .worker = worker, .follows = *last == number}, queues,
                       queue, slot))
         *last = number;
+    else
+        return;
+    if (watched)
+        tk_note_piece(g, s, worker, from_queue, start);
+}
+
+static void run_task(const void *context, int queues, int queue, int slot, int worker, int *last)
+{
+    run_slot_of(context, false, queues, queue, slot, worker, last);
+}
+
+static void run_watched_task(const void *context, int queues, int queue, int slot, int worker,
+                             int *last)
+{
+    run_slot_of(context, true, queues, queue, slot, worker, last);
 }
 
 static tk_status check(tk_program *g, step *s, int worker)
@@ -135,26 +159,41 @@ static bool next_phase(void *context, int workers, int worker, team_phase *phase
     return true;
 }
 
-static tk_status take_workspace(tk_program *g, void *workspace, size_t bytes, tk_error *error)
+/* A phase starts with its checks. */
+static bool next_watched_phase(void *context, int workers, int worker, team_phase *phase)
+{
+    const tk_program *g = context;
+    const int64_t start = tk_nanoseconds();
+    const bool goes_on = next_phase(context, workers, worker, phase);
+    if (goes_on)
+        tk_note_phase(g, g->open - g->phases, start, workers);
+    else
+        tk_note_phase(g, g->phase_count, tk_nanoseconds(), workers);
+    return goes_on;
+}
+
+/* A program that nobody watches reads no clock, and does not even ask whether it should. */
+static team_job job_of(tk_program *g)
+{
+    return g->watch ? (team_job){next_watched_phase, run_watched_task, g}
+                    : (team_job){next_phase, run_task, g};
+}
+
+static tk_status use_workspace(tk_program *g, void *workspace, size_t bytes, tk_error *error)
 {
     const size_t needed = tk_program_workspace(g);
     g->workspace = (char *)g; /* never read, but offsets may be added to it */
     if (needed == 0)
         return TK_OK;
-    if (!workspace || bytes < needed)
-        return FAIL(error, TK_ERROR_WORKSPACE,
-                    "the workspace has %zu bytes, but the program needs %zu", workspace ? bytes : 0,
-                    needed);
-    const addresses scratch = {(uintptr_t)workspace, (uintptr_t)workspace + needed};
+    TRY(take_workspace(&g->workspace, workspace, bytes, needed, "program", error));
     for (int64_t i = 0; workspace != g->cleared && i < g->step_count; i++) {
-        const tk_status status = tk_check_apart(&g->steps[i].call, scratch, error);
+        const tk_status status = check_apart(&g->steps[i].call, workspace, needed, error);
         if (status != TK_OK) {
             tk_blame(error, g->steps[i].call.plan->op->about.name);
             return status;
         }
     }
     g->cleared = workspace;
-    g->workspace = (char *)workspace + -scratch.low % CACHE_LINE;
     for (int64_t i = 0; i < g->counters; i++)
         atomic_init(&counters_of(g)[i].value, 0);
     return TK_OK;
@@ -168,21 +207,21 @@ static tk_status rewind_program(tk_program *g, void *workspace, size_t bytes, tk
     g->open = NULL;
     g->end = 0;
     g->error.status = TK_OK;
-    take_workspace(g, workspace, bytes, &g->error);
+    use_workspace(g, workspace, bytes, &g->error);
     return tk_program_status(g, error);
 }
 
 tk_status tk_program_run(tk_program *g, void *workspace, size_t workspace_bytes, tk_error *error)
 {
     TRY(rewind_program(g, workspace, workspace_bytes, error));
-    tk_with_team((team_job){next_phase, run_task, g}, g->workers, g->fixed);
+    tk_with_team(job_of(g), g->workers, g->fixed);
     return tk_program_status(g, error);
 }
 
 tk_status tk_program_start(tk_program *g, void *workspace, size_t workspace_bytes, tk_error *error)
 {
     if (g)
-        tk_team_start(&g->team, (team_job){next_phase, run_task, g}, g->workers, g->words);
+        tk_team_start(&g->team, job_of(g), g->workers, g->words);
     return rewind_program(g, workspace, workspace_bytes, error);
 }
 

@@ -86,8 +86,7 @@ static tk_status update_file(locked_file *f, tuning *t, const tk_plan *plans, in
         if (!p->kernel)
             return FAIL(error, TK_ERROR_ARGUMENT,
                         "plans[%d] is not one that planning has filled in", i);
-        const tuning_entry entry = {tuning_key_of(p, p->budget.isa), p->split, p->workers,
-                                    p->budget.tile_bytes};
+        const tuning_entry entry = entry_of(p);
         TRY(tk_add_entry(t, &entry, error));
     }
     return replace_file(f, t, error);

@@ -11,7 +11,7 @@
 
 static _Atomic(const tuning *) current;
 
-static tk_status read_file(tuning *t, const char *path, tk_error *error)
+tk_status tk_read_tuning_file(tuning *t, const char *path, tk_error *error)
 {
     if (!t)
         return FAIL(error, TK_ERROR_MEMORY, "could not allocate a table");
@@ -26,7 +26,7 @@ static tk_status read_file(tuning *t, const char *path, tk_error *error)
 static tk_status load(const char *path, tk_error *error)
 {
     tuning *t = calloc(1, FULL_TUNING_BYTES);
-    const tk_status status = read_file(t, path, error);
+    const tk_status status = tk_read_tuning_file(t, path, error);
     if (status != TK_OK) {
         free(t);
         tk_blame(error, path ? path : "tuning");

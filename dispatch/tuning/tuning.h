@@ -7,6 +7,9 @@
 /* NULL if there is none. */
 const tuning *tk_current_tuning(void);
 
+/* Fills a table that is empty and has room for all entries. A NULL path leaves it so. */
+tk_status tk_read_tuning_file(tuning *t, const char *path, tk_error *error);
+
 /* Goes on with the costs of the file in use, and without its entries. */
 tk_status tk_forget_choices(tk_error *error);
 

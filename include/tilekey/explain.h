@@ -6,6 +6,12 @@
 
 /* The key. Its low 16 bits are the base key; descriptor.h names all of its fields. */
 TK_API uint64_t tk_plan_key(const tk_plan *plan);
+
+/* The name of the value that the key has in its operator's field number `index`; NULL past the
+ * last.
+ */
+TK_API const char *tk_plan_key_field(const tk_plan *plan, int32_t index);
+
 TK_API const char *tk_plan_isa(const tk_plan *plan);
 TK_API const char *tk_plan_split(const tk_plan *plan);
 

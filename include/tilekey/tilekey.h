@@ -7,6 +7,7 @@
 #include "explain.h"
 #include "machine.h"
 #include "plan.h"
+#include "profile.h"
 #include "program.h"
 #include "tuning.h"
 

@@ -10,7 +10,7 @@ guided_library = static_library(
   'guided',
   tiling_sources + dispatch_sources + command_sources,
   c_args: guided,
-  link_with: [guided_drivers, arithmetic_loops],
+  link_with: guided_drivers,
   include_directories: private_include,
   objects: kernel_objects,
   dependencies: library_dependencies,

@@ -54,6 +54,12 @@ static inline tuning_key tuning_key_of(const plan *p, const char *isa)
     return s;
 }
 
+static inline tuning_entry entry_of(const plan *p)
+{
+    return (tuning_entry){tuning_key_of(p, p->budget.isa), p->split, p->workers,
+                          p->budget.tile_bytes};
+}
+
 /* The entry's index, or the count if there is none. */
 static inline int find_entry(const tuning *t, tuning_key s)
 {

@@ -40,11 +40,6 @@ static tk_tensor shape_of(const tk_tensor *q, const void *args)
                                  sequences}};
 }
 
-static operand_kind operands_of(const void *args)
-{
-    return ((const tk_attention_args *)args)->keys->dtype == TK_INT8 ? HALF_WORDS : FLOATS;
-}
-
 // clang-format off
 #define AT_EACH_LENGTH(name, heads) \
     {name "-512", "shape=1x" heads "x512", .cold = true, .slow = true}, \
@@ -74,7 +69,6 @@ const suite attention_suite = {
     .main_tensor = "q",
     .axes = {"queries", "heads", "kv heads", "channels", "length", "sequences"},
     .shape_of = shape_of,
-    .operands_of = operands_of,
     .workloads =
         (const workload[]){
             {"decode", "shape=1x32x8x128x4096", .cold = true},

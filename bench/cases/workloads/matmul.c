@@ -1,6 +1,5 @@
 #include "bench/cases/made_up_weights.h"
 #include "bench/cases/workload.h"
-#include "tiling/shared/formats.h"
 
 static void expand(request *r, const char *dtype)
 {
@@ -27,14 +26,6 @@ static tk_tensor shape_of(const tk_tensor *y, const void *args)
         .shape = {rows, a->packing.n.as.integer, a->packing.k.as.integer, a->w->shape[0]}};
 }
 
-static operand_kind operands_of(const void *args)
-{
-    const tk_layout layout = ((const tk_matmul_args *)args)->packing.layout;
-    if (holds_floats(layout))
-        return FLOATS;
-    return largest_level_of(layout) > 63 ? FULL_BYTES : SMALL_CODES;
-}
-
 /* No K-quant has a K of 576. */
 static const char *const narrow_variants[] = {LAYOUT_VARIANTS(), NULL};
 
@@ -56,7 +47,6 @@ const suite matmul_suite = {
     .main_tensor = "y",
     .axes = {"rows", "outputs", "inputs", "experts"},
     .shape_of = shape_of,
-    .operands_of = operands_of,
     .workloads =
         (const workload[]){
             {"decode", "shape=1x4096x4096", .cold = true},

@@ -1,5 +1,5 @@
 /* The loop of the arithmetic limit. This file is compiled once for each target. */
-#include "bench/measure/arithmetic.h"
+#include "dispatch/limits/arithmetic.h"
 #include "kernels/kernel.h"
 #include "kernels/simd/simd.h"
 

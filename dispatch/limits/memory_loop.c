@@ -1,4 +1,4 @@
-#include "bench/measure/limit_loop.h"
+#include "dispatch/limits/memory_loop.h"
 
 enum { LINE = 64, PREFETCH_BYTES = 2048 };
 
@@ -51,7 +51,7 @@ DEFINE_LOOP(move_64, __attribute__((target("avx512f"))), 64, _mm512_stream_si512
 DEFINE_LOOP(move_32, __attribute__((target("avx2"))), 32, _mm256_stream_si256)
 DEFINE_LOOP(move_16, , 16, _mm_stream_si128)
 
-void move_granules(char *to, int64_t writes, const char *from, int64_t reads, loop_style style)
+void tk_move_granules(char *to, int64_t writes, const char *from, int64_t reads, loop_style style)
 {
     if (__builtin_cpu_supports("avx512f"))
         move_64(to, writes, from, reads, style);
@@ -68,7 +68,7 @@ void move_granules(char *to, int64_t writes, const char *from, int64_t reads, lo
 #define PLAIN_STORE(to, v) (*(volatile vector *)(to) = (v))
 DEFINE_LOOP(move_16, , 16, PLAIN_STORE)
 
-void move_granules(char *to, int64_t writes, const char *from, int64_t reads, loop_style style)
+void tk_move_granules(char *to, int64_t writes, const char *from, int64_t reads, loop_style style)
 {
     move_16(to, writes, from, reads, style);
 }

@@ -1,8 +1,9 @@
 /* A loop that only loads and stores, with the widest vectors that the CPU has. */
-#ifndef BENCH_MEASURE_LIMIT_LOOP_H
-#define BENCH_MEASURE_LIMIT_LOOP_H
+#ifndef DISPATCH_LIMITS_MEMORY_LOOP_H
+#define DISPATCH_LIMITS_MEMORY_LOOP_H
 
-#include "bench/base/text.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 enum { GRANULE = 256 }; /* bytes */
 
@@ -12,6 +13,6 @@ typedef struct loop_style {
 } loop_style;
 
 /* Reads and writes these many granules, evenly interleaved. Both addresses are on cache lines. */
-void move_granules(char *to, int64_t writes, const char *from, int64_t reads, loop_style style);
+void tk_move_granules(char *to, int64_t writes, const char *from, int64_t reads, loop_style style);
 
 #endif
