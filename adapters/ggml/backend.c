@@ -19,7 +19,7 @@ static enum ggml_status failed(const char *cause)
     return GGML_STATUS_FAILED;
 }
 
-static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph *graph)
+static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph *graph)
 {
     wrapper *w = (wrapper *)backend;
     rewrite *r = &w->rewrite;
@@ -40,6 +40,18 @@ static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph
     EACH_PROGRAM (m, r) {
         if (tk_program_status(m->program, &error) != TK_OK)
             return failed(error.message);
+    }
+    return status;
+}
+
+static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph *graph)
+{
+    profiling *p = &((wrapper *)backend)->rewrite.profiling;
+    const int64_t start = p->profile ? ggml_time_us() : 0;
+    const enum ggml_status status = compute(backend, graph);
+    if (p->profile) {
+        p->graphs++;
+        p->microseconds += ggml_time_us() - start;
     }
     return status;
 }
@@ -69,6 +81,7 @@ ggml_backend_t wrap_backend(ggml_backend_t inner, ggml_backend_dev_t device)
     w->inner = inner;
     w->threads = GGML_DEFAULT_N_THREADS;
     w->rewrite.report.wanted = is_set("TILEKEY_GGML_REPORT");
+    profiling_start(&w->rewrite.profiling);
     return &w->face;
 }
 

@@ -20,6 +20,12 @@ static inline bool is_set(const char *variable)
     return value && *value && strcmp(value, "0") != 0;
 }
 
+/* The tensor whose memory it is: a view's source, or else itself. */
+static inline const node *owner_of(const node *t)
+{
+    return t->view_src ? t->view_src : t;
+}
+
 static inline bool is_float(enum ggml_type type)
 {
     return type == GGML_TYPE_F32 || type == GGML_TYPE_F16 || type == GGML_TYPE_BF16;

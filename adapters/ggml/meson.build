@@ -29,6 +29,7 @@ shared_module(
     'device.c',
     'mask.c',
     'products.c',
+    'profiling.c',
     'recurrent.c',
     'report.c',
     'restore.c',

@@ -242,6 +242,14 @@ static bool still_holds(rewrite *r)
     return true;
 }
 
+static void watch_programs(rewrite *r)
+{
+    name_products(&r->profiling, r->graph);
+    for (const made_node *m = r->made; m; m = m->next)
+        if (m->program && tk_profile_watch(r->profiling.profile, m->program, NULL) != TK_OK)
+            fail_for_memory(r);
+}
+
 enum ggml_status rewrite_graph(rewrite *r, const struct ggml_cgraph *graph, int threads)
 {
     if (graph->uid && graph->uid == r->uid && threads == r->threads &&
@@ -255,6 +263,8 @@ enum ggml_status rewrite_graph(rewrite *r, const struct ggml_cgraph *graph, int 
     while (r->moved && r->status == GGML_STATUS_SUCCESS);
     reserve(r, &r->workspace, r->workspace_bytes);
     report_finish(&r->report);
+    if (r->profiling.profile)
+        watch_programs(r);
     return r->status;
 }
 
@@ -267,6 +277,7 @@ void free_rewrite(rewrite *r)
         free(r->angles[i].memory.data);
     for (int i = 0; i < MAX_MASKS; i++)
         free_mask(&r->masks[i]);
+    profiling_finish(&r->profiling);
     free(r->order.data);
     free(r->experts.data);
     free(r->workspace.data);

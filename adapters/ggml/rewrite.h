@@ -4,6 +4,7 @@
 #define ADAPTERS_GGML_REWRITE_H
 
 #include "mask.h"
+#include "profiling.h"
 #include "report.h"
 #include "weights.h"
 
@@ -63,6 +64,7 @@ typedef struct rewrite {
     int angle_count, mask_count;
     memory experts, workspace;
     report report;
+    profiling profiling;
 } rewrite;
 
 /* Makes the rewrite ready to run this graph, with the masks that it has now. */
@@ -111,11 +113,6 @@ enum { MAX_READINGS = 4 };
 /* Lists and counts all the readings of a node, in order. It gives 0 if there are too many, or if
  * the host may read the node too. */
 int find_readings(const rewrite *r, int index, reading readings[MAX_READINGS]);
-
-static inline const node *owner_of(const node *n)
-{
-    return n->view_src ? n->view_src : n;
-}
 
 /* The index of the node that is computed next after this one, if it is such an operation and reads
  * it; or else 0. With `only`, nothing else may read it. */

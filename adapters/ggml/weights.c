@@ -88,11 +88,6 @@ static void restore(const node *w, void *to, size_t offset, size_t size)
         note_damage(w, "there is not enough memory");
 }
 
-static const node *whole_of(const node *t)
-{
-    return t->view_src ? t->view_src : t;
-}
-
 static char *find_copy(const node *w, bool make)
 {
     storage *s = w->buffer->context;
@@ -111,7 +106,7 @@ static char *find_copy(const node *w, bool make)
 
 void *unpacked_data(const node *t)
 {
-    char *bytes = find_copy(whole_of(t), true);
+    char *bytes = find_copy(owner_of(t), true);
     return bytes ? bytes + t->view_offs : NULL;
 }
 
@@ -124,7 +119,7 @@ static void set_tensor(ggml_backend_buffer_t buffer, node *t, const void *data, 
         memcpy((char *)t->data + offset, data, size);
         return;
     }
-    const node *w = whole_of(t);
+    const node *w = owner_of(t);
     char *bytes = find_copy(w, size < ggml_nbytes(w));
     if (bytes) {
         memcpy(bytes + t->view_offs + offset, data, size);
@@ -143,7 +138,7 @@ static void get_tensor(ggml_backend_buffer_t buffer, const node *t, void *data, 
 {
     (void)buffer;
     if (lies_in_packed(t))
-        restore(whole_of(t), data, t->view_offs + offset, size);
+        restore(owner_of(t), data, t->view_offs + offset, size);
     else
         memcpy(data, (const char *)t->data + offset, size);
 }

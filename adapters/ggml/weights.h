@@ -25,7 +25,7 @@ static inline bool is_packed(const node *w)
 /* A packed tensor, or a view of one. */
 static inline bool lies_in_packed(const node *t)
 {
-    return t && is_packed(t->view_src ? t->view_src : t);
+    return t && is_packed(owner_of(t));
 }
 
 static inline tk_packing packing_of(const node *w)

@@ -16,6 +16,7 @@ from reports import nodes
 from model import files
 from model.host import BUILT, LAUNCHER
 from model.server import serving
+from traces import tracks
 
 ACTIVE = r"tilekey: [\d.]+ is active, with \w+ kernels"
 
@@ -35,6 +36,22 @@ def test_perplexity_is_within_half_a_percent(program, smollm2, text):
     assert len(re.findall(ACTIVE, log)) == 1
     assert nodes(log, "took")["MUL_MAT"] == 211
     assert got == pytest.approx(perplexity(launcher=None)[0], rel=0.005)
+
+
+def test_a_profile_has_each_context_s_steps_and_trace(program, smollm2, tmp_path):
+    path, options = tmp_path / "a %s.json", ("-p", 8, "-n", 40, "-r", 1, "-t", 2, "--no-warmup")
+    log = program("llama-bench", "-m", smollm2, *options, TILEKEY_GGML_PROFILE=str(path)).stderr
+    assert re.search(r"matmul ffn_down +8x576x1536 q4_", log)
+    assert re.search(r"matmul attn_q +1x576x576 q4_0 +columns \d +30 ", log)
+    assert "40 graphs took" in log
+    for trace in (path, tmp_path / f"{path.name}.2"):
+        found = tracks(trace)
+        assert max(map(len, found.values())) <= 8192
+        assert "matmul ffn_down" in {p["name"] for p in found["worker 0"] + found["worker 1"]}
+
+    nowhere = {"TILEKEY_GGML_PROFILE": str(tmp_path / "none" / "a.json")}
+    log = program("llama-bench", "-m", smollm2, "-p", 0, "-n", 1, "-r", 1, **nowhere).stderr
+    assert "cannot write the trace" in log
 
 
 def test_the_importance_matrix_is_stock_s(program, smollm2, text, tmp_path):
