@@ -16,6 +16,7 @@ python.extension_module(
     'binding/module.c',
     'binding/operator_type.c',
     'binding/options.c',
+    'binding/program_study.c',
     'binding/recording.c',
     'binding/reuse.c',
     'binding/settings.c',
@@ -33,7 +34,7 @@ if not get_option('python')
 endif
 
 compiled = []
-foreach package : ['.', 'models', 'models/encoders', 'models/families', 'report', 'transformers', 'vllm']
+foreach package : ['.', 'lab', 'models', 'models/encoders', 'models/families', 'report', 'transformers', 'vllm']
   compiled += package / '__pycache__'
 endforeach
 install_subdir('tilekey', install_dir: python.get_install_dir(), install_tag: 'python-runtime', exclude_directories: compiled)

@@ -1,7 +1,9 @@
 /* tilekey._core. _core.pyi describes it. */
 #include "call.h"
+#include "errors.h"
 #include "operator_type.h"
 #include "options.h"
+#include "program_study.h"
 #include "recording.h"
 #include "study.h"
 
@@ -36,6 +38,21 @@ static PyObject *layout(PyObject *module, PyObject *number)
                          info->x_block_size);
 }
 
+static PyObject *packed_bytes(PyObject *module, PyObject *args)
+{
+    (void)module;
+    int number;
+    long long n, k;
+    if (!PyArg_ParseTuple(args, "iLL", &number, &n, &k))
+        return NULL;
+    int64_t bytes;
+    tk_error error;
+    const tk_packing packing = {number, .n = tk_integer(n), .k = tk_integer(k)};
+    return tk_packed_bytes(&packing, &bytes, &error) == TK_OK || raise_error(&error)
+               ? PyLong_FromLongLong(bytes)
+               : NULL;
+}
+
 static PyObject *default_threads(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
@@ -46,6 +63,7 @@ static PyObject *default_threads(PyObject *module, PyObject *unused)
 static PyMethodDef methods[] = {
     {"isas", isas, METH_NOARGS, NULL},
     {"layout", layout, METH_O, NULL},
+    {"packed_bytes", packed_bytes, METH_VARARGS, NULL},
     {"splits", splits, METH_O, NULL},
     {"default_threads", default_threads, METH_NOARGS, NULL},
     {0},
@@ -60,7 +78,8 @@ PyMODINIT_FUNC PyInit__core(void)
     studied = PyErr_NewException("tilekey._core.Studied", PyExc_BaseException, NULL);
     PyObject *module =
         studied && arrays_start() && calls_start() ? PyModule_Create(&definition) : NULL;
-    if (module && (PyModule_AddType(module, &operator_type) < 0 ||
+    if (module && (PyModule_AddFunctions(module, program_studies) < 0 ||
+                   PyModule_AddType(module, &operator_type) < 0 ||
                    PyModule_AddType(module, &recording_type) < 0 ||
                    PyModule_AddObjectRef(module, "recording", recording_variable) < 0 ||
                    PyModule_AddObjectRef(module, "Studied", studied) < 0 ||

@@ -54,24 +54,43 @@ bool record_call(PyObject *object, const signature *s, void *const *buffers,
                           raise_error(&error));
 }
 
-static PyObject *run(PyObject *object, PyObject *unused)
+tk_program *borrow_program(PyObject *object)
 {
-    (void)unused;
     recording *r = (recording *)object;
     follow_torch();
     if (!none_is_open("a recording cannot be run while one is being made") || !is_idle(r))
         return NULL;
-    const workspace w = borrow_workspace(tk_program_workspace(r->program));
+    r->running = true;
+    return r->program;
+}
+
+void return_program(PyObject *object)
+{
+    ((recording *)object)->running = false;
+}
+
+static PyObject *run_program(tk_program *program)
+{
+    const workspace w = borrow_workspace(tk_program_workspace(program));
     if (!w.memory)
         return PyErr_NoMemory();
     tk_error error;
-    r->running = true;
     PyThreadState *thread = PyEval_SaveThread();
-    const tk_status status = tk_program_run(r->program, w.memory, w.bytes, &error);
+    const tk_status status = tk_program_run(program, w.memory, w.bytes, &error);
     PyEval_RestoreThread(thread);
-    r->running = false;
     return_workspace(w);
     return status == TK_OK || raise_error(&error) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *run(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    tk_program *program = borrow_program(object);
+    if (!program)
+        return NULL;
+    PyObject *result = run_program(program);
+    return_program(object);
+    return result;
 }
 
 /* These two are in C so that no interrupt can come between opening and the `with` block. */

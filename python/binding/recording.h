@@ -15,6 +15,10 @@ extern PyObject *recording_variable;
 /* Whether its calls do not run as they are recorded. */
 bool is_deferred(PyObject *recording);
 
+/* For running it, or others on its arrays, without the GIL. NULL with an exception set. */
+tk_program *borrow_program(PyObject *recording);
+void return_program(PyObject *recording);
+
 /* Returns false with an exception set. */
 bool record_call(PyObject *recording, const signature *s, void *const *buffers,
                  PyObject *const *arrays);

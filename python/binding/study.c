@@ -9,8 +9,7 @@
 
 PyObject *studied;
 
-/* Takes the reference to the item, which may be NULL. On failure the list becomes NULL. */
-static void append(PyObject **list, PyObject *item)
+void append(PyObject **list, PyObject *item)
 {
     if (*list && (!item || PyList_Append(*list, item) < 0))
         Py_CLEAR(*list);
@@ -142,7 +141,7 @@ static bool read_request(axes *a, double *seconds, int *cold, PyObject *request)
     return !PyErr_Occurred();
 }
 
-static bool interrupted(void)
+bool interrupted(void)
 {
     const PyGILState_STATE state = PyGILState_Ensure();
     const bool seen = PyErr_CheckSignals() < 0;

@@ -40,9 +40,26 @@ class Operator:
     def updated(self) -> list[str]:
         """Return the names of the tensors that are changed in place."""
 
+_Names = list[tuple[int, bytes]]  # by the address of an input
+_Records = list[dict[str, Any]]
+
+def model(
+    calls: Recording, names: _Names, cores: int, sockets: int, bandwidth: int, /
+) -> tuple[_Records, str, float]:
+    """Return a profile's lines and its table, and the bandwidth that a socket was given."""
+
+def bench(
+    calls: Recording, names: _Names, cores: int, seconds: float, traced: bool, /
+) -> tuple[_Records, str, tuple[float, float, float], str]:
+    """Return a profile's lines and its table, a run's time with its interval, and the trace."""
+
+def tune(calls: Recording, names: _Names, cores: int, seconds: float, path: bytes, /) -> _Records:
+    """Return a record for each kind of call."""
+
 def isas() -> list[str]: ...
 def layout(number: int, /) -> tuple[str, int, int, int, bool, bool, str, int] | None:
     """Return the fields of `_weights.Layout`, or None past the last."""
 
+def packed_bytes(layout: int, n: int, k: int, /) -> int: ...
 def splits(operator: str) -> list[str]: ...
 def default_threads() -> int: ...

@@ -103,6 +103,11 @@ def options(
         _core.options.reset(token)
 
 
+def is_recording() -> bool:
+    """Whether this is within `record`."""
+    return isinstance(_core.recording.get(None), _core.Recording)
+
+
 def record(*, run: bool = True) -> _core.Recording:
     """Keep the calls that are made within the block, as a program that `run` repeats in one go.
 

@@ -123,6 +123,13 @@ def pack_with(
     return PackedWeights(data, _NUMBERED[layout].name, *sizes)
 
 
+def room_for(allocate: Callable[..., Array], layout: str, shape: tuple[int, ...]) -> PackedWeights:
+    """Weights of this shape whose bytes have yet to be written."""
+    *experts, n, k = shape
+    size = _core.packed_bytes(1 + list(LAYOUTS).index(layout), n, k)
+    return PackedWeights(allocate(None, (*experts, size), "uint8"), layout, n, k)
+
+
 def unpack_weights(
     w: PackedWeights,
     rows: Array | None = None,

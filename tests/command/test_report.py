@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+from tilekey.report.results import Candidate, Case
+from tilekey.report.splits import cells_of
+
 QUICK = ("--milliseconds", 1, "--threads", 2)
 HOSTILE = r"=<script>$\oops$</script>"
 
@@ -74,3 +77,31 @@ def test_a_bad_file_gets_its_cause(report, sweep):
     assert "cannot read 0.json: it is not JSON" in report(json.dumps(sweep)[:200])
     assert "format version 2" in report(sweep | {"format_version": 2})
     assert "it has no 'operator'" in report(json.dumps(sweep).replace('"operator"', '"x"'))
+
+
+def test_a_split_wins_only_where_the_others_are_surely_behind():
+    def shown(*others):
+        """Beside a split of 299 µs. Each has a median and an interval."""
+        timed = enumerate([(299, 295, 303), *others])
+        candidates = [Candidate(str(i), 1, *times, i == 0, i == 0) for i, times in timed]
+        case = Case(None, "", "", (), (), 0, 0, 0, 0, candidates, [], {}, [])
+        return [cells_of(case)[c.split].text for c in candidates]
+
+    assert shown((300, 250, 350)) == ["tie", "tie"]
+    assert shown((300, 299.9, 300.1), (900, 890, 910)) == ["tie", "tie", "3.0x"]
+    assert shown((390, 280, 500)) == ["best?", "+30%?"]
+    assert shown((329, 325, 333)) == ["best", "+10%"]
+
+
+def test_a_step_s_scaling_is_drawn_and_marked_as_modelled(report):
+    program = [sys.executable, "-m", "tilekey", "explain", "135m", "--cores", "1..256", "--json"]
+    study = json.loads(subprocess.check_output(program))
+    study["title"] = HOSTILE
+    for step in (step for profile in study["modelled"] for step in profile["steps"]):
+        step["step"] += HOSTILE
+    page = report(study)
+    assert 'alt="Modelled, not measured"' in page
+    assert "Scaling stops at" in page
+    assert "<script" not in page
+    assert "and points measured" in report(study | {"measured": study["modelled"]})
+    assert "a modelled profile for each" in report(study | {"modelled": []})

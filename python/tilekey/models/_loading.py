@@ -14,13 +14,17 @@ from tilekey.models._gguf import from_gguf
 from tilekey.models._pretrained import from_folder
 
 
+def is_one_file(name: str | os.PathLike[str]) -> bool:
+    path = Path(name)
+    return path.is_file() or (path.suffix.lower() == ".gguf" and not path.is_dir())
+
+
 def read_checkpoint(
     name: str | os.PathLike[str], gguf_file: str | None = None, **keywords: Any
 ) -> tuple[Checkpoint, str | None]:
     """Also return the format for its floats, if none is asked for."""
     path = Path(name)
-    is_file = path.is_file() or (path.suffix.lower() == ".gguf" and not path.is_dir())
-    if gguf_file is None and not is_file:
+    if gguf_file is None and not is_one_file(path):
         return from_folder(Folder(name, **keywords)), "q8_0"
     folder = Folder(name if gguf_file else path.parent, **keywords)
     if folder.variant or (folder.subfolder and not gguf_file):

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 import tilekey as tk
 from tilekey._arrays import CACHE_LINE, Array, allocate_aligned
-from tilekey._weights import pack_with
+from tilekey._weights import pack_with, room_for
 from tilekey.models._architecture import QKV, ROUTER
 from tilekey.models._checkpoint import Checkpoint
 from tilekey.models._formats import Formats
@@ -50,14 +50,18 @@ class Weights:
     norm: Array
     head: Linear
 
+    def matrices(self) -> dict[tk.PackedWeights, str]:
+        """Each once, with the name of its product."""
+        linears = [("head", self.head)]
+        for layer in self.layers:
+            usual = ("qkv", "output", "router", "gate_and_up", "down")
+            linears += [*((name, getattr(layer, name)) for name in usual), *layer.more.items()]
+        named = {part.weights: name for name, linear in linears for part in linear}
+        return named | {self.embedding: "embedding"}
+
     @property
     def nbytes(self) -> int:
-        linears = [self.head]
-        for layer in self.layers:
-            linears += [layer.qkv, layer.output, layer.router, layer.gate_and_up, layer.down]
-            linears += layer.more.values()
-        matrices = {self.embedding, *(part.weights for linear in linears for part in linear)}
-        return sum(w.nbytes for w in matrices)
+        return sum(w.nbytes for w in self.matrices())
 
 
 class Packer:
@@ -87,6 +91,9 @@ class Packer:
         tensor = self.tensors[name]
         how = {"format": self.formats[name]} if tensor.kind in FLOATS else {"source": tensor.kind}
         try:
+            if values.shape[-1] == 0:  # it stands for its shape alone
+                shape = *values.shape[:-1], tensor.shape[-1]
+                return room_for(self._allocate, self.formats[name] or tensor.kind, shape)
             return pack_with(self._allocate, weight=values, **how)
         except ValueError as error:
             raise ValueError(f"{tensor.name}: {error}") from None

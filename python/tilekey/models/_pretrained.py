@@ -52,7 +52,7 @@ class PretrainedDescription:
         return (self.folder or Folder(self.model_config.name_or_path)).tokenizer()
 
 
-def _config_of(file: Settings) -> Any:
+def config_of(file: Settings) -> Any:
     from transformers import CONFIG_MAPPING
 
     model_type = file.choice("model_type", [*BY_MODEL_TYPE, *_AROUND_TEXT])
@@ -117,7 +117,7 @@ def from_folder(given: Folder) -> Checkpoint:
     adapter = Adapter.find(given)
     folder = adapter.base if adapter else given
     file = read_settings(folder.path("config.json"))
-    config = _config_of(file)
+    config = config_of(file)
     config.name_or_path = folder.name
     family, a = describe(file.origin, config)
     generation = _generation_config(folder, file)

@@ -9,6 +9,7 @@ import numpy as np
 
 import tilekey as tk
 from tilekey._arrays import Array, allocate_aligned
+from tilekey._options import is_recording
 from tilekey._weights import LAYOUTS
 from tilekey.models._architecture import Architecture
 from tilekey.models._batch import Batch
@@ -300,8 +301,8 @@ class Step:
         return self.through_layers()
 
     def run(self) -> Array:
-        """The calls run as one program, unless ranks must exchange between them."""
-        if self.ranks.count > 1:
+        """The calls run as one program, unless ranks exchange or the caller records them."""
+        if self.ranks.count > 1 or is_recording():
             return self.calls()
         if self.recording is None:
             with tk.record(run=False) as recording:

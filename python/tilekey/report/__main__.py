@@ -1,5 +1,7 @@
 """Draw the JSON of `tilekey sweep` or `tilekey bench` as one HTML page.
 
+It also takes that of `python -m tilekey explain` and `bench`, for a model's step.
+
 Cases from all the files are drawn together. Those that are in several are also compared.
 """
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from tilekey.report import figures
+from tilekey.lab import Study
+from tilekey.report import figures, programs, splits
 from tilekey.report.families import grouped
 from tilekey.report.results import Case, Results, verdict
 
@@ -24,7 +25,7 @@ class Table:
 Part = Heading | Table | Figure | str
 
 _PICTURES = (
-    figures.winners,
+    splits.gaps,
     figures.times,
     figures.bandwidth,
     figures.roofline,
@@ -39,7 +40,7 @@ def _micros(seconds: float | None) -> str:
 
 def _ranking(case: Case) -> list[str]:
     best, usual = case.best, case.default
-    behind = "tie" if usual.tied else f"+{usual.seconds / best.seconds - 1:.0%}"
+    behind = "tie" if case.standing(usual) == "tie" else f"+{usual.seconds / best.seconds - 1:.0%}"
     standing = ("best" if usual is best else behind) + ", unsure" * usual.unsure
     described = [f"{c.split} on {c.threads}: {_micros(c.seconds)}" for c in (best, usual)]
     return [case.label, *described, standing, _micros(usual.modelled_seconds)]
@@ -79,10 +80,26 @@ def _comparison(files: list[Results]) -> Iterator[Part]:
         yield f"{len(every) - len(repeated)} cases are in only one file, and are not compared."
 
 
+def _studies(studies: list[Study]) -> Iterator[Part]:
+    for unit, alike in grouped(studies, lambda study: study.unit).items():
+        yield Heading(f"Scaling, in {unit}")
+        yield programs.curves(alike)
+    for study in studies:
+        yield Heading(study.title)
+        yield f"The model has {study.machine}. {study.verdict()}"
+        heading, *rows = study.curve()
+        yield Table(heading, rows)
+        yield from programs.shares(study)
+
+
 def parts(files: list[Results]) -> Iterator[Part]:
     """Cases of all the files are drawn together, machine by machine."""
     rows = [
-        [str(file.path), file.about, f"{len(file.cases)}{', interrupted' * file.interrupted}"]
+        [
+            str(file.path),
+            file.about,
+            f"{len(file.cases) + bool(file.study)}{', interrupted' * file.interrupted}",
+        ]
         for file in files
     ]
     yield Table(["file", "from", "cases"], rows)
@@ -90,6 +107,7 @@ def parts(files: list[Results]) -> Iterator[Part]:
         "Times are measured, unless they are marked as modelled. Error bars are 95% intervals from "
         "sweep, and quartiles from bench. They cover the noise within a run, and no more."
     )
+    yield from _studies([file.study for file in files if file.study])
     yield from _comparison(files)
     cases = (case for file in files for case in file.cases)
     for group in grouped(cases, lambda case: (case.machine, case.group, case.axes)).values():

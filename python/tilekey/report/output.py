@@ -27,6 +27,10 @@ th, td { text-align: left; padding: .2em .6em; border-bottom: 1px solid #ddd }
 <h1>tilekey report</h1>"""
 
 
+def _title(figure: Figure) -> str:
+    return figure.texts[0].get_text() if figure.texts else figure.axes[0].get_title()
+
+
 def _html(part: Part) -> str:
     if isinstance(part, Heading):
         return f"<h2>{escape(part.text)}</h2>"
@@ -38,7 +42,7 @@ def _html(part: Part) -> str:
         svg = io.BytesIO()
         part.savefig(svg, format="svg", metadata={"Date": None})
         source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-        return f'<img alt="{escape(part.axes[0].get_title())}" src="{source}">'
+        return f'<img alt="{escape(_title(part))}" src="{source}">'
     return f"<p>{escape(part)}"
 
 
@@ -49,7 +53,7 @@ def page(parts: Iterable[Part], path: Path) -> None:
 def pictures(parts: Iterable[Part], folder: Path, suffix: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for number, figure in enumerate((p for p in parts if isinstance(p, Figure)), start=1):
-        name = "-".join(re.findall("[a-z0-9]+", figure.axes[0].get_title().lower()))[:60]
+        name = "-".join(re.findall("[a-z0-9]+", _title(figure).lower()))[:60]
         figure.savefig(folder / f"{number:02}-{name}.{suffix}", dpi=120)
 
 

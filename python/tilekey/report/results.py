@@ -1,10 +1,12 @@
-"""The JSON of `tilekey sweep` and `tilekey bench`, read into one form."""
+"""The JSON of `tilekey sweep` and `tilekey bench`, read into one form, and that of a study."""
 
 import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from tilekey.lab._results import FORMAT, Profile, Study
 
 FORMAT_VERSION = 1
 
@@ -20,6 +22,7 @@ class Candidate:
     tied: bool
     unsure: bool = False
     modelled_seconds: float | None = None
+    least_ratio: float | None = None  # to the fastest, round by round: its interval's low end
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,15 @@ class Case:
     def default(self) -> Candidate:
         return next(c for c in self.candidates if c.default)
 
+    def standing(self, c: Candidate) -> Literal["tie", "unsure", "behind"]:
+        """Against the fastest. A gap within the noise is a tie, unless it is too wide for one."""
+        ratio = c.seconds / self.best.seconds
+        if c.tied or ratio <= 1.01:
+            return "tie"
+        if (c.least_ratio or c.low / self.best.high) > 1.01:
+            return "behind"
+        return "tie" if ratio <= 1.05 else "unsure"
+
 
 @dataclass(frozen=True)
 class Results:
@@ -63,6 +75,7 @@ class Results:
     about: str
     interrupted: bool
     cases: list[Case]
+    study: Study | None = None
 
 
 def verdict(old: Case, new: Case) -> str:
@@ -99,6 +112,7 @@ def _candidates(case: Any) -> list[Candidate]:
             tied=bool(c["tied_with_best"]),
             unsure=bool(c.get("unsure")),
             modelled_seconds=_modelled(c),
+            least_ratio=float(c["ratio_low"]) if c.get("ratio_low") else None,
         )
         for c in case["candidates"]
     ]
@@ -138,19 +152,45 @@ def _case(case: Any, machine: Machine) -> Case:
     )
 
 
+def _profile(p: Any) -> Profile:
+    steps = [
+        {name: str(s[name]) for name in ("step", "shape")}
+        | {name: float(s[name]) for name in ("blocks", "seconds", "wait_seconds", "memory_seconds")}
+        for s in p["steps"]
+    ]
+    _time(sum(s["seconds"] + s["wait_seconds"] for s in steps))
+    if int(p["cores"]) < 1:
+        raise ValueError(f"{p['cores']} is not a number of cores")
+    seconds, low, high = (_time(p[name]) for name in ("seconds", "low", "high"))
+    return Profile(int(p["cores"]), seconds, low, high, steps, str(p["table"]))
+
+
+def _study(data: Any) -> Study:
+    modelled, measured = (list(map(_profile, data[name])) for name in ("modelled", "measured"))
+    if not modelled or len(measured) not in (0, len(modelled)):
+        raise ValueError("it must have a modelled profile for each number of cores")
+    machine = int(data["socket_cores"]), float(data["bandwidth"])
+    return Study(str(data["title"]), int(data["tokens"]), *machine, modelled, measured)
+
+
 def read(path: Path) -> Results:
     """Read a result file, or raise ValueError with the cause."""
     try:
         data = json.loads(path.read_bytes())
-        if data["format"] not in ("tilekey sweep", "tilekey bench"):
-            raise ValueError("it is not the JSON of tilekey sweep or bench")
+        if data["format"] not in ("tilekey sweep", "tilekey bench", FORMAT):
+            raise ValueError("it is not the JSON of tilekey sweep or bench, or of a step's explain")
         if data["format_version"] != FORMAT_VERSION:
             raise ValueError(f"it has format version {data['format_version']}; upgrade tilekey")
+        about = (
+            f"tilekey {data['tilekey']} on {data['machine']['cpu']}, {data.get('date', 'undated')}"
+        )
+        if data["format"] == FORMAT:
+            return Results(path, about, False, [], _study(data))
         caches = tuple(int(data["machine"][f"l{level}_bytes"]) for level in (1, 2, 3))
         machine = Machine(str(data["machine"]["cpu"]), caches)
         return Results(
             path,
-            f"tilekey {data['tilekey']} on {machine.name}, {data.get('date', 'undated')}",
+            about,
             bool(data.get("interrupted")),
             [_case(case, machine) for case in data["results"]],
         )
