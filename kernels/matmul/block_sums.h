@@ -49,25 +49,30 @@ INLINE void sum_blocks(tk_layout layout, char *codes, int64_t k_blocks, const ac
 
 typedef struct block_factors {
     vf32 scale, min;
+    vf32 origin; /* -ORIGIN times the scale */
 } block_factors;
 
 INLINE block_factors decode_factors(tk_layout layout, const weight_format *info, const char *header,
                                     const char *k_block, int half, int part)
 {
+    const vf32 scale = scale_of(layout, info, header, k_block, half, part);
     return (block_factors){
-        scale_of(layout, info, header, k_block, half, part),
-        formats[layout].has_min ? min_of(layout, info, header, k_block, half, part) : (vf32){0}};
+        scale,
+        formats[layout].has_min ? min_of(layout, info, header, k_block, half, part) : (vf32){0},
+        scale * -ORIGIN};
 }
 
-/* An unpacked k_block of one panel has its digits, and then a line for each scale and min. */
-INLINE int64_t factor_offset(tk_layout layout, int factor)
+/* An unpacked k_block of one panel has its digits, and then a line for each factor of each half. */
+enum { SCALE_LINE, ORIGIN_LINE, MIN_LINE };
+
+INLINE int64_t factor_offset(tk_layout layout, int line, int half)
 {
-    return (digit_count(layout) * QUADS + factor) * QUAD_LINE;
+    return (digit_count(layout) * QUADS + line * halves_of(layout) + half) * QUAD_LINE;
 }
 
 INLINE int64_t unpacked_bytes(tk_layout layout)
 {
-    return factor_offset(layout, halves_of(layout) * (1 + formats[layout].has_min));
+    return factor_offset(layout, MIN_LINE + formats[layout].has_min, 0);
 }
 
 INLINE void unpack_blocks(register_tile t, const product *given)
@@ -87,9 +92,13 @@ INLINE void unpack_blocks(register_tile t, const product *given)
                 for (int half = 0; half < halves_of(t.layout); half++) {
                     const block_factors f =
                         decode_factors(t.layout, &info, header, k_block, half, part);
-                    vu8_store(lines + factor_offset(t.layout, half), part, (vu8)f.scale);
+                    vu8_store(lines + factor_offset(t.layout, SCALE_LINE, half), part,
+                              (vu8)f.scale);
+                    if (counts_from_origin(t.layout))
+                        vu8_store(lines + factor_offset(t.layout, ORIGIN_LINE, half), part,
+                                  (vu8)f.origin);
                     if (formats[t.layout].has_min)
-                        vu8_store(lines + factor_offset(t.layout, halves_of(t.layout) + half), part,
+                        vu8_store(lines + factor_offset(t.layout, MIN_LINE, half), part,
                                   (vu8)f.min);
                 }
             }
@@ -104,11 +113,11 @@ INLINE block_factors factors_of(register_tile t, const weight_format *info, cons
     if (!t.unpacked)
         return decode_factors(t.layout, info, header, k_block, half, part);
     return (block_factors){
-        widen(TK_F32, k_block + factor_offset(t.layout, half), part),
-        widen(TK_F32,
-              k_block +
-                  factor_offset(t.layout, formats[t.layout].has_min * halves_of(t.layout) + half),
-              part)};
+        widen(TK_F32, k_block + factor_offset(t.layout, SCALE_LINE, half), part),
+        formats[t.layout].has_min
+            ? widen(TK_F32, k_block + factor_offset(t.layout, MIN_LINE, half), part)
+            : (vf32){0},
+        widen(TK_F32, k_block + factor_offset(t.layout, ORIGIN_LINE, half), part)};
 }
 
 /* ---- The micro-kernel ---- */
@@ -116,7 +125,7 @@ INLINE block_factors factors_of(register_tile t, const weight_format *info, cons
 /* The t of the formula above. */
 INLINE vf32 block_term(tk_layout layout, vi32 sum, block_factors f, vf32 sum_of_codes)
 {
-    const vf32 term = counts_from_origin(layout) ? vf32_fma((vf32)sum, f.scale, f.scale * -ORIGIN)
+    const vf32 term = counts_from_origin(layout) ? vf32_fma((vf32)sum, f.scale, f.origin)
                                                  : to_float(sum) * f.scale;
     return formats[layout].has_min ? vf32_fma(f.min, sum_of_codes, term) : term;
 }
@@ -129,6 +138,19 @@ INLINE bool holds_sums(register_tile t)
     return sets * t.rows * vectors + vectors + 3 <= VECTOR_REGISTERS;
 }
 
+/* What a k_block's integer sums start from, given the row's entry for it. */
+INLINE vi32 block_start(tk_layout layout, const char *x_sum)
+{
+    return (vi32)(formats[layout].has_min ? vu32_splat(counts_from_origin(layout) ? ORIGIN_BITS : 0)
+                                          : splat_word(x_sum));
+}
+
+/* Where adding it takes an instruction anyway, it leaves the registers to the 16-bit sums. */
+INLINE bool starts_last(tk_layout layout)
+{
+    return DIGITS_OF_8_BITS > 1 && digit_count(layout) == 1;
+}
+
 /* Where a tile finds a k_block of each of its panels. */
 typedef struct k_blocks_at {
     const char *header[STRIP_PANELS], *k_block[STRIP_PANELS];
@@ -139,20 +161,20 @@ INLINE void add_k_block(register_tile t, vf32 held[][MAX_VECTORS], const product
                         const weight_format *info, const k_blocks_at *w, const char *const x[],
                         int64_t b, int half, int panel)
 {
-    const bool has_min = formats[t.layout].has_min, origin = counts_from_origin(t.layout);
     const int quads = QUADS / halves_of(t.layout);
     const int64_t x_sum = p->sums_offset + 4 * (b * halves_of(t.layout) + half);
     vi32 sums[MAX_KERNEL_ROWS][MAX_VECTORS];
     EACH_ROW (r, t)
         EACH_VECTOR (v, t)
-            sums[r][v] =
-                (vi32)(has_min ? vu32_splat(origin ? ORIGIN_BITS : 0) : splat_word(x[r] + x_sum));
+            sums[r][v] = starts_last(t.layout) ? (vi32){0} : block_start(t.layout, x[r] + x_sum);
     add_quads(t, sums, w->k_block, x, b * K_BLOCK, half * quads, quads);
 
     EACH_VECTOR (v, t) {
         const block_factors f =
             factors_of(t, info, w->header[v / PARTS], w->k_block[v / PARTS], half, v % PARTS);
         EACH_ROW (r, t) {
+            if (starts_last(t.layout))
+                sums[r][v] += block_start(t.layout, x[r] + x_sum);
             const vf32 term = block_term(t.layout, sums[r][v], f, splat_float(x[r] + x_sum));
             const vf32 scale = splat_float(x[r] + p->scales_offset + 4 * b);
             const int64_t i = sum_index(r, panel, v);
@@ -171,7 +193,7 @@ INLINE void multiply_blocks(register_tile t, const product *given)
     const weight_format info = formats[p.w->layout];
     const int64_t header_bytes =
         formats[t.layout].group_k_blocks == 1 ? PANEL * formats[t.layout].header_bytes : 0;
-    prefetcher next = {p.prefetch_at, p.w->panel_bytes, p.prefetch_bytes};
+    prefetcher next = prefetcher_of(t, given, 1);
     const char *x[MAX_KERNEL_ROWS];
     EACH_ROW (r, t)
         x[r] = p.x[r];

@@ -44,7 +44,7 @@ INLINE void multiply_floats(register_tile t, const product *given)
     const product p = *given;
     const range ks = depth_of(&p);
     const int64_t depth = range_length(ks);
-    prefetcher next = {p.prefetch_at, p.w->panel_bytes, ceil_div(p.prefetch_bytes, QUADS)};
+    prefetcher next = prefetcher_of(t, given, QUADS);
     const char *x[MAX_KERNEL_ROWS], *chunk[STRIP_PANELS];
     EACH_ROW (r, t)
         x[r] = p.x[r] + 4 * ks.first;

@@ -35,7 +35,7 @@ INLINE void unpack_integers(register_tile t, const product *p)
 INLINE void multiply_integers(register_tile t, const product *given)
 {
     const product p = *given;
-    prefetcher next = {p.prefetch_at, p.w->panel_bytes, p.prefetch_bytes};
+    prefetcher next = prefetcher_of(t, given, 1);
     const char *x[MAX_KERNEL_ROWS], *chunk[STRIP_PANELS], *k_block[STRIP_PANELS];
     const int64_t depth = range_length(p.k_blocks) * K_BLOCK,
                   scale = PANEL * (t.unpacked ? DIGITS_OF_8_BITS : 1);

@@ -42,10 +42,15 @@ typedef struct epilogue {
 /* The kernel for many rows spreads its prefetching over this many calls, or fewer. */
 enum { PREFETCH_CALLS = 8 };
 
+enum { STREAMS_OF_ROW = 2 };
+
 typedef struct matmul_stages {
     /* By their rows, as the geometry has them. */
     void (*one)(const product *p), (*few)(const product *p), (*several)(const product *p);
     void (*many)(const product *p);
+
+    /* One row by two panels that lie far apart. The hardware does the prefetching. */
+    void (*streaming)(const product *p);
 
     /* Decodes a chunk for `many`. NULL if that reads packed weights. */
     void (*unpack)(const product *p);

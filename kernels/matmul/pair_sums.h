@@ -54,8 +54,9 @@ INLINE void add_paired_block(pair_tile t, vf32 held[][MAX_VECTORS], const weight
     EACH_PART (v, t) {
         const block_factors f = factors_of(t.plain, info, header, k_block, half, part + v);
         EACH_ROW (r, t) {
-            const block_factors zipped = {(vf32)for_outputs((vu32)f.scale, r),
-                                          (vf32)for_outputs((vu32)f.min, r)};
+            const vf32 scale = (vf32)for_outputs((vu32)f.scale, r);
+            const block_factors zipped = {scale, (vf32)for_outputs((vu32)f.min, r),
+                                          scale * -ORIGIN};
             held[r][v] =
                 vf32_fma(block_term(layout, sums[r][v], zipped, (vf32)x->sums[half][r / 2]),
                          (vf32)x->scale[r / 2], held[r][v]);
@@ -125,8 +126,8 @@ INLINE vi8 octet_of_mins(register_tile t, const char *superblock, int octet, int
     vu32 quads[2];
     UNROLLED
     for (int i = 0; i < 2; i++)
-        quads[i] = (vu32)(((vu16)run_offsets(t, superblock, 4 * octet + 2 * i, part) & 255) |
-                          (vu16)run_offsets(t, superblock, 4 * octet + 2 * i + 1, part) << 8);
+        quads[i] = (vu32)(((vu16)run_mins(t, superblock, 4 * octet + 2 * i, part) & 255) |
+                          (vu16)run_mins(t, superblock, 4 * octet + 2 * i + 1, part) << 8);
     return (vi8)vu32_zip(quads[0], quads[1], side);
 }
 

@@ -11,7 +11,7 @@ typedef struct register_tile {
     tk_layout layout;
     int rows, panels;
     int least_calls; /* that share the prefetching of a chunk */
-    bool unpacked;
+    bool unpacked, streams;
 } register_tile;
 
 enum { MAX_VECTORS = 4 }; /* across a tile */
@@ -51,7 +51,7 @@ INLINE void assume(bool truth)
 /* The panels that a kernel goes through. One that spans a strip has no loop over them. */
 INLINE int panels_in(register_tile t, const product *p)
 {
-    return t.panels == STRIP_PANELS ? STRIP_PANELS : p->panel_count;
+    return t.streams ? STREAMS_OF_ROW : t.panels == STRIP_PANELS ? STRIP_PANELS : p->panel_count;
 }
 
 /* Prefetching the next chunk. Memory is fastest with several streams under way, so each step of a
@@ -62,12 +62,32 @@ typedef struct prefetcher {
     int panel;
 } prefetcher;
 
+/* Streams are the hardware's work, which more prefetching only disturbs. One line in each step
+ * leads it into the next page. */
+enum { STREAM_LEAD_BYTES = 2048 };
+
+/* A k_block takes so many steps. */
+INLINE prefetcher prefetcher_of(register_tile t, const product *p, int steps)
+{
+    if (t.streams)
+        return (prefetcher){(uintptr_t)p->panels[0] + STREAM_LEAD_BYTES,
+                            p->panels[1] - p->panels[0]};
+    return (prefetcher){p->prefetch_at, p->w->panel_bytes, ceil_div(p->prefetch_bytes, steps)};
+}
+
 /* A step of this tile reads `bytes` of each panel, a constant. */
 INLINE void prefetch_step(register_tile t, prefetcher *p, int64_t bytes)
 {
-    const int lines = (int)ceil_div(bytes, CACHE_LINE * t.least_calls);
+    if (t.streams) {
+        UNROLLED
+        for (int i = 0; i < t.panels; i++)
+            prefetch_line(TO_L2, (const void *)p->at, i * p->panel_bytes);
+        p->at += (uintptr_t)bytes;
+        return;
+    }
     if (p->share == 0)
         return;
+    const int lines = (int)ceil_div(bytes, CACHE_LINE * t.least_calls);
     uintptr_t at = p->at + (uintptr_t)(p->panel * p->panel_bytes);
     UNROLLED
     for (int i = 0; i < t.panels; i++, at += (uintptr_t)p->panel_bytes) {
@@ -172,22 +192,56 @@ INLINE vu8 weights_of(register_tile t, const char *const k_block[], int digit, i
     return w;
 }
 
-/* The 16-bit sums of a run of at most exact_quads. */
-INLINE void multiply_pairs(register_tile t, vi16 pairs[][MAX_VECTORS], const char *const k_block[],
-                           const char *const x[], int64_t k, int digit, int first, int count)
+/* Takes one more quad into some 16-bit sums. The first starts them. But sums that count `down` come
+ * with a start, and may wrap around on the way. */
+INLINE vi16 next_pairs(vi16 pairs, vu8 w, vi8 codes, bool first, bool down)
 {
+    const vu16 more = (vu16)vi16_dot2(w, codes);
+    pairs = (vi16)(down ? (vu16)pairs - more : first ? more : (vu16)pairs + more);
+    PIN(pairs);
+    return pairs;
+}
+
+/* The 16-bit sums of a run of quads. With one row, each vector is finished before the next, which
+ * keeps its packed lines in registers. */
+INLINE void multiply_pairs(register_tile t, vi16 pairs[][MAX_VECTORS], const char *const k_block[],
+                           const char *const x[], int64_t k, int digit, range quads, bool down)
+{
+    const int vectors = t.panels * PARTS, width = t.rows == 1 ? 1 : vectors;
     vu8 w[MAX_VECTORS];
     UNROLLED
-    for (int quad = first; quad < first + count; quad++) {
-        EACH_VECTOR (v, t)
-            w[v] = weights_of(t, k_block, digit, quad, v);
-        EACH_ROW (r, t) {
-            const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
-            EACH_VECTOR (v, t) {
-                pairs[r][v] = vi16_dot2(w[v], codes) + (quad == first ? (vi16){0} : pairs[r][v]);
-                PIN(pairs[r][v]);
+    for (int left = 0; left < vectors; left += width) {
+        UNROLLED
+        for (int quad = (int)quads.first; quad < quads.end; quad++) {
+            UNROLLED
+            for (int v = left; v < left + width; v++)
+                w[v] = weights_of(t, k_block, digit, quad, v);
+            EACH_ROW (r, t) {
+                const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
+                UNROLLED
+                for (int v = left; v < left + width; v++)
+                    pairs[r][v] = next_pairs(pairs[r][v], w[v], codes, quad == quads.first, down);
             }
         }
+    }
+}
+
+/* One row has registers for both digits at once, and so decodes a k_block only once. */
+INLINE void add_both_digits(register_tile t, vi32 sums[], const char *const k_block[],
+                            const char *x)
+{
+    EACH_VECTOR (v, t) {
+        vi16 pairs[2] = {0};
+        UNROLLED
+        for (int quad = 0; quad < QUADS; quad++) {
+            const vi8 codes = (vi8)splat_word(x + QUAD * quad);
+            const vu8 low = weights_of(t, k_block, 0, quad, v),
+                      high = weights_of(t, k_block, 1, quad, v);
+            pairs[0] = next_pairs(pairs[0], low, codes, quad == 0, false);
+            pairs[1] = next_pairs(pairs[1], high, codes, quad == 0, false);
+        }
+        sums[v] += vi32_dot2(pairs[0], vi16_splat(1)) + vi32_dot2(pairs[1], vi16_splat(16));
+        FORGET_LOADS();
     }
 }
 
@@ -226,11 +280,15 @@ INLINE void add_quads(register_tile t, vi32 sums[][MAX_VECTORS], const char *con
 #else
     const int length = (int)min64(count, exact_quads(t.layout)), runs = count / length;
     const int all_runs = digit_count(t.layout) * runs;
+    if (t.rows == 1 && digit_count(t.layout) == 2) {
+        add_both_digits(t, sums[0], k_block, x[0] + k);
+        return;
+    }
     UNROLLED
     for (int run = 0; run < all_runs; run++) {
         const int digit = run / runs, start = first + run % runs * length;
-        vi16 pairs[MAX_KERNEL_ROWS][MAX_VECTORS];
-        multiply_pairs(t, pairs, k_block, x, k, digit, start, length);
+        vi16 pairs[MAX_KERNEL_ROWS][MAX_VECTORS] = {0};
+        multiply_pairs(t, pairs, k_block, x, k, digit, (range){start, start + length}, false);
         EACH_ROW (r, t)
             EACH_VECTOR (v, t)
                 sums[r][v] += vi32_dot2(pairs[r][v], vi16_splat(digit ? 16 : 1));

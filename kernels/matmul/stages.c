@@ -23,12 +23,14 @@ enum { IN_PAIRS = false, LONGEST_CHUNK = 0 };
 enum { WIDE = VECTOR_BYTES == 64 ? 4 : 1, NARROW = VECTOR_BYTES == 64 ? 2 : 1 };
 
 /* The rows of the kernels that read packed weights. Where a tile of six fits the registers, up to
- * three calls decode the weights for less than it takes to unpack them and load them again. */
+ * three calls decode the weights for less than it takes to unpack them and load them again. Where
+ * other units decode while the dot products run, many more do. */
 enum { FEW_ROWS = 4 };
 #if defined(HAVE_DOT4) && VECTOR_BYTES == 64
-enum { SEVERAL_ROWS = 6, MOST_PACKED_ROWS = 2 * SEVERAL_ROWS + FEW_ROWS };
+enum { SEVERAL_ROWS = 6, MOST_PACKED_ROWS = 2 * SEVERAL_ROWS + FEW_ROWS, MOST_HIDDEN_ROWS = 64 };
 #else
 enum { SEVERAL_ROWS = ROWS_OR_PAIRS(FEW_ROWS), MOST_PACKED_ROWS = 2 * SEVERAL_ROWS };
+enum { MOST_HIDDEN_ROWS = MOST_PACKED_ROWS };
 #endif
 
 /* The rows of the kernels for many. With 32 registers, three leave room for the float sums beside
@@ -68,11 +70,12 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
 #define COMMON_STAGES                                                                     \
     .flip_signs = flip_signs, .write = write_any, .floats = &FOR_BASE_TARGET(float_rows), \
     .quantiser = &FOR_BASE_TARGET(f32_quantiser)
-#define GEOMETRY(several, most)                                                    \
+#define GEOMETRY(several, most, hidden)                                            \
     .many.columns = WIDE * PANEL, .few_rows = FEW_ROWS, .several_rows = (several), \
-    .most_packed_rows = (most), .longest_chunk = LONGEST_CHUNK
-#define DECODING_GEOMETRY GEOMETRY(SEVERAL_ROWS, MOST_PACKED_ROWS)
-#define PLAIN_GEOMETRY GEOMETRY(FEW_ROWS, 2 * FEW_ROWS) /* where there is little to decode */
+    .most_packed_rows = (most), .most_hidden_rows = (hidden), .longest_chunk = LONGEST_CHUNK
+#define DECODING_GEOMETRY(hidden) GEOMETRY(SEVERAL_ROWS, MOST_PACKED_ROWS, hidden)
+#define PLAIN_GEOMETRY \
+    GEOMETRY(FEW_ROWS, 2 * FEW_ROWS, 2 * FEW_ROWS) /* where there is little to decode */
 
 /* The rest of the arguments are fields of its register tile. */
 #define KERNEL(name, body, id, ...)                                      \
@@ -81,6 +84,8 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
         body((register_tile){.layout = TK_LAYOUT_##id, __VA_ARGS__}, p); \
     }
 #define ONE_ROW .rows = 1, .panels = WIDE, .least_calls = 1
+#define STREAMING .rows = 1, .panels = VECTOR_BYTES > 16 ? STREAMS_OF_ROW : 1, .streams = true
+#define STREAMING_OR_ONE(kind) (VECTOR_BYTES > 16 ? streaming_##kind : one_##kind)
 #define A_FEW_ROWS(width) .rows = FEW_ROWS, .panels = (width), .least_calls = 1
 #define SEVERAL .rows = SEVERAL_ROWS, .panels = NARROW, .least_calls = 1
 #define IF_SEVERAL(kernel) ((int)SEVERAL_ROWS > (int)FEW_ROWS ? (kernel) : NULL)
@@ -90,9 +95,9 @@ extern const row_quant_stages FOR_BASE_TARGET(f32_quantiser);
 #define BLOCK_FORM(id, height, digits, halves, factors)                                 \
     KERNEL(many_blocks_##id, MULTIPLY(blocks), id, MANY_ROWS(height), .unpacked = true) \
     static const matmul_geometry block_geometry_##id = {                                \
-        DECODING_GEOMETRY,                                                              \
+        DECODING_GEOMETRY(MOST_HIDDEN_ROWS),                                            \
         .many.rows = (height),                                                          \
-        .many.column_bytes = QUAD * ((digits)*QUADS + (factors)),                       \
+        .many.column_bytes = QUAD * ((digits)*QUADS + (factors) + (halves)),            \
         .many.operations = WIDE * PARTS * ((digits)*DOT_OPERATIONS + 1 + (factors)),    \
         .chunk_grain = 1,                                                               \
         .sums_bytes = 4 * (halves)};
@@ -120,6 +125,7 @@ BLOCK_FORM(Q4_1, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
 
 #define BLOCK_STAGES(id, like)                                                                  \
     KERNEL(one_blocks_##id, multiply_blocks, id, ONE_ROW)                                       \
+    KERNEL(streaming_blocks_##id, multiply_blocks, id, STREAMING)                               \
     KERNEL(few_blocks_##id, MULTIPLY(blocks), id, A_FEW_ROWS(NARROW))                           \
     KERNEL(several_blocks_##id, MULTIPLY(blocks), id, SEVERAL)                                  \
     KERNEL(unpack_blocks_##id, unpack_blocks, id, .panels = WIDE)                               \
@@ -129,6 +135,7 @@ BLOCK_FORM(Q4_1, BLOCK_ROWS, DIGITS(1), HALVES(1), FACTORS(2))
     }                                                                                           \
     static const matmul_stages block_stages_##id = {COMMON_STAGES,                              \
                                                     .one = one_blocks_##id,                     \
+                                                    .streaming = STREAMING_OR_ONE(blocks_##id), \
                                                     .few = few_blocks_##id,                     \
                                                     .several = IF_SEVERAL(several_blocks_##id), \
                                                     .many = many_blocks_##like,                 \
@@ -138,9 +145,9 @@ BLOCK_STAGES(INT4_F32, INT4_F32)
 
 /* Superblock sums. A k_block has at most four lines of factors. With its scales folded in, a tile
  * has no sums but the totals, and can be tall. */
-#define SUPERBLOCK_FORM(name, height, operations_for_factors)                          \
+#define SUPERBLOCK_FORM(name, height, operations_for_factors, hidden)                  \
     static const matmul_geometry name = {                                              \
-        DECODING_GEOMETRY,                                                             \
+        DECODING_GEOMETRY(hidden),                                                     \
         .many.rows = (height),                                                         \
         .many.column_bytes = QUAD * (QUADS + 4),                                       \
         .many.operations = WIDE * PARTS * (DOT_OPERATIONS + (operations_for_factors)), \
@@ -152,38 +159,42 @@ enum { FOLDED_ROWS = ROWS_OR_PAIRS(TALL) };
 #else
 enum { FOLDED_ROWS = RUN_ROWS }; /* it folds nothing */
 #endif
-SUPERBLOCK_FORM(run_geometry, RUN_ROWS, 2)
-SUPERBLOCK_FORM(folded_geometry, FOLDED_ROWS, 1)
+SUPERBLOCK_FORM(run_geometry, RUN_ROWS, 2, MOST_HIDDEN_ROWS)
+SUPERBLOCK_FORM(folded_geometry, FOLDED_ROWS, 1, MOST_PACKED_ROWS)
 
-#define SUPERBLOCK_STAGES(id, height)                                                              \
-    KERNEL(one_superblocks_##id, multiply_superblocks, id, ONE_ROW)                                \
-    KERNEL(few_superblocks_##id, MULTIPLY(superblocks), id, A_FEW_ROWS(NARROW))                    \
-    KERNEL(many_superblocks_##id, MULTIPLY(superblocks), id, MANY_ROWS(height), .unpacked = true)  \
-    KERNEL(several_superblocks_##id, MULTIPLY(superblocks), id, SEVERAL)                           \
-    KERNEL(unpack_superblocks_##id, unpack_superblocks, id, .panels = WIDE, .unpacked = true)      \
-    static void sum_superblocks_##id(char *codes, int64_t k_blocks, const activations *x)          \
-    {                                                                                              \
-        sum_superblocks(TK_LAYOUT_##id, codes, k_blocks, x);                                       \
-    }                                                                                              \
-    static const matmul_stages superblock_stages_##id = {COMMON_STAGES,                            \
-                                                         .one = one_superblocks_##id,              \
-                                                         .few = few_superblocks_##id,              \
-                                                         .several =                                \
-                                                             IF_SEVERAL(several_superblocks_##id), \
-                                                         .many = many_superblocks_##id,            \
-                                                         .unpack = unpack_superblocks_##id,        \
-                                                         .sum_codes = sum_superblocks_##id};
+#define SUPERBLOCK_STAGES(id, height)                                                             \
+    KERNEL(one_superblocks_##id, multiply_superblocks, id, ONE_ROW)                               \
+    KERNEL(streaming_superblocks_##id, multiply_superblocks, id, STREAMING)                       \
+    KERNEL(few_superblocks_##id, MULTIPLY(superblocks), id, A_FEW_ROWS(NARROW))                   \
+    KERNEL(many_superblocks_##id, MULTIPLY(superblocks), id, MANY_ROWS(height), .unpacked = true) \
+    KERNEL(several_superblocks_##id, MULTIPLY(superblocks), id, SEVERAL)                          \
+    KERNEL(unpack_superblocks_##id, unpack_superblocks, id, .panels = WIDE, .unpacked = true)     \
+    static void sum_superblocks_##id(char *codes, int64_t k_blocks, const activations *x)         \
+    {                                                                                             \
+        sum_superblocks(TK_LAYOUT_##id, codes, k_blocks, x);                                      \
+    }                                                                                             \
+    static const matmul_stages superblock_stages_##id = {                                         \
+        COMMON_STAGES,                                                                            \
+        .one = one_superblocks_##id,                                                              \
+        .streaming = STREAMING_OR_ONE(superblocks_##id),                                          \
+        .few = few_superblocks_##id,                                                              \
+        .several = IF_SEVERAL(several_superblocks_##id),                                          \
+        .many = many_superblocks_##id,                                                            \
+        .unpack = unpack_superblocks_##id,                                                        \
+        .sum_codes = sum_superblocks_##id};
 
 /* The integer sum. Where the instruction takes packed int8 as it is, that is as good as unpacked.
  */
 enum { UNPACKS_INT8 = DIGITS_OF_8_BITS > 1 || INT8_FLIP || IN_PAIRS };
 KERNEL(one_integers, multiply_integers, INT8, ONE_ROW)
+KERNEL(streaming_integers, multiply_integers, INT8, STREAMING)
 KERNEL(few_integers, MULTIPLY(integers), INT8, A_FEW_ROWS(UNPACKS_INT8 ? NARROW : WIDE))
 KERNEL(many_integers, MULTIPLY(integers), INT8, .rows = INTEGER_ROWS, .panels = WIDE,
        .least_calls = 2, .unpacked = UNPACKS_INT8)
 KERNEL(unpack_int8, unpack_integers, INT8, .panels = WIDE)
 static const matmul_stages integer_stages = {COMMON_STAGES,
                                              .one = one_integers,
+                                             .streaming = STREAMING_OR_ONE(integers),
                                              .few = few_integers,
                                              .many = many_integers,
                                              .unpack = UNPACKS_INT8 ? unpack_int8 : NULL,
@@ -203,10 +214,14 @@ static const matmul_geometry float_geometry = {
 #define FLOAT_STAGES(id)                                                                   \
     KERNEL(one_floats_##id, multiply_floats, id, .rows = 1, .panels = MAX_VECTORS / PARTS, \
            .least_calls = 1)                                                               \
+    KERNEL(streaming_floats_##id, multiply_floats, id, STREAMING)                          \
     KERNEL(few_floats_##id, multiply_floats, id, A_FEW_ROWS(WIDE))                         \
     KERNEL(unpack_floats_##id, unpack_floats, id, .panels = WIDE)                          \
     static const matmul_stages float_stages_##id = {                                       \
-        COMMON_STAGES, .one = one_floats_##id, .few = few_floats_##id,                     \
+        COMMON_STAGES,                                                                     \
+        .one = one_floats_##id,                                                            \
+        .streaming = STREAMING_OR_ONE(floats_##id),                                        \
+        .few = few_floats_##id,                                                            \
         .many = TK_##id == TK_F32 ? many_packed_floats : many_floats,                      \
         .unpack = TK_##id == TK_F32 ? NULL : unpack_floats_##id};
 

@@ -55,13 +55,6 @@ INLINE int folded_flip(tk_layout layout)
     return formats[layout].product_zero ? INT8_FLIP : 0;
 }
 
-/* Some weights have a factor for each run's sum of codes: its min; or its scale, if the dot
- * products cannot start from what the weights' zero adds. */
-INLINE bool has_offsets(tk_layout layout)
-{
-    return formats[layout].has_min || target_scaling == AS_PAIRS_WIDEN;
-}
-
 /* ---- A prepared row's sums ---- */
 
 /* Weights with no zero need only the first of its two lines. */
@@ -70,7 +63,7 @@ typedef struct superblock_sums {
     float scale;
     int32_t folded_start;
     uint32_t wide; /* a bit for each run whose dot product may pass 16 bits, which is rare */
-    _Alignas(CACHE_LINE) int32_t starts[MOST_RUNS]; /* of its dot product */
+    _Alignas(CACHE_LINE) int32_t starts[MOST_RUNS]; /* of its dot product, or two of its pairs */
 } superblock_sums;
 
 /* For each 16 codes of a superblock, their sum and that of their magnitudes. */
@@ -90,6 +83,20 @@ INLINE void sum_sixteens(int32_t *sums, int32_t *magnitudes, const char *codes)
     }
 }
 
+/* For each 16 codes, what levels of `zero` would give as 16-bit sums of pairs. */
+INLINE void start_pairs(int32_t *starts, int zero, const char *codes)
+{
+    for (int i = 0; i * LANES < MOST_RUNS; i++) {
+        vu32 quads[4];
+        vu16 pairs = {0};
+        load_columns(quads, codes + i * LANES * 16, 16);
+        UNROLLED
+        for (int q = 0; q < 4; q++)
+            pairs += (vu16)vi16_dot2(vu8_splat((uint8_t)zero), (vi8)quads[q]);
+        vu8_store(starts, i, (vu8)pairs);
+    }
+}
+
 INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, const activations *x)
 {
     const int zero = formats[layout].zero, largest = largest_level_of(layout);
@@ -98,6 +105,9 @@ INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, con
         int32_t sums[MOST_RUNS], magnitudes[MOST_RUNS], total = 0;
         uint32_t wide = 0;
         sum_sixteens(sums, magnitudes, codes + b * K_BLOCK);
+        int32_t starts[MOST_RUNS];
+        if (zero && target_scaling == AS_PAIRS_WIDEN)
+            start_pairs(starts, zero, codes + b * K_BLOCK);
         UNROLLED
         for (int run = 0; run < runs_of(layout); run++) {
             const bool half = formats[layout].has_halves;
@@ -108,9 +118,9 @@ INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, con
             /* Twice what the dot product comes to if each weight is the worst for its code. */
             const int32_t reach = largest * magnitude + abs((largest - 2 * zero) * sum);
             wide |= (uint32_t)(reach > 2 * INT16_MAX) << run;
-            if (zero && target_scaling != AS_PAIRS_WIDEN)
-                to->starts[run] = -zero * sum;
-            if (has_offsets(layout))
+            if (zero)
+                to->starts[run] = target_scaling == AS_PAIRS_WIDEN ? starts[run] : -zero * sum;
+            if (formats[layout].has_min)
                 to->sums[run] = (int16_t)sum;
             total += sum;
         }
@@ -123,7 +133,7 @@ INLINE void sum_superblocks(tk_layout layout, char *codes, int64_t k_blocks, con
 /* ---- A superblock's factors ---- */
 
 /* An unpacked superblock of one panel is lines: for each k_block, its levels and then its scales;
- * the offsets of each two runs; d; and -dmin. */
+ * the mins of each two runs; d; and -dmin. */
 INLINE int64_t k_block_stride(register_tile t)
 {
     if (!t.unpacked)
@@ -131,14 +141,14 @@ INLINE int64_t k_block_stride(register_tile t)
     return (QUADS + (folds_scales(t) ? 0 : halves_of(t.layout))) * QUAD_LINE;
 }
 
-INLINE int64_t offsets_at(register_tile t, int pair)
+INLINE int64_t mins_at(register_tile t, int pair)
 {
     return SUPERBLOCK_K_BLOCKS * k_block_stride(t) + pair * QUAD_LINE;
 }
 
 INLINE int64_t floats_at(register_tile t, int which)
 {
-    return offsets_at(t, has_offsets(t.layout) ? runs_of(t.layout) / 2 : 0) + which * QUAD_LINE;
+    return mins_at(t, formats[t.layout].has_min ? runs_of(t.layout) / 2 : 0) + which * QUAD_LINE;
 }
 
 INLINE int64_t first_k_block_at(register_tile t)
@@ -157,29 +167,35 @@ INLINE vi16 two_halves(vi32 low, vi32 high)
     return (vi16)vu16_join_halves((vu32)low, (vu32)high << 16);
 }
 
+/* The low half of each lane, in both. */
+INLINE vi16 doubled(vi32 v)
+{
+    static const uint8_t order[16] = {0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9, 12, 13, 12, 13};
+    return (vi16)vu8_shuffle((vu8)v, vu8_load_groups(order));
+}
+
 /* A run's scale, in the form that target_scaling multiplies by. */
 INLINE vi32 run_scale(register_tile t, const char *k_block, int half, int part)
 {
     if (t.unpacked)
         return (vi32)vu8_load(k_block + (QUADS + half) * QUAD_LINE, part);
     const vi32 scale = sub_scale_of(t.layout, k_block, half, part);
-    return target_scaling == AS_PAIRS_WIDEN ? (vi32)two_halves(scale, scale)
+    return target_scaling == AS_PAIRS_WIDEN ? (vi32)doubled(scale)
            : target_scaling == IN_16_BITS   ? scale & 0xFFFF
                                             : scale;
 }
 
-INLINE vi16 run_offsets(register_tile t, const char *superblock, int pair, int part)
+INLINE vi16 run_mins(register_tile t, const char *superblock, int pair, int part)
 {
     if (t.unpacked)
-        return (vi16)vu8_load(superblock + offsets_at(t, pair), part);
+        return (vi16)vu8_load(superblock + mins_at(t, pair), part);
     vi32 two[2];
     UNROLLED
     for (int i = 0; i < 2; i++) {
         const int run = 2 * pair + i, half = run % halves_of(t.layout);
         const char *k_block =
             superblock + first_k_block_at(t) + run / halves_of(t.layout) * k_block_stride(t);
-        two[i] = formats[t.layout].has_min ? sub_min_of(t.layout, k_block, half, part)
-                                           : sub_scale_of(t.layout, k_block, half, part);
+        two[i] = sub_min_of(t.layout, k_block, half, part);
     }
     return two_halves(two[0], two[1]);
 }
@@ -200,7 +216,7 @@ INLINE void fold_k_block(tk_layout layout, char *to, const char *k_block, int pa
     UNROLLED
     for (int half = 0; half < halves_of(layout); half++) {
         const vi32 scales = sub_scale_of(layout, k_block, half, part);
-        const vu16 scale = (vu16)two_halves(scales, scales);
+        const vu16 scale = (vu16)doubled(scales);
         const vu16 start = (uint16_t)(0x0101 * formats[layout].product_zero) -
                            (uint16_t)(0x0101 * formats[layout].zero) * scale;
         const int quads = QUADS / halves_of(layout);
@@ -228,10 +244,10 @@ INLINE void unpack_superblock(register_tile t, char *to, const char *superblock,
             vu8_store(lines + (QUADS + half) * QUAD_LINE, part,
                       (vu8)run_scale(packed, k_block, half, part));
     }
-    const int pairs = has_offsets(t.layout) ? runs_of(t.layout) / 2 : 0;
+    const int pairs = formats[t.layout].has_min ? runs_of(t.layout) / 2 : 0;
     UNROLLED
     for (int pair = 0; pair < pairs; pair++)
-        vu8_store(to + offsets_at(t, pair), part, (vu8)run_offsets(packed, superblock, pair, part));
+        vu8_store(to + mins_at(t, pair), part, (vu8)run_mins(packed, superblock, pair, part));
     UNROLLED
     for (int which = 0; which <= formats[t.layout].has_min; which++)
         vu8_store(to + floats_at(t, which), part,
@@ -274,6 +290,11 @@ INLINE const superblock_sums *sums_of(const superblock_at *s, int r)
     return (const superblock_sums *)(s->x[r] + s->sums);
 }
 
+INLINE vu32 start_of(register_tile t, const superblock_at *s, int r, int64_t run)
+{
+    return vu32_splat(formats[t.layout].zero ? (uint32_t)sums_of(s, r)->starts[run] : 0);
+}
+
 /* Adds k_block b of the superblock, or one half of it, times its scale. */
 INLINE void add_run(register_tile t, vi32 totals[][MAX_VECTORS], const superblock_at *s,
                     const char *const k_block[], int64_t b, int half, bool wide)
@@ -284,10 +305,7 @@ INLINE void add_run(register_tile t, vi32 totals[][MAX_VECTORS], const superbloc
     vi32 dots[MAX_KERNEL_ROWS][MAX_VECTORS];
     EACH_ROW (r, t)
         EACH_VECTOR (v, t)
-            dots[r][v] = (vi32)vu32_splat(
-                formats[t.layout].zero
-                    ? (uint32_t)sums_of(s, r)->starts[b * halves_of(t.layout) + half]
-                    : 0);
+            dots[r][v] = (vi32)start_of(t, s, r, b * halves_of(t.layout) + half);
     add_quads(t, dots, k_block, s->x, k, half * quads, quads);
     if (target_scaling == IN_16_BITS && __builtin_expect(!wide, 1)) {
         EACH_VECTOR (v, t) {
@@ -310,15 +328,23 @@ INLINE void add_run(register_tile t, vi32 totals[][MAX_VECTORS], const superbloc
     }
 #else
     (void)wide;
-    const int length = (int)min64(quads, exact_quads(t.layout));
+    /* Counting down from what the weights' zero adds leaves (zero - level) * code for eight codes.
+     * That is at least -32 * 128 * 8, so all 16 values of k are one run. Its negative might not
+     * fit. */
+    const bool down = formats[t.layout].zero;
+    const int length = down ? quads : (int)min64(quads, exact_quads(t.layout));
     UNROLLED
     for (int first = half * quads; first < (half + 1) * quads; first += length) {
         vi16 pairs[MAX_KERNEL_ROWS][MAX_VECTORS];
-        multiply_pairs(t, pairs, k_block, s->x, k, 0, first, length);
+        EACH_ROW (r, t)
+            EACH_VECTOR (v, t)
+                pairs[r][v] = (vi16)start_of(t, s, r, b * halves_of(t.layout) + half);
+        multiply_pairs(t, pairs, k_block, s->x, k, 0, (range){first, first + length}, down);
         EACH_VECTOR (v, t) {
             const vi16 scale = (vi16)run_scale(t, k_block[v / PARTS], half, v % PARTS);
             EACH_ROW (r, t)
-                totals[r][v] += vi32_dot2(pairs[r][v], scale);
+                totals[r][v] +=
+                    down ? -vi32_dot2(pairs[r][v], scale) : vi32_dot2(pairs[r][v], scale);
         }
         FORGET_LOADS();
     }
@@ -365,24 +391,23 @@ INLINE void add_runs(register_tile t, vi32 totals[][MAX_VECTORS], const superblo
 INLINE void add_totals(register_tile t, float *sums, vi32 totals[][MAX_VECTORS],
                        const superblock_at *s, int panel)
 {
-    const int pairs = has_offsets(t.layout) ? runs_of(t.layout) / 2 : 0;
+    const int pairs = formats[t.layout].has_min ? runs_of(t.layout) / 2 : 0;
     EACH_VECTOR (v, t) {
         const char *w = s->w[v / PARTS];
-        vi32 offsets[MAX_KERNEL_ROWS] = {0};
+        vi32 mins[MAX_KERNEL_ROWS] = {0};
         UNROLLED
         for (int pair = 0; pair < pairs; pair++) {
-            const vi16 weights = run_offsets(t, w, pair, v % PARTS);
+            const vi16 weights = run_mins(t, w, pair, v % PARTS);
             EACH_ROW (r, t) {
                 const vi16 two = (vi16)splat_word((const char *)&sums_of(s, r)->sums[2 * pair]);
-                offsets[r] =
-                    pair ? vi32_add_dot2(offsets[r], weights, two) : vi32_dot2(weights, two);
+                mins[r] = pair ? vi32_add_dot2(mins[r], weights, two) : vi32_dot2(weights, two);
             }
         }
         const vf32 d = superblock_float(t, w, 0, v % PARTS);
         EACH_ROW (r, t) {
-            vf32 term = to_float(totals[r][v] - formats[t.layout].zero * offsets[r]) * d;
+            vf32 term = to_float(totals[r][v]) * d;
             if (formats[t.layout].has_min)
-                term = vf32_fma(to_float(offsets[r]), superblock_float(t, w, 1, v % PARTS), term);
+                term = vf32_fma(to_float(mins[r]), superblock_float(t, w, 1, v % PARTS), term);
             const int64_t i = sum_index(r, panel, v);
             vu8_store(
                 sums, i,
@@ -394,8 +419,7 @@ INLINE void add_totals(register_tile t, float *sums, vi32 totals[][MAX_VECTORS],
 /* The same superblock of the next call's rows, which are too far apart for the hardware to find. */
 INLINE void prefetch_rows(register_tile t, const char *const x[], const superblock_at *s)
 {
-    const bool starts =
-        formats[t.layout].zero && target_scaling != AS_PAIRS_WIDEN && !folds_scales(t);
+    const bool starts = formats[t.layout].zero && !folds_scales(t);
     EACH_ROW (r, t) {
         prefetch_line(TO_L1, x[r], s->sums);
         if (starts)
@@ -410,7 +434,7 @@ INLINE void multiply_superblocks(register_tile t, const product *given)
 {
     const product p = *given;
     assume(p.k_blocks.first < p.k_blocks.end);
-    prefetcher next = {p.prefetch_at, p.w->panel_bytes, p.prefetch_bytes};
+    prefetcher next = prefetcher_of(t, given, 1);
     const char *x[MAX_KERNEL_ROWS];
     EACH_ROW (r, t)
         x[r] = p.x[r];

@@ -180,17 +180,24 @@ static inline micro_kernel kernel_for(const job *j, int64_t left)
                           rows};
 }
 
+static inline product product_of(const job *j, int64_t panel_count, range k_blocks)
+{
+    const matmul_tiling *t = j->tiling;
+    return (product){&t->w,
+                     .panel_count = (int)panel_count,
+                     .k_blocks = k_blocks,
+                     .at = seek_k_block(&t->w, k_blocks.first),
+                     .unpacked = j->area + t->unpacked_offset,
+                     .x = j->x,
+                     .scales_offset = t->x.scales_offset,
+                     .sums_offset = t->x.sums_offset};
+}
+
 static void multiply_chunk(job *j, strip_chunk now, strip_chunk next)
 {
     const matmul_tiling *t = j->tiling;
     const packed_shape *w = &t->w;
-    product p = {w,
-                 .panel_count = (int)range_length(now.panels),
-                 .k_blocks = now.k_blocks,
-                 .at = seek_k_block(w, now.k_blocks.first),
-                 .unpacked = j->area + t->unpacked_offset,
-                 .scales_offset = t->x.scales_offset,
-                 .sums_offset = t->x.sums_offset};
+    product p = product_of(j, range_length(now.panels), now.k_blocks);
     for (int i = 0; i < STRIP_PANELS; i++)
         p.panels[i] = j->weights + min64(now.panels.first + i, now.panels.end - 1) * w->panel_bytes;
     if (j->many && j->stages->unpack)
@@ -233,6 +240,36 @@ static void multiply_chunk(job *j, strip_chunk now, strip_chunk next)
     }
 }
 
+/* ---- One row, in streams ---- */
+
+/* Each half of the panels is one unbroken stream. If the second is a panel short, it repeats its
+ * last. */
+static void stream_row(job *j)
+{
+    const range all = j->part.panels;
+    const int64_t middle = all.first + ceil_div(range_length(all), STREAMS_OF_ROW);
+    _Alignas(CACHE_LINE) float strips[STREAMS_OF_ROW][STRIP] = {0}, sums[STREAMS_OF_ROW][PANEL];
+    product p = product_of(j, STREAMS_OF_ROW, j->part.k_blocks);
+    p.sums = sums[0];
+    for (int64_t at = 0; all.first + at < middle; at += STRIP_PANELS) {
+        const range panels[] = {{all.first + at, min64(all.first + at + STRIP_PANELS, middle)},
+                                strip_from(j, middle + at)};
+        for (int64_t i = 0; i < range_length(panels[0]); i++) {
+            for (int s = 0; s < STREAMS_OF_ROW; s++)
+                p.panels[s] =
+                    j->weights + min64(panels[s].first + i, all.end - 1) * p.w->panel_bytes;
+            memset(sums, 0, sizeof sums);
+            j->stages->streaming(&p);
+            for (int s = 0; s < STREAMS_OF_ROW; s++)
+                memcpy(strips[s] + i * PANEL, sums[s], sizeof sums[s]);
+        }
+        for (int s = 0; s < STREAMS_OF_ROW && range_length(panels[s]) > 0; s++) {
+            hold_columns(j, panels[s]);
+            write_rows(j, strips[s], 0, 1);
+        }
+    }
+}
+
 /* ---- Parts ---- */
 
 static float *shared_sums(const job *j, int plane, int64_t row)
@@ -258,8 +295,12 @@ void tk_matmul_part(const call *c, matmul_part part, const task *k)
     for (range rows = tile_from(&j, part.rows.first); range_length(rows) > 0;
          rows = tile_from(&j, rows.end)) {
         hold_rows(&j, rows);
+        if (j.rows == 1 && j.tiling->streams) {
+            stream_row(&j);
+            continue;
+        }
         j.sums = j.ends ? (float *)j.area : shared_sums(&j, k->block, rows.first);
-        j.many = j.rows > matmul_geometry_of(c->plan)->most_packed_rows;
+        j.many = j.rows > j.tiling->most_packed_rows;
         j.chunk_k_blocks = j.many ? j.tiling->unpacked_chunk_k_blocks : j.tiling->chunk_k_blocks;
         strip_chunk next = {part.panels.first, strip_from(&j, part.panels.first),
                             chunk_from(&j, part.k_blocks.first)};

@@ -288,6 +288,18 @@ TEST(a_batch_of_512_changes_no_row)
     }
 }
 
+/* One row reads each half of the panels as a stream, and a strip may end anywhere in either. */
+TEST(one_row_takes_any_count_of_panels)
+{
+    static const tk_layout chosen[] = {TK_LAYOUT_INT8, TK_LAYOUT_Q4_0, TK_LAYOUT_BF16};
+    for (int panels = 1; panels <= 19; panels++) {
+        const int64_t n = PANEL * panels - panels % 2;
+        start(chosen[panels % 3], 1, n, 64, TK_F32, -1);
+        fill_normal(example_add(&e, "bias", TK_F32, SHAPE(n)), 1, 0);
+        check_example(&e);
+    }
+}
+
 TEST(the_reference_is_within_its_bound_of_float64)
 {
     for (tk_layout weights = TK_LAYOUT_INT8; tk_layout_about(weights); weights++) {
@@ -425,6 +437,7 @@ int main(void)
         cmocka_unit_test(large_groups_keep_their_zero_points),
         cmocka_unit_test(empty_experts_are_not_read),
         cmocka_unit_test(a_batch_of_512_changes_no_row),
+        cmocka_unit_test(one_row_takes_any_count_of_panels),
         cmocka_unit_test(the_reference_is_within_its_bound_of_float64),
         cmocka_unit_test(floats_give_the_bytes_of_the_codes_that_the_layout_names),
         cmocka_unit_test(a_few_rows_need_no_first_phase_and_leave_no_thread_idle),

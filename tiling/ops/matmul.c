@@ -17,10 +17,21 @@ static int64_t rows_of(const plan *p)
     return tiling(p)->w.n > 0 ? tiling(p)->y_rows.count : 0;
 }
 
+static bool hides_decoding(const plan *p)
+{
+    return p->budget.costs->core.vector_units > 1;
+}
+
+static int64_t most_packed_rows(const plan *p)
+{
+    const matmul_geometry *g = matmul_geometry_of(p);
+    return hides_decoding(p) ? g->most_hidden_rows : g->most_packed_rows;
+}
+
 /* Whether the weights do, for so many rows. */
 static bool stay_packed(const plan *p, int64_t rows)
 {
-    return rows <= matmul_geometry_of(p)->most_packed_rows;
+    return rows <= most_packed_rows(p);
 }
 
 /* Of a prepared row. An odd number of lines keeps the rows out of each other's cache sets. */
@@ -42,13 +53,14 @@ static int64_t even_length(int64_t count, int64_t most, int64_t grain)
 
 /* A chunk of a strip stays in L1 while every row goes by. Those rows and their sums are little, so
  * an unpacked chunk may take more than a tile's usual share. A packed one shares that with the next
- * chunk, which is on its way. */
+ * chunk, which is on its way, unless it too may serve many rows. */
 static int64_t chunk_k_blocks(const plan *p, bool unpacked)
 {
     const matmul_tiling *t = tiling(p);
-    const int64_t fitting =
-        unpacked ? p->budget.tile_bytes * 4 / 3 / (STRIP * p->geometry->column_bytes)
-                 : p->budget.tile_bytes / 2 / (STRIP_PANELS * k_block_bytes_of(t->w.layout));
+    const int64_t fitting = unpacked
+                                ? p->budget.tile_bytes * 4 / 3 / (STRIP * p->geometry->column_bytes)
+                                : p->budget.tile_bytes / (hides_decoding(p) ? 1 : 2) /
+                                      (STRIP_PANELS * k_block_bytes_of(t->w.layout));
     const matmul_geometry *g = matmul_geometry_of(p);
     return even_length(t->w.k_blocks, g->longest_chunk ? min64(fitting, g->longest_chunk) : fitting,
                        g->chunk_grain);
@@ -59,6 +71,8 @@ static int64_t chunk_k_blocks(const plan *p, bool unpacked)
 static int64_t tile_rows(const plan *p, int64_t rows)
 {
     enum { MOST_TILE_ROWS = 512 };
+    if (rows <= p->geometry->rows)
+        return p->geometry->rows;
     const int64_t chunk_bytes =
         chunk_k_blocks(p, true) * K_BLOCK * (tiling(p)->sum == FLOAT_SUM ? 4 : 1);
     return even_length(rows, min64(MOST_TILE_ROWS, p->budget.l2_bytes / 4 / chunk_bytes),
@@ -98,56 +112,55 @@ static int64_t unit_panels(const plan *p, int which)
     return panels;
 }
 
-static int64_t column_units(const plan *p, int which)
+/* How a split cuts the product. */
+typedef struct cut {
+    int split;
+    int64_t unit_panels, column_units;
+    int64_t tile_rows, row_tiles;
+    bool shares_x;
+    double preparing; /* the time of all threads together to prepare x */
+} cut;
+
+static double preparing_a_row(const plan *p)
 {
-    return rows_of(p) > 0 ? ceil_div(tiling(p)->w.panels, unit_panels(p, which)) : 0;
+    const costs *c = p->budget.costs;
+    return c->matmul.prepared_row +
+           c->matmul.prepared_vector * 4 * (double)tiling(p)->w.k / p->budget.vector_bytes;
+}
+
+/* Each block prepares the rows that it needs, or a first phase prepares them all. Threads that have
+ * no row in that phase wait as long, so a few rows never take it. */
+static void choose_preparing(const plan *p, cut *c)
+{
+    enum { MOST_UNSHARED_ROWS = 8 };
+    const int64_t threads = threads_of(p), x_rows = tiling(p)->x.rows.count;
+    const int64_t readers = c->split == MATMUL_COLUMNS || c->split == MATMUL_DEPTH ? threads
+                            : c->split == MATMUL_TILES ? ceil_div(threads, c->row_tiles)
+                                                       : 1;
+    const double row = preparing_a_row(p), uses = (double)rows_of(p) * (double)readers;
+    const int64_t rows = min64(rows_of(p), x_rows);
+    c->preparing = uses * row;
+    if (rows <= 1 || (rows <= MOST_UNSHARED_ROWS && rows < threads))
+        return;
+    const double shared = (double)round_up(x_rows, threads) * row +
+                          uses * (double)row_bytes(p) / p->budget.costs->bandwidth.l3;
+    c->shares_x = c->split == MATMUL_DEPTH ||
+                  shared + p->budget.costs->barrier * (double)threads < c->preparing;
+    c->preparing = c->shares_x ? shared : c->preparing;
 }
 
 /* Under `tiles`, the rows are cut until every thread can have a tile. */
-static int64_t rows_of_tile(const plan *p, int which)
+static cut cut_of(const plan *p, int which)
 {
+    const int64_t rows = rows_of(p);
+    cut c = {which, unit_panels(p, which)};
+    c.column_units = rows > 0 ? ceil_div(tiling(p)->w.panels, c.unit_panels) : 0;
     const int64_t cuts =
-        which == MATMUL_TILES ? ceil_div(threads_of(p), max64(1, column_units(p, which))) : 1;
-    return tile_rows(p, ceil_div(rows_of(p), cuts));
-}
-
-static int64_t row_tiles(const plan *p, int which)
-{
-    return max64(1, ceil_div(rows_of(p), rows_of_tile(p, which)));
-}
-
-/* The threads that need each row of x. */
-static double readers_of_row(const plan *p, int which)
-{
-    return which == MATMUL_COLUMNS || which == MATMUL_DEPTH ? (double)threads_of(p)
-           : which == MATMUL_TILES ? (double)ceil_div(threads_of(p), row_tiles(p, which))
-                                   : 1;
-}
-
-/* The time of all threads together to prepare x, if each block does it or if a first phase does.
- * Those that have no row in that phase wait as long. */
-static double preparing(const plan *p, int which, bool shared)
-{
-    const matmul_tiling *t = tiling(p);
-    const costs *c = p->budget.costs;
-    const double row = c->matmul.prepared_row +
-                       c->matmul.prepared_vector * 4 * (double)t->w.k / p->budget.vector_bytes;
-    const double uses = (double)rows_of(p) * readers_of_row(p, which);
-    return shared ? (double)round_up(t->x.rows.count, threads_of(p)) * row +
-                        uses * (double)row_bytes(p) / c->bandwidth.l3
-                  : uses * row;
-}
-
-/* With a few rows, a first phase would have most of the team wait for one thread. */
-static bool shares_x(const plan *p, int which)
-{
-    enum { MOST_UNSHARED_ROWS = 8 };
-    const int64_t rows = min64(rows_of(p), tiling(p)->x.rows.count);
-    if (rows <= 1 || (rows <= MOST_UNSHARED_ROWS && rows < threads_of(p)))
-        return false;
-    const double barrier = p->budget.costs->barrier * (double)threads_of(p);
-    return which == MATMUL_DEPTH ||
-           preparing(p, which, true) + barrier < preparing(p, which, false);
+        which == MATMUL_TILES ? ceil_div(threads_of(p), max64(1, c.column_units)) : 1;
+    c.tile_rows = tile_rows(p, ceil_div(rows, cuts));
+    c.row_tiles = max64(1, ceil_div(rows, c.tile_rows));
+    choose_preparing(p, &c);
+    return c;
 }
 
 /* The time to decode one matrix for so many rows. Kernels for a few do that again in each call. */
@@ -157,9 +170,10 @@ static double decoding(const plan *p, int64_t rows)
     const double vectors = (double)tiling(p)->w.bytes / p->budget.vector_bytes;
     if (!stay_packed(p, rows))
         return vectors * c->matmul.unpacked_vector;
-    int64_t calls = 0;
-    for (; rows > 0; calls++)
-        rows -= packed_kernel_rows(matmul_geometry_of(p), rows);
+    const matmul_geometry *g = matmul_geometry_of(p);
+    int64_t calls = max64(0, rows / g->several_rows - 2);
+    for (rows -= calls * g->several_rows; rows > 0; calls++)
+        rows -= packed_kernel_rows(g, rows);
     return vectors * c->matmul.decoded_vector * (double)calls;
 }
 
@@ -175,69 +189,82 @@ static double row_nanoseconds(const plan *p)
             c->matmul.written_vector * 4 / p->budget.vector_bytes);
 }
 
-/* `passes` says how often each weight is fetched and decoded. */
-static estimate weigh(const plan *p, int which, const char *reason, int64_t units, double passes)
+/* How often each weight is fetched and decoded: for each tile of rows, and at least for each piece
+ * of them. */
+static double passes_for(const plan *p, const cut *c)
+{
+    const int64_t rows = max64(1, rows_of(p)),
+                  experts = max64(1, min64(tiling(p)->w.experts, rows));
+    const int64_t cuts =
+        max64(c->split == MATMUL_ROWS ? min64(threads_of(p), rows) : 1, c->row_tiles) - 1;
+    return 1 + (double)cuts / (double)experts;
+}
+
+static int64_t units_of_cut(const plan *p, const cut *c)
+{
+    switch (c->split) {
+    case MATMUL_COLUMNS:
+        return c->column_units;
+    case MATMUL_ROWS:
+        return ceil_div(rows_of(p), p->geometry->rows);
+    case MATMUL_TILES:
+        return c->row_tiles * c->column_units;
+    case MATMUL_EXPERTS:
+        return rows_of(p) > 0 ? tiling(p)->w.experts : 0;
+    default:
+        return tiling(p)->w.k_blocks;
+    }
+}
+
+static estimate weigh(const plan *p, int which, const char *reason)
 {
     const matmul_tiling *t = tiling(p);
     const costs *c = p->budget.costs;
-    const int64_t matrices = min64(t->w.experts, rows_of(p));
-    const double decode = decoding(p, ceil_div(rows_of(p), max64(1, matrices)));
-    const bool shared = shares_x(p, which);
+    const cut made = cut_of(p, which);
+    const int64_t rows = rows_of(p), matrices = min64(t->w.experts, rows);
+    const double decode = decoding(p, ceil_div(rows, max64(1, matrices)));
+    const double multiply = (double)rows * row_nanoseconds(p), passes = passes_for(p, &made);
     /* A piece of the rows decodes all the weights again. A piece of the outputs needs all of x,
      * which its worker still holds if that is one tile. */
-    const double tile_bytes = (double)(min64(rows_of(p), rows_of_tile(p, which)) * row_bytes(p));
+    const double tile_bytes = (double)(min64(rows, made.tile_rows) * row_bytes(p));
     const double short_strip = /* takes as long as a whole one */
-        which == MATMUL_ROWS || which == MATMUL_EXPERTS || !stay_packed(p, rows_of(p))
+        which == MATMUL_ROWS || which == MATMUL_EXPERTS || !stay_packed(p, rows)
             ? 0
-            : (decode + (double)rows_of(p) * row_nanoseconds(p)) *
-                  (double)(STRIP_PANELS - unit_panels(p, which)) / (double)max64(1, t->w.panels);
+            : (decode + multiply) * (double)(STRIP_PANELS - made.unit_panels) /
+                  (double)max64(1, t->w.panels);
     const double again = which == MATMUL_ROWS
                              ? fmax(decode, (double)t->w.bytes / c->bandwidth.memory)
-                         : which == MATMUL_EXPERTS  ? 0
-                         : shared                   ? tile_bytes / c->bandwidth.l3
-                         : row_tiles(p, which) == 1 ? tile_bytes / c->bandwidth.l2
-                                                    : preparing(p, MATMUL_ROWS, false);
+                         : which == MATMUL_EXPERTS ? 0
+                         : made.shares_x           ? tile_bytes / c->bandwidth.l3
+                         : made.row_tiles == 1     ? tile_bytes / c->bandwidth.l2
+                                                   : (double)rows * preparing_a_row(p);
     /* A kernel for many rows takes as long over a narrow unit as over its whole width. */
-    const double padding = stay_packed(p, rows_of(p)) ? 1
-                                                      : (double)p->geometry->columns /
-                                                            (double)(PANEL * unit_panels(p, which));
+    const double padding = stay_packed(p, rows)
+                               ? 1
+                               : (double)p->geometry->columns / (double)(PANEL * made.unit_panels);
     return (estimate){reason,
-                      .phases = 1 + shared,
-                      .units = units,
-                      .nanoseconds = (double)rows_of(p) * row_nanoseconds(p) * padding +
-                                     (double)matrices * passes * decode +
-                                     preparing(p, which, shared),
+                      .phases = 1 + made.shares_x,
+                      .units = units_of_cut(p, &made),
+                      .nanoseconds =
+                          multiply * padding + (double)matrices * passes * decode + made.preparing,
                       .piece_nanoseconds = again + short_strip,
                       .extra_bytes = (double)matrices * (passes - 1) * (double)t->w.bytes};
 }
 
-/* The passes over the weights, when the rows are cut into at least this many pieces. */
-static double passes_for(const plan *p, int64_t pieces)
-{
-    const int64_t rows = max64(1, rows_of(p)),
-                  experts = max64(1, min64(tiling(p)->w.experts, rows));
-    const int64_t cuts = max64(min64(pieces, rows), ceil_div(rows, tile_rows(p, rows))) - 1;
-    return 1 + (double)cuts / (double)experts;
-}
-
 static estimate estimate_columns(const plan *p)
 {
-    return weigh(p, MATMUL_COLUMNS, "each thread reads its own part of the weights, and all of x",
-                 column_units(p, MATMUL_COLUMNS), passes_for(p, 1));
+    return weigh(p, MATMUL_COLUMNS, "each thread reads its own part of the weights, and all of x");
 }
 
 static estimate estimate_rows(const plan *p)
 {
     return weigh(p, MATMUL_ROWS,
-                 "each thread prepares its own rows of x, and reads all the weights",
-                 ceil_div(rows_of(p), p->geometry->rows), passes_for(p, threads_of(p)));
+                 "each thread prepares its own rows of x, and reads all the weights");
 }
 
 static estimate estimate_tiles(const plan *p)
 {
-    return weigh(p, MATMUL_TILES, "each thread reads a part of x and a part of the weights",
-                 row_tiles(p, MATMUL_TILES) * column_units(p, MATMUL_TILES),
-                 passes_for(p, row_tiles(p, MATMUL_TILES)));
+    return weigh(p, MATMUL_TILES, "each thread reads a part of x and a part of the weights");
 }
 
 /* Whole experts cannot be shared out evenly: a thread is about half of one away from its due. */
@@ -247,8 +274,7 @@ static estimate estimate_experts(const plan *p)
     if (!t->groups.dtype)
         return (estimate){"w has no experts", .refused = true};
     estimate e =
-        weigh(p, MATMUL_EXPERTS, "each thread reads whole experts, and only their rows of x",
-              rows_of(p) > 0 ? t->w.experts : 0, passes_for(p, 1));
+        weigh(p, MATMUL_EXPERTS, "each thread reads whole experts, and only their rows of x");
     e.nanoseconds *=
         1 + (double)(threads_of(p) - 1) / (2.0 * (double)max64(1, min64(t->w.experts, rows_of(p))));
     return e;
@@ -264,8 +290,7 @@ static estimate estimate_depth(const plan *p)
         return (estimate){"it takes only a product that is not empty, with K up to 65536",
                           .refused = true};
     estimate e =
-        weigh(p, MATMUL_DEPTH, "threads share each sum, so that a few outputs keep them all busy",
-              t->w.k_blocks, passes_for(p, 1));
+        weigh(p, MATMUL_DEPTH, "threads share each sum, so that a few outputs keep them all busy");
     e.phases++;
     e.nanoseconds += 8.0 * (double)rows_of(p) * (double)t->w.n * (double)threads_of(p) /
                      p->budget.costs->bandwidth.l3;
@@ -285,14 +310,15 @@ static void fill(plan *p)
     matmul_tiling *t = (matmul_tiling *)p->tiling;
     const bool depth = p->split == MATMUL_DEPTH;
     const int64_t rows = rows_of(p);
+    const cut made = cut_of(p, p->split);
     t->fetch_rows = p->budget.costs->matmul.fetch_rows;
     t->row_bytes = row_bytes(p);
-    t->shares_x = shares_x(p, p->split);
-    t->unit_panels = unit_panels(p, p->split);
-    t->column_units = column_units(p, p->split);
+    t->shares_x = made.shares_x;
+    t->unit_panels = made.unit_panels;
+    t->column_units = made.column_units;
     t->tile_rows = p->split == MATMUL_ROWS
                        ? tile_rows(p, ceil_div(p->units, p->blocks) * p->geometry->rows)
-                       : rows_of_tile(p, p->split);
+                       : made.tile_rows;
     const int64_t held_rows = min64(t->tile_rows, rows);
     t->tile_strips =
         depth ? ceil_div(t->w.panels, STRIP_PANELS)
@@ -303,6 +329,8 @@ static void fill(plan *p)
     t->planes = depth                   ? p->blocks
                 : t->sum == INTEGER_SUM ? max64(1, ceil_div(t->w.k_blocks, INTEGER_SPAN))
                                         : 1;
+    t->most_packed_rows = most_packed_rows(p);
+    t->streams = p->budget.costs->core.stream_speed > 1 && !depth && t->planes == 1 && t->w.k > 0;
     t->strip_stride = ((depth ? rows : held_rows) + MAX_KERNEL_ROWS) * STRIP;
     t->plane_stride = t->tile_strips * t->strip_stride;
 
@@ -397,6 +425,7 @@ static const tiling_field tiling_fields[] = {
     TILING_FIELD(matmul_tiling, tile_strips),
     TILING_FIELD(matmul_tiling, chunk_k_blocks),
     {"unpacked_k_blocks", offsetof(matmul_tiling, unpacked_chunk_k_blocks)},
+    TILING_FIELD(matmul_tiling, streams),
 };
 
 ASSERT_TENSORS_FIT(tensors);

@@ -42,9 +42,10 @@ enum { MAX_KERNEL_ROWS = 8 };
 typedef struct matmul_geometry {
     geometry many; /* first, so that the two pointers convert */
     int few_rows, several_rows, most_packed_rows;
-    int chunk_grain;   /* a chunk is a multiple of so many k_blocks */
-    int longest_chunk; /* in k_blocks; 0 if the kernels take any */
-    int sums_bytes;    /* that the kernels add to a prepared row, for each of its k_blocks */
+    int most_hidden_rows; /* the same where units that cannot multiply do the decoding */
+    int chunk_grain;      /* a chunk is a multiple of so many k_blocks */
+    int longest_chunk;    /* in k_blocks; 0 if the kernels take any */
+    int sums_bytes;       /* that the kernels add to a prepared row, for each of its k_blocks */
 } matmul_geometry;
 
 static inline const matmul_geometry *matmul_geometry_of(const plan *p)
@@ -106,6 +107,8 @@ typedef struct matmul_tiling {
     double fetch_rows; /* the least that an expert weighs */
     int64_t tile_rows, tile_strips;
     int64_t chunk_k_blocks, unpacked_chunk_k_blocks;
+    int64_t most_packed_rows;
+    int64_t streams; /* a single row reads the weights in their own order, and not in chunks */
 
     /* Sums wait between chunks as [planes, strips, rows, STRIP], with a plane for each span of an
      * integer sum. The strides count elements. */
