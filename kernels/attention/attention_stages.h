@@ -3,29 +3,15 @@
 #ifndef KERNELS_ATTENTION_ATTENTION_STAGES_H
 #define KERNELS_ATTENTION_ATTENTION_STAGES_H
 
+#include "kernels/attention/lookahead.h"
 #include "kernels/shared/float_rows/float_rows.h"
 #include "tiling/ops/attention.h"
 
 enum {
     BANDS = CHUNK / BAND,
     ROW_ROOM = TILE_ROWS_OF_Q + 16, /* a vector may start at any row of a tile */
-    ROWS_PER_LOOK = 4,
     QUERY_BATCH = 16,
 };
-
-/* Rows of the cache that have yet to be asked for. */
-typedef struct wanted_rows {
-    const char *start;
-    const int64_t *first, *rows,
-        *end;              /* their offsets from it, of which a look takes ROWS_PER_LOOK */
-    int64_t at, row_bytes; /* the byte of each that is next */
-} wanted_rows;
-
-/* Every stage that takes long asks for a few lines at a time, so that memory is never idle. They
- * are the rest of what it reads itself, and then what the next product reads. */
-typedef struct lookahead {
-    wanted_rows now, next;
-} lookahead;
 
 /* BAND positions of transposed keys. */
 typedef struct band {
@@ -36,7 +22,7 @@ typedef struct band {
 /* A chunk of one kv head's keys or values. Positions that are not wanted repeat one that is. */
 typedef struct cache_rows {
     const char *start;
-    const int64_t *offsets; /* of each position's channels from `start`, and of BAND more */
+    const int64_t *offsets; /* of each position's channels from `start`, and of 2 * BAND more */
     const band *bands;      /* in place of those two if the keys are transposed; or else NULL */
     range wanted;
     int64_t channels; /* a multiple of 16 */
@@ -45,7 +31,7 @@ typedef struct cache_rows {
 
 /* What some rows make of one chunk. */
 typedef struct chunk_rows {
-    /* The positions that each sees. Both rise with the row, and are equal if it sees none. */
+    /* The positions that each sees. Both rise within a head, and are equal if it sees none. */
     _Alignas(CACHE_LINE) int32_t first[ROW_ROOM], end[ROW_ROOM];
     float max[ROW_ROOM], sum[ROW_ROOM], unit[ROW_ROOM]; /* as in a `partial` */
 
@@ -56,10 +42,11 @@ typedef struct chunk_rows {
 
 typedef struct product {
     uint32_t *out;
-    const uint32_t *words;    /* of the rows: queries, or weights with a pitch of CHUNK */
-    int64_t out_pitch, pitch; /* in words */
-    const chunk_rows *rows;
-    bool folds; /* a packed product with values, into the sums so far */
+    const uint32_t *words;     /* of the rows: queries, or weights with a pitch of CHUNK */
+    int64_t out_pitch, pitch;  /* in words */
+    const chunk_rows *rows;    /* for what they see, which is the same in every head */
+    int count;                 /* of one head's rows */
+    const float *kept, *added; /* to fold a product with values into the sums so far; or NULL */
 } product;
 
 typedef struct weighing {
@@ -67,7 +54,9 @@ typedef struct weighing {
     bool integer_scores;
     const float *factors,
         *offsets; /* for each row: score = (product - offset) * factor; or no offsets */
-    const float *token_scales[2]; /* both NULL if there are neither these nor offsets */
+    const float
+        *token_scales[2]; /* CHUNK for each head; NULL if there are neither these nor offsets */
+    const uint8_t *head_of_row;
     float softcap;
 } weighing;
 

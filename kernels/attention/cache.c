@@ -2,13 +2,17 @@
 
 #include <string.h>
 
-#include "kernels/attention/lookahead.h"
 #include "kernels/shared/strided_copy.h"
 #include "kernels/vector/prefetch.h"
 
 static range bands_of(range positions)
 {
     return (range){positions.first / BAND, ceil_div(positions.end, BAND)};
+}
+
+static unsigned all_of(range bands)
+{
+    return (1U << bands.end) - (1U << bands.first);
 }
 
 static range wanted_of_band(const chunk *k, int64_t number)
@@ -59,12 +63,12 @@ static void locate(int64_t *offsets, const chunk *k, int64_t page_stride, int64_
     }
 }
 
-static void repeat_ends(int64_t offsets[CHUNK + BAND], range wanted)
+static void repeat_ends(int64_t offsets[CHUNK + 2 * BAND], range wanted)
 {
     const int64_t first = offsets[wanted.first], last = offsets[wanted.end - 1];
     for (int64_t i = 0; i < wanted.first; i++)
         offsets[i] = first;
-    for (int64_t i = wanted.end; i < CHUNK + BAND; i++)
+    for (int64_t i = wanted.end; i < CHUNK + 2 * BAND; i++)
         offsets[i] = last;
 }
 
@@ -90,6 +94,15 @@ static void find_bands(chunk *k)
     }
 }
 
+/* The offsets of transposed keys are for the lookahead alone, which takes a position for its share
+ * of the page. */
+static int64_t position_stride(const chunk *k, int of)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    return t->order[of] == BY_CHANNEL ? t->row_bytes[of]
+                                      : strides_of(k, TK_ATTENTION_KEYS + of)[ALONG_POSITIONS];
+}
+
 void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t number, range positions)
 {
     const attention_tiling *t = tiling_of(c);
@@ -101,13 +114,10 @@ void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t number, r
         t->scaling[OF_VALUES] == SCALED_BY_TOKEN)
         find_bands(k);
 
-    /* The offsets of transposed keys are for the lookahead alone, which takes a position for its
-     * share of the page. */
     int64_t strides[2][2];
     for (int of = OF_KEYS; of <= OF_VALUES; of++) {
-        const int64_t *stride = strides_of(k, TK_ATTENTION_KEYS + of);
-        strides[of][0] = stride[ALONG_PAGES];
-        strides[of][1] = t->order[of] == BY_CHANNEL ? t->row_bytes[of] : stride[ALONG_POSITIONS];
+        strides[of][0] = strides_of(k, TK_ATTENTION_KEYS + of)[ALONG_PAGES];
+        strides[of][1] = position_stride(k, of);
         const bool alike = of == OF_VALUES && !memcmp(strides[0], strides[1], sizeof *strides);
         k->offsets[of] = k->tables[alike ? OF_KEYS : of];
         if (alike)
@@ -120,14 +130,14 @@ void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t number, r
 /* ---- Keys and values ---- */
 
 /* Copies some positions into rows or columns of `staged`, which has these strides. */
-static void stage(char *staged, int64_t position_stride, int64_t channel_stride, const chunk *k,
-                  int of, int64_t head, const int64_t *offsets, range positions)
+static void stage(char *staged, int64_t stride, int64_t channel_stride, const chunk *k, int of,
+                  int64_t head, const int64_t *offsets, range positions)
 {
     const attention_tiling *t = tiling_of(k->call);
     const operand *cache = &t->tensors[TK_ATTENTION_KEYS + of];
     const char *start = start_of_head(k, TK_ATTENTION_KEYS + of, head);
     for (int64_t i = positions.first; i < positions.end; i++)
-        tk_copy_strided(staged + i * position_stride, channel_stride, start + offsets[i],
+        tk_copy_strided(staged + i * stride, channel_stride, start + offsets[i],
                         cache->stride[ALONG_CHANNELS], dtype_bytes(cache->dtype), t->channels[of]);
 }
 
@@ -153,7 +163,7 @@ static void find_transposed(const chunk *k, int64_t head, row_places *places, ch
     const attention_tiling *t = tiling_of(k->call);
     const int64_t *stride = strides_of(k, TK_ATTENTION_KEYS), size = stride[ALONG_POSITIONS];
     const range bands = bands_of(k->wanted);
-    if (__builtin_popcount(k->whole) < range_length(bands))
+    if (k->whole != all_of(bands))
         locate(places->offsets, k, stride[ALONG_PAGES], size);
     for (int64_t b = bands.first; b < bands.end; b++) {
         if (k->whole >> b & 1) {
@@ -193,55 +203,94 @@ void tk_find_rows(cache_rows *rows, const chunk *k, int of, int64_t head, row_pl
 
 /* ---- Scales, and the lookahead ---- */
 
-void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of, int64_t head)
+void tk_read_token_scales(float *scales, const chunk *k, int of, range heads)
 {
     const attention_tiling *t = tiling_of(k->call);
     const int tensor = TK_ATTENTION_KEY_SCALES + of;
     const int64_t *stride = strides_of(k, tensor);
-    const char *start = start_of_head(k, tensor, head);
     const range bands = bands_of(k->wanted);
-    if (stride[ALONG_POSITIONS] == 4 && __builtin_popcount(k->whole) == range_length(bands)) {
+    const bool by_bands = stride[ALONG_POSITIONS] == 4 && k->whole == all_of(bands);
+    int64_t offsets[CHUNK];
+    if (by_bands)
         for (int64_t b = bands.first; b < bands.end; b++)
-            memcpy(scales + b * BAND, start + offset_of(k, tensor, k->bands[b]), 4 * BAND);
-    } else {
-        int64_t offsets[CHUNK];
+            offsets[b] = offset_of(k, tensor, k->bands[b]);
+    else
         locate(offsets, k, stride[ALONG_PAGES], stride[ALONG_POSITIONS]);
-        for (int64_t i = k->wanted.first; i < k->wanted.end; i++)
-            scales[i] = *(const float *)(start + offsets[i]);
+    for (int64_t head = heads.first; head < heads.end; head++, scales += CHUNK) {
+        const char *start = start_of_head(k, tensor, head);
+        if (by_bands)
+            for (int64_t b = bands.first; b < bands.end; b++)
+                memcpy(scales + b * BAND, start + offsets[b], 4 * BAND);
+        else
+            for (int64_t i = k->wanted.first; i < k->wanted.end; i++)
+                scales[i] = *(const float *)(start + offsets[i]);
+        if (t->reciprocal)
+            ((const attention_stages *)stages_of(k->call))
+                ->invert(scales + bands.first * BAND, range_length(bands) * BAND);
     }
-    if (t->reciprocal)
-        ((const attention_stages *)stages_of(k->call))
-            ->invert(scales + bands.first * BAND, range_length(bands) * BAND);
 }
 
-/* A row is asked for by the last byte of each line's worth. If it does not start a line, it shares
- * the line that this leaves out with the row before it in memory. */
-void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, int64_t head)
+void tk_ask_for_token_scales(const chunk *k, int64_t head)
 {
     const attention_tiling *t = tiling_of(k->call);
-    ahead->next = (wanted_rows){.start = start_of_head(k, TK_ATTENTION_KEYS + of, head),
-                                .first = k->offsets[of] + k->wanted.first,
-                                .rows = k->offsets[of] + k->wanted.first,
-                                .end = k->offsets[of] + k->wanted.end,
-                                .at = (t->row_bytes[of] - 1) % CACHE_LINE,
-                                .row_bytes = t->row_bytes[of]};
-    if (t->scaling[of] != SCALED_BY_TOKEN)
-        return;
-    const int tensor = TK_ATTENTION_KEY_SCALES + of;
-    const char *scales = start_of_head(k, tensor, head);
     const range bands = bands_of(k->wanted);
-    for (int64_t b = bands.first; b < bands.end; b++) {
-        prefetch_line(TO_L2, scales, offset_of(k, tensor, k->bands[b]));
-        prefetch_line(TO_L2, scales, offset_of(k, tensor, k->bands[b]) + CACHE_LINE - 4);
+    for (int of = OF_KEYS; of <= OF_VALUES; of++) {
+        if (t->scaling[of] != SCALED_BY_TOKEN)
+            continue;
+        const int tensor = TK_ATTENTION_KEY_SCALES + of;
+        const char *start = start_of_head(k, tensor, head);
+        for (int64_t b = bands.first; b < bands.end; b++) {
+            prefetch_line(TO_L2, start, offset_of(k, tensor, k->bands[b]));
+            prefetch_line(TO_L2, start, offset_of(k, tensor, k->bands[b]) + 4 * BAND - 4);
+        }
     }
 }
 
-void tk_take_lead(lookahead *ahead)
+/* Joins the wanted positions, each `width` bytes, into runs: one at a time, or else a page at a
+ * time if a page has no gaps. Returns their count. */
+static int find_runs(range *runs, const chunk *k, int of, int64_t width)
 {
-    enum { LEAD_BYTES = 12288 }; /* several times what is in flight, and a part of L1 */
-    while (ahead->next.rows && look_ahead(TO_L2, ahead))
-        continue;
-    const int64_t lead = min64(CHUNK, LEAD_BYTES / (uint32_t)ahead->now.row_bytes);
-    while (ahead->now.rows - ahead->now.first < lead && look_ahead(TO_L2, ahead))
+    const attention_tiling *t = tiling_of(k->call);
+    const int64_t *offsets = k->offsets[of], end = k->wanted.end;
+    const int64_t together = position_stride(k, of) == width ? t->page_length : 1;
+    int64_t i = k->wanted.first, left = together - (k->number * CHUNK + i) % together;
+    range *run = runs;
+    *run = (range){offsets[i], offsets[i]};
+    int64_t reach = offsets[i];
+    for (; together == 1 && i < end; reach = offsets[i++] + width) {
+        if (offsets[i] != reach) {
+            run->end = reach;
+            (++run)->first = offsets[i];
+        }
+    }
+    run->end = reach;
+    for (; i < end; i += left, left = together) {
+        if (offsets[i] != reach)
+            (++run)->first = offsets[i];
+        run->end = reach = offsets[i] + min64(left, end - i) * width;
+    }
+    return (int)(run + 1 - runs);
+}
+
+/* Heads that a position has side by side share their runs. */
+void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, range heads)
+{
+    const attention_tiling *t = tiling_of(k->call);
+    const int64_t stride = strides_of(k, TK_ATTENTION_KEYS + of)[ALONG_HEADS];
+    const int64_t together = stride == t->row_bytes[of] ? range_length(heads) : 1;
+    const int own = find_runs(ahead->runs, k, of, together * t->row_bytes[of]);
+    ahead->start = (uintptr_t)start_of_head(k, TK_ATTENTION_KEYS + of, heads.first);
+    ahead->next = 0;
+    ahead->count = (int)min64(MOST_RUNS, range_length(heads) / together * own);
+    for (int i = 0; i < min64(own, BANDS); i++) /* their pages miss the TLB together, not in turn */
+        prefetch_line(TO_L2, (const void *)ahead->start, ahead->runs[i].first);
+    for (int i = own; i < ahead->count; i++)
+        ahead->runs[i] =
+            (range){ahead->runs[i - own].first + stride, ahead->runs[i - own].end + stride};
+}
+
+void tk_finish_lookahead(lookahead *ahead)
+{
+    while (look_ahead(ahead))
         continue;
 }

@@ -18,7 +18,7 @@ typedef struct chunk {
 
     /* For keys and values, as cache_rows has them. They are one table if the strides are alike. */
     const int64_t *offsets[2];
-    int64_t tables[2][CHUNK + BAND];
+    int64_t tables[2][CHUNK + 2 * BAND];
 
     /* Only for scale caches and transposed keys. */
     slot bands[BANDS]; /* where each starts, or else the page of its first wanted position */
@@ -30,7 +30,7 @@ void tk_find_chunk(chunk *k, const call *c, const sequence *s, int64_t number, r
 
 /* Where a cache_rows keeps what it points to. */
 typedef struct row_places {
-    int64_t offsets[CHUNK + BAND];
+    int64_t offsets[CHUNK + 2 * BAND];
     band bands[BANDS];
 } row_places;
 
@@ -38,12 +38,14 @@ typedef struct row_places {
 void tk_find_rows(cache_rows *rows, const chunk *k, int of, int64_t head, row_places *places,
                   char *scratch);
 
-/* The scale of each wanted position, from a scale cache. */
-void tk_read_token_scales(float scales[CHUNK], const chunk *k, int of, int64_t head);
+/* The scale of each wanted position from a scale cache, in CHUNK places for each head. */
+void tk_read_token_scales(float *scales, const chunk *k, int of, range heads);
 
-void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, int64_t head);
+void tk_ask_for_token_scales(const chunk *k, int64_t head);
 
-/* Asks at once for whatever it takes to be well into the rows that it was last aimed at. */
-void tk_take_lead(lookahead *ahead);
+void tk_aim_lookahead(lookahead *ahead, const chunk *k, int of, range heads);
+
+/* Asks at once for all that is left. */
+void tk_finish_lookahead(lookahead *ahead);
 
 #endif

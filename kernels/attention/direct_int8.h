@@ -5,7 +5,10 @@
 
 #include "kernels/attention/product.h"
 
-enum { INT8_ROWS = 4 };
+enum {
+    INT8_ROWS = 4,
+    TOGETHER = VECTOR_REGISTERS / 2 / INT8_ROWS, /* vectors of sums that a row may keep */
+};
 
 INLINE vi32 add_neighbours(vi32 a, vi32 b)
 {
@@ -14,104 +17,133 @@ INLINE vi32 add_neighbours(vi32 a, vi32 b)
     return (vi32)(vu32_evens((vu32)a, (vu32)b) + vu32_odds((vu32)a, (vu32)b));
 }
 
-/* Two of every four positions in LANES, whose addresses fit in registers. Each group of 16 bytes in
- * a vector is another position's, so no sum crosses groups. Each score is left in two lanes. */
-INLINE void multiply_two_in_four(int rows, vi32 scores[INT8_ROWS], const product *p,
-                                 const cache_rows *from, int64_t at, lookahead *ahead)
+/* Sixteen channels of TOGETHER in every four positions. Each group of 16 bytes in a vector is
+ * another position's, so no sum crosses groups. */
+INLINE void multiply_groups(int rows, vi32 sums[INT8_ROWS][TOGETHER], const uint32_t *queries,
+                            int64_t pitch, const char *start, const int64_t *offsets)
 {
-    const int64_t pitch = p->pitch, channels = from->channels;
-    const char *keys[2][LANES / 4];
-    vi32 sums[INT8_ROWS][2];
+    vu8 halves[TOGETHER][2];
     UNROLLED
-    for (int i = 0; i < LANES / 2; i++)
-        keys[i % 2][i / 2] = from->start + from->offsets[at + i % 2 + i / 2 * 4];
-    UNROLLED
-    for (int row = 0; row < rows; row++)
-        sums[row][0] = sums[row][1] = (vi32){0};
-    const uint32_t *queries = p->words;
-    for (int64_t c = 0; c < channels; c += 16, queries += 8) {
-        if (c * (LANES / 2) % LOOK_BYTES == 0)
-            look_ahead(TO_L2, ahead);
-        vu8 halves[2][2];
-        UNROLLED
-        for (int i = 0; i < 2; i++) {
-            const char *groups[LANES / 4];
-            UNROLLED
-            for (int g = 0; g < LANES / 4; g++)
-                groups[g] = keys[i][g] + c;
-            const vu32 codes = (vu32)vu8_join_groups(groups);
-            halves[i][0] = even_bytes(codes);
-            halves[i][1] = odd_bytes(codes);
-        }
-        UNROLLED
-        for (int k = 0; k < 2 * rows; k++) {
-            const vu8 query = vu8_load_groups(queries + k % rows * pitch + k / rows * 4);
-            add_product(&sums[k % rows][0], query, halves[0][k / rows]);
-            add_product(&sums[k % rows][1], query, halves[1][k / rows]);
-        }
+    for (int i = 0; i < TOGETHER; i++) {
+        const vu32 codes = load_every_fourth(start, offsets + i);
+        halves[i][0] = even_bytes(codes);
+        halves[i][1] = odd_bytes(codes);
     }
     UNROLLED
-    for (int row = 0; row < rows; row++)
-        scores[row] = add_neighbours(sums[row][0], sums[row][1]);
+    for (int k = 0; k < 2 * rows; k++) {
+        const vu8 query = vu8_load_groups(queries + k % rows * pitch + k / rows * 4);
+        UNROLLED
+        for (int i = 0; i < TOGETHER; i++)
+            add_product(&sums[k % rows][i], query, halves[i][k / rows]);
+    }
+}
+
+/* All their channels. Each score is left in two lanes. */
+INLINE void multiply_positions(int rows, vi32 scores[INT8_ROWS][2], int first, const product *p,
+                               const cache_rows *from, int64_t at, lookahead *ahead)
+{
+    enum { POSITIONS = TOGETHER * LANES / 4 };
+    const int64_t pitch = p->pitch, *offsets = from->offsets + at;
+    const uint64_t channels = (uint64_t)from->channels;
+    const uint32_t *queries = p->words;
+    const char *start = from->start;
+    vi32 sums[INT8_ROWS][TOGETHER];
+    UNROLLED
+    for (int i = 0; i < rows * TOGETHER; i++)
+        sums[i / TOGETHER][i % TOGETHER] = (vi32){0};
+    for (uint64_t c = 0; c < channels; c += 16, start += 16, queries += 8) {
+        if (c * POSITIONS % LOOK_BYTES == 0)
+            look_ahead(ahead);
+        FORGET_LOADS(); /* of the offsets, which do not fit in registers */
+        PIN_OFFSET(start);
+        if (first == 0)
+            ask_for_rows(LANES, 16, start, offsets + LANES, c / 16);
+        multiply_groups(rows, sums, queries, pitch, start, offsets + first);
+    }
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        UNROLLED
+        for (int i = 0; i < TOGETHER; i += 2)
+            scores[row][(first + i) / 2] = add_neighbours(sums[row][i], sums[row][i + 1]);
+    }
 }
 
 INLINE void multiply_int8_keys(int rows, const product *p, const cache_rows *from, lookahead *ahead)
 {
     for (int64_t at = from->wanted.first & -LANES; at < from->wanted.end; at += LANES) {
-        vi32 scores[2][INT8_ROWS];
-        multiply_two_in_four(rows, scores[0], p, from, at, ahead);
-        multiply_two_in_four(rows, scores[1], p, from, at + 2, ahead);
+        vi32 scores[INT8_ROWS][2];
+        UNROLLED
+        for (int first = 0; first < 4; first += TOGETHER)
+            multiply_positions(rows, scores, first, p, from, at, ahead);
         UNROLLED
         for (int row = 0; row < rows; row++)
             vu8_store(p->out + row * CHUNK + at, 0,
-                      (vu8)add_neighbours(scores[0][row], scores[1][row]));
+                      (vu8)add_neighbours(scores[row][0], scores[row][1]));
     }
 }
 
-INLINE void multiply_int8_values(int rows, const product *p, int first_row, const cache_rows *from,
-                                 lookahead *ahead)
+/* Of the four vectors that a step of channels makes, so many from `first` on. */
+INLINE void multiply_pairs(int rows, int first, int vectors, const product *p,
+                           const cache_rows *from, step s, lookahead *ahead)
 {
     enum { ROWS_AHEAD = 14 };
-    const int64_t pitch = p->out_pitch, channels = from->channels, *offsets = from->offsets;
-    const range depth = {from->wanted.first / 2, ceil_div(from->wanted.end, 2)};
-    const uint32_t *weights = p->words + first_row * CHUNK;
-    uint32_t *out = p->out + first_row * pitch;
+    const int64_t *offsets = from->offsets + (from->wanted.first & -4),
+                  *end = from->offsets + from->wanted.end;
+    const uint32_t *weights = p->words + (from->wanted.first & -4) / 2;
     const char *start = from->start;
-    EACH_STEP_ONCE(s, channels, STEP, {
-        vi32 sums[INT8_ROWS][4];
+    vi32 sums[INT8_ROWS][4];
+    UNROLLED
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] = (vi32){0};
+    for (; offsets < end; offsets += 4, weights += 2) {
+        PIN_OFFSET(weights);
+        if ((uintptr_t)weights / 8 % (uintptr_t)(LOOK_BYTES / (4 * vectors * LANES)) == 0)
+            look_ahead(ahead);
         UNROLLED
-        for (int i = 0; i < 4 * rows; i++)
-            sums[i / 4][i % 4] = (vi32){0};
-        for (int64_t pair = depth.first; pair < depth.end; pair++) {
-            if (pair % (LOOK_BYTES / (2 * STEP)) == 0)
-                look_ahead(TO_L2, ahead);
-            prefetch(TO_L1, start + s.at, offsets[2 * pair + ROWS_AHEAD], STEP);
-            prefetch(TO_L1, start + s.at, offsets[2 * pair + ROWS_AHEAD + 1], STEP);
+        for (int pair = 0; pair < 2; pair++) {
+            if (first == 0) {
+                prefetch_line(TO_L1, start + s.at, offsets[ROWS_AHEAD + 2 * pair]);
+                prefetch_line(TO_L1, start + s.at, offsets[ROWS_AHEAD + 2 * pair + 1]);
+            }
             vu8 pairs[4];
             pair_values(pairs, start, offsets + 2 * pair, s);
             UNROLLED
-            for (int i = 0; i < 4 * rows; i++)
-                add_product(&sums[i / 4][i % 4], (vu8)vu32_splat(weights[i / 4 * CHUNK + pair]),
-                            pairs[i % 4]);
+            for (int i = 0; i < rows * vectors; i++)
+                add_product(&sums[i / vectors][i % vectors],
+                            (vu8)vu32_splat(weights[i / vectors * CHUNK + pair]),
+                            pairs[first + i % vectors]);
         }
+    }
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        vu8 words[4];
         UNROLLED
-        for (int i = 0; i < 4 * rows; i++)
-            vu8_store(out + i / 4 * pitch + s.at, i % 4, (vu8)settled(sums[i / 4][i % 4]));
+        for (int k = 0; k < vectors; k++)
+            words[k] = (vu8)settled(sums[row][k]);
+        put_values(true, vectors, p, row, s.at + first * LANES, words);
+    }
+}
+
+INLINE void multiply_int8_values(int rows, const product *p, const cache_rows *from,
+                                 lookahead *ahead)
+{
+    const int vectors = rows <= INT8_ROWS / 2 ? 4 : TOGETHER;
+    EACH_STEP_ONCE(s, from->channels, STEP, {
+        UNROLLED
+        for (int first = 0; first < 4; first += vectors)
+            multiply_pairs(rows, first, vectors, p, from, s, ahead);
     });
 }
 
 INLINE void multiply_direct_int8(int of, const product *p, const cache_rows *from, lookahead *ahead)
 {
-    const int together = of == OF_KEYS ? INT8_ROWS : VECTOR_REGISTERS / 8; /* four sums a row */
-    for (int row = 0; row < p->rows->count; row += together) {
-        const int count = (int)min64(together, p->rows->count - row);
-        UNROLLED
-        for (int rows = 1; rows <= together; rows++) {
-            if (rows == count && of == OF_KEYS)
-                multiply_int8_keys(rows, p, from, ahead);
-            else if (rows == count)
-                multiply_int8_values(rows, p, row, from, ahead);
-        }
+    const int count = p->count;
+    UNROLLED
+    for (int rows = 1; rows <= INT8_ROWS; rows++) {
+        if (rows == count && of == OF_KEYS)
+            multiply_int8_keys(rows, p, from, ahead);
+        else if (rows == count)
+            multiply_int8_values(rows, p, from, ahead);
     }
 }
 

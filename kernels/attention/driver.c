@@ -9,8 +9,9 @@
 typedef struct share {
     const call *call;
     int worker;
-    bool keeps; /* partials, to be folded later */
     double low, high;
+    tile_work waiting; /* with no heads at first */
+    bool peeks, done;  /* it only looks for the work that comes next; it has found that */
 } share;
 
 static int64_t pieces_before(double limit, double start, double cost, int64_t pieces)
@@ -29,6 +30,19 @@ static range own_pieces(const share *mine, double start, double cost, int64_t pi
 static bool owns(const share *mine, double start, double cost)
 {
     return range_length(own_pieces(mine, start, cost, 1)) > 0;
+}
+
+/* Turns are weighed by their positions, since the chunk at either end may be short. */
+static int64_t turns_before(double limit, double start, double cost, range seen, int64_t heads)
+{
+    const int64_t reach = pieces_before(limit, start, cost, range_length(seen) * heads);
+    if (reach == 0)
+        return 0;
+    const int64_t number = (seen.first + (reach - 1) / heads) / CHUNK;
+    const range part = within_chunk(seen, number);
+    const int64_t within = reach - (number * CHUNK + part.first - seen.first) * heads;
+    return (number - seen.first / CHUNK) * heads +
+           (within + range_length(part) / 2) / range_length(part);
 }
 
 static range tile_at(const attention_tiling *t, const sequence *s, int64_t row)
@@ -54,44 +68,88 @@ static double cost_of_head(const attention_tiling *t, const sequence *s)
     return cost;
 }
 
-/* A page has its heads side by side, so a tile with few rows takes several heads at once. */
+/* Neighbouring heads lie together in the cache, so a tile with few rows takes several at once. */
 static int64_t heads_in_tile(const call *c, const sequence *s)
 {
     const attention_tiling *t = tiling_of(c);
-    const int64_t most = max64(1, TILE_ROWS_OF_Q / (range_length(s->tokens) * t->ratio));
-    return c->counters ? min64(most, t->counted_heads) : most;
+    return max64(1, min64(c->counters ? t->counted_heads : t->tile_heads,
+                          TILE_ROWS_OF_Q / (range_length(s->tokens) * t->ratio)));
 }
 
 /* A tile's counter is that of its first row. */
-static void share_turns(const share *mine, const sequence *s, range heads, range rows, double start,
-                        double cost)
+static void count_turns(const call *c, const tile_work *w)
 {
-    const call *c = mine->call;
     const attention_tiling *t = tiling_of(c);
-    const int64_t all = turns_of(t, s, heads, rows);
-    const range turns = own_pieces(mine, start, cost, all);
-    if (c->counters && (all > 0 ? range_length(turns) == all : owns(mine, start, cost))) {
-        tk_attend(c, mine->worker, s, heads, rows);
-    } else if (range_length(turns) > 0) {
-        const int64_t row =
-            (s->tokens.first * t->kv_heads + heads.first * range_length(s->tokens)) * t->ratio +
-            rows.first;
-        tk_keep_partials(c, mine->worker, s, heads, rows, turns);
-        if (c->counters && completes(&c->counters[row], range_length(turns), all))
-            tk_fold_tile(c, s, heads, rows);
+    const range tokens = w->sequence.tokens;
+    const int64_t row =
+        (tokens.first * t->kv_heads + w->heads.first * range_length(tokens)) * t->ratio +
+        w->rows.first;
+    if (completes(&c->counters[row], range_length(w->turns),
+                  turns_of(t, &w->sequence, w->heads, w->rows)))
+        tk_fold_tile(c, &w->sequence, w->heads, w->rows);
+}
+
+/* Work waits until the next is known, so that it can ask for that one's keys. */
+static void go_on_to(share *mine, const tile_work *next)
+{
+    const tile_work *w = &mine->waiting;
+    if (range_length(w->heads) > 0) {
+        tk_attend(mine->call, mine->worker, w, next);
+        if (w->keeps && mine->call->counters)
+            count_turns(mine->call, w);
     }
+    const bool asked = range_length(w->turns) > 0;
+    mine->waiting = *next;
+    mine->waiting.asked = asked;
+    mine->done = mine->peeks;
 }
 
 /* If the heads are not `whole`, other blocks have some of their tiles or turns. */
-static void run_heads(const share *mine, const sequence *s, range heads, double start, bool whole)
+static void take_heads(share *mine, const sequence *s, range heads, double start, bool whole)
 {
-    const attention_tiling *t = tiling_of(mine->call);
+    const call *c = mine->call;
+    const attention_tiling *t = tiling_of(c);
     EACH_TILE (rows, t, s) {
         const double cost = cost_of_tile(t, s, rows) * (double)range_length(heads);
-        if (mine->keeps)
-            share_turns(mine, s, heads, rows, start, cost);
-        else if (whole || owns(mine, start, cost))
-            tk_attend(mine->call, mine->worker, s, heads, rows);
+        const int64_t all = turns_of(t, s, heads, rows);
+        tile_work w = {*s, heads, rows, {0, all}};
+        if (c->plan->split == ATTENTION_CHUNKS) {
+            const range seen = seen_by_rows(t, s, rows);
+            w.turns = (range){turns_before(mine->low, start, cost, seen, range_length(heads)),
+                              turns_before(mine->high, start, cost, seen, range_length(heads))};
+            w.keeps = !c->counters || range_length(w.turns) < all;
+        }
+        const bool by_turns = c->plan->split == ATTENTION_CHUNKS && (w.keeps || all > 0);
+        if (!mine->done &&
+            (by_turns ? range_length(w.turns) > 0 : whole || owns(mine, start, cost)))
+            go_on_to(mine, &w);
+        start += cost;
+    }
+}
+
+static void take_portion(share *mine, portion own, double total)
+{
+    const call *c = mine->call;
+    const attention_tiling *t = tiling_of(c);
+    const int kind = c->plan->split;
+    mine->low = own.from > 0 ? total * own.from : -HUGE_VAL;
+    mine->high = own.to < 1 ? total * own.to : HUGE_VAL;
+    double start = 0;
+    for (sequence s = BEFORE_THE_FIRST_SEQUENCE;
+         !mine->done && start <= mine->high + 1 && next_sequence(c, &s);) {
+        const double head_cost = cost_of_head(t, &s), cost = head_cost * (double)t->kv_heads;
+        if (head_cost == 0)
+            continue;
+        const int64_t together = heads_in_tile(c, &s);
+        const bool whole = kind <= ATTENTION_HEADS || (together > 1 && kind != ATTENTION_CHUNKS);
+        range heads = {0, t->kv_heads};
+        if (whole && kind != ATTENTION_SEQUENCES)
+            heads = own_pieces(mine, start, cost, t->kv_heads);
+        else if (whole ? !owns(mine, start, cost) : start + cost + 1 < mine->low)
+            heads.end = 0;
+        for (int64_t head = heads.first; !mine->done && head < heads.end; head += together)
+            take_heads(mine, &s, (range){head, min64(head + together, heads.end)},
+                       start + head_cost * (double)head, whole);
         start += cost;
     }
 }
@@ -99,36 +157,25 @@ static void run_heads(const share *mine, const sequence *s, range heads, double 
 static void run(const call *c, const task *k)
 {
     const attention_tiling *t = tiling_of(c);
-    const int kind = c->plan->split;
     if (k->phase == 1) {
         tk_fold_partials(c, share_of(c, k, t->tokens * t->kv_heads * t->ratio));
         return;
     }
-    const portion own = portion_of(c, k);
-    double total = 0, start = 0;
+    double total = 0;
     for (sequence s = BEFORE_THE_FIRST_SEQUENCE; c->plan->blocks > 1 && next_sequence(c, &s);)
         total += cost_of_head(t, &s) * (double)t->kv_heads;
-    const share mine = {c, k->worker, kind == ATTENTION_CHUNKS,
-                        own.from > 0 ? total * own.from : -HUGE_VAL,
-                        own.to < 1 ? total * own.to : HUGE_VAL};
+    share mine = {c, k->worker};
+    take_portion(&mine, portion_of(c, k), total);
 
-    for (sequence s = BEFORE_THE_FIRST_SEQUENCE; next_sequence(c, &s);) {
-        const double head_cost = cost_of_head(t, &s), cost = head_cost * (double)t->kv_heads;
-        if (head_cost == 0)
-            continue;
-        const int64_t together = heads_in_tile(c, &s);
-        const bool whole = kind <= ATTENTION_HEADS || (together > 1 && !mine.keeps);
-        range heads = {0, t->kv_heads};
-        if (whole && kind != ATTENTION_SEQUENCES)
-            heads = own_pieces(&mine, start, cost, t->kv_heads);
-        else if (whole ? !owns(&mine, start, cost)
-                       : start > mine.high + 1 || start + cost + 1 < mine.low)
-            heads.end = 0;
-        for (int64_t head = heads.first; head < heads.end; head += together)
-            run_heads(&mine, &s, (range){head, min64(head + together, heads.end)},
-                      start + head_cost * (double)head, whole);
-        start += cost;
+    /* The worker most likely goes on with the block's next piece. */
+    mine.peeks = true;
+    if (k->piece + 1 < k->pieces && range_length(mine.waiting.heads) > 0) {
+        task next = *k;
+        next.piece++;
+        take_portion(&mine, portion_of(c, &next), total);
     }
+    if (!mine.done)
+        go_on_to(&mine, &(const tile_work){0});
 }
 
 const driver tk_attention_driver = {.check = tk_check_sequences, .run = run};

@@ -26,7 +26,7 @@ static void fold_rows(const head_rows *h)
         for (; asked < min64(chunks.end, number + CHUNKS_AHEAD); asked++)
             prefetch_span(TO_L1, kept_partials(h, asked), 0, count * t->partial_bytes);
         const char *partials = kept_partials(h, number);
-        tk_meet_chunk(&rows, h, number);
+        tk_meet_chunk(&rows, h, number, 1);
         for (int i = 0; i < count; i++) {
             if (rows.first[i] == rows.end[i])
                 continue;

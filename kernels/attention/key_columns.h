@@ -75,7 +75,7 @@ INLINE void transpose_elements(tk_dtype cache, char *to, const char *start, cons
     for (; at + 16 * GROUPS <= bytes; at += 16 * GROUPS) {
         UNROLLED
         for (int read = 0; read < 16 * GROUPS * LANES; read += 2 * LOOK_BYTES)
-            look_ahead(TO_L1, ahead);
+            look_ahead(ahead);
         transpose_groups(cache, GROUPS, to + at * growth, start + at, offsets);
     }
     for (; at < bytes; at += 16)
@@ -87,7 +87,7 @@ INLINE void transpose_blocks(tk_dtype cache, char *to, const char *block, const 
 {
     uint16_t *scales = (uint16_t *)(to + channels * LANES);
     for (int64_t c = 0; c < channels; c += BLOCK_CHANNELS) {
-        look_ahead(TO_L1, ahead);
+        look_ahead(ahead);
         transpose_groups(cache, cache == TK_Q8_0 ? 2 : 1, to, block + BLOCK_SCALE_BYTES, offsets);
         UNROLLED
         for (int i = 0; i < LANES; i++) {
@@ -123,7 +123,7 @@ INLINE key_columns columns_in_cache(tk_dtype cache, char *room, const cache_rows
     band own = from->bands[at / BAND];
     own.start += at % BAND * size;
     for (int64_t bytes = 0; bytes < channels * LANES * size; bytes += 2 * LOOK_BYTES)
-        look_ahead(TO_L1, ahead);
+        look_ahead(ahead);
     if (!is_fp8(cache))
         return (key_columns){own};
 #pragma GCC unroll 4

@@ -34,7 +34,7 @@ INLINE void pack_int8_keys(uint32_t *strip, const cache_rows *from, int64_t at, 
         const band own = from->bands ? from->bands[position / BAND] : (band){0};
         for (int64_t c = 0; c < channels; c += 16, to += 8 * PANEL_WORDS) {
             if (c % (2 * LOOK_BYTES / LANES) == 0)
-                look_ahead(TO_L2, ahead);
+                look_ahead(ahead);
             if (own.start) {
                 UNROLLED
                 for (int j = 0; j < 8; j++) {
@@ -67,7 +67,7 @@ INLINE void pack_int8_values(uint32_t *strip, const cache_rows *from, int64_t at
         uint32_t *words = strip + column_at(s.at, CHUNK / 2);
         for (int64_t pair = depth.first; pair < depth.end; pair++) {
             if (pair % (LOOK_BYTES / STEP) == 0)
-                look_ahead(TO_L2, ahead);
+                look_ahead(ahead);
             vu8 pairs[4];
             pair_values(pairs, start, offsets + 2 * pair, s);
             UNROLLED
@@ -105,7 +105,7 @@ INLINE void pack_channels(tk_dtype cache, int width, uint32_t *to, const cache_r
     const int64_t *offsets = from->offsets, end = from->wanted.end;
     for (int64_t position = from->wanted.first; position < end; position++) {
         if (position % (2 * LOOK_BYTES / (width * paced_bytes(cache))) == 0)
-            look_ahead(TO_L2, ahead);
+            look_ahead(ahead);
         const char *row = start + offsets[position];
         vf32 values[STRIP_WORDS / LANES];
         UNROLLED

@@ -32,6 +32,23 @@ INLINE void fold_vector(float *sums, int64_t index, vf32 values, vf32 added, vf3
     vu8_store(sums, index, (vu8)vf32_fma(values, added, widen(TK_F32, sums, index) * kept));
 }
 
+/* Some vectors of a row's product with values: into the sums so far, or else as they are. */
+INLINE void put_values(bool integers, int vectors, const product *p, int row, int64_t column,
+                       const vu8 *words)
+{
+    uint32_t *out = p->out + row * p->out_pitch + column;
+    if (!p->kept) {
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            vu8_store(out, v, words[v]);
+    } else if (p->rows->first[row] < p->rows->end[row]) {
+        const vf32 added = vf32_splat(p->added[row]), kept = vf32_splat(p->kept[row]);
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            fold_vector((float *)out, v, word_value(integers, words[v]), added, kept);
+    }
+}
+
 /* Each kind is kept in its own type. GCC copies a sum in every turn of a loop that casts it. */
 typedef struct running_sum {
     vi32 integers;
@@ -89,7 +106,7 @@ INLINE void multiply_word(tile_shape s, register_tile *t, int64_t k, const int32
 INLINE void multiply_words(tile_shape s, register_tile *t, range depth, lookahead *ahead)
 {
     for (int64_t k = depth.first, pause = k; k < depth.end; k++) {
-        if (k == pause && look_ahead(TO_L2, ahead))
+        if (k == pause && look_ahead(ahead))
             pause += 2 * LOOK_BYTES / PANEL_WORDS;
         multiply_word(s, t, k, NULL, NULL);
     }
@@ -118,7 +135,7 @@ INLINE void multiply_tile(bool integers, int of, int rows, int vectors, const pr
                           const uint32_t *panel, int64_t column, int64_t depth, lookahead *ahead)
 {
     const chunk_rows *r = p->rows;
-    const int64_t pitch = of == OF_KEYS ? p->pitch : CHUNK, out_pitch = p->out_pitch;
+    const int64_t pitch = of == OF_KEYS ? p->pitch : CHUNK;
     const tile_shape s = {integers, rows, vectors};
     register_tile t;
     t.words = p->words + row * pitch;
@@ -135,21 +152,18 @@ INLINE void multiply_tile(bool integers, int of, int rows, int vectors, const pr
     else
         multiply_seen(s, &t, r->first + row, r->end + row, ahead);
 
-    uint32_t *out = p->out + row * out_pitch + column;
-    const bool folds = of == OF_VALUES && p->folds;
+    const product own = *p; /* which no store can change */
     UNROLLED
-    for (int i = 0; i < rows; i++, out += out_pitch) {
-        if (!folds) {
-            UNROLLED
-            for (int v = 0; v < vectors; v++)
-                vu8_store(out, v, sum_of(s, &t, i, v));
-        } else if (r->first[row + i] < r->end[row + i]) {
-            const vf32 added = vf32_splat(r->added[row + i]), kept = vf32_splat(r->kept[row + i]);
-            UNROLLED
-            for (int v = 0; v < vectors; v++)
-                fold_vector((float *)out, v, word_value(integers, sum_of(s, &t, i, v)), added,
-                            kept);
+    for (int i = 0; i < rows; i++) {
+        vu8 sums[PANEL_VECTORS];
+        UNROLLED
+        for (int v = 0; v < vectors; v++) {
+            sums[v] = sum_of(s, &t, i, v);
+            if (of == OF_KEYS)
+                vu8_store(own.out + (row + i) * CHUNK + column, v, sums[v]);
         }
+        if (of == OF_VALUES)
+            put_values(integers, vectors, &own, row + i, column, sums);
     }
 }
 
@@ -177,7 +191,7 @@ INLINE void multiply_rows(bool integers, int of, int rows, const product *p, int
 INLINE void multiply_strip(bool integers, int of, const product *p, const uint32_t *strip,
                            int64_t at, int64_t channels, lookahead *ahead)
 {
-    const int count = p->rows->count;
+    const int count = p->count;
     const int64_t depth = (of == OF_KEYS ? channels : CHUNK) / (integers ? 2 : 1);
     const int64_t end = min64(at + STRIP_WORDS, of == OF_KEYS ? p->rows->end[count - 1]
                                                 : integers    ? round_up(channels, STEP)

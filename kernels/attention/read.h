@@ -2,7 +2,7 @@
 #ifndef KERNELS_ATTENTION_READ_H
 #define KERNELS_ATTENTION_READ_H
 
-#include "kernels/attention/lookahead.h"
+#include "kernels/attention/attention_stages.h"
 #include "kernels/vector/float8.h"
 #include "kernels/vector/transpose.h"
 
@@ -27,6 +27,17 @@ INLINE int64_t paced_bytes(tk_dtype cache)
 INLINE vf32 load_floats(tk_dtype cache, const void *run, int64_t index)
 {
     return dtype_bytes(cache) > 1 ? widen(cache, run, index) : decode_bytes(cache, run, index);
+}
+
+/* For step `number` of a loop that takes so many bytes of each of some rows. It asks L1 for as many
+ * of the later rows: a line of each in turn, where the step has come to. */
+INLINE void ask_for_rows(int rows, int64_t bytes, const char *column, const int64_t *later,
+                         uint64_t number)
+{
+    const uint64_t steps = (uint64_t)(CACHE_LINE / bytes), lines = (uint64_t)rows / steps;
+    UNROLLED
+    for (uint64_t i = 0; i < lines; i++)
+        prefetch_line(TO_L1, column, later[number % steps * lines + i]);
 }
 
 /* 16 bytes of LANES / 4 rows: rows 0, 4, 8 and so on, each in a group. */

@@ -112,17 +112,18 @@ void tk_read_queries(const head_rows *h, uint32_t *words, float *factors, float 
     }
 }
 
-void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number)
+void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number, int heads)
 {
     const attention_tiling *t = tiling_of(h->call);
     const sequence s = *h->sequence;
-    const int count = rows->count = (int)range_length(h->rows);
+    const int count = (int)range_length(h->rows);
+    rows->count = count * heads;
     const range first_seen = seen_by_rows(t, &s, (range){h->rows.first, h->rows.first + 1}),
                 last_seen = seen_by_rows(t, &s, (range){h->rows.end - 1, h->rows.end});
     const range common = within_chunk((range){last_seen.first, first_seen.end}, number),
                 any = within_chunk((range){first_seen.first, last_seen.end}, number);
     if (common.first == any.first && common.end == any.end && any.first < any.end) {
-        for (int row = 0; row < count; row += 16) {
+        for (int row = 0; row < rows->count; row += 16) {
             for (int i = row; i < row + 16; i++) {
                 rows->first[i] = (int32_t)any.first;
                 rows->end[i] = (int32_t)any.end;
@@ -139,6 +140,10 @@ void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number)
             rows->first[row] = first;
             rows->end[row] = end;
         }
+    }
+    for (int row = count; row < rows->count; row++) {
+        rows->first[row] = rows->first[row - count];
+        rows->end[row] = rows->end[row - count];
     }
 }
 

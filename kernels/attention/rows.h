@@ -18,8 +18,8 @@ typedef struct head_rows {
 void tk_read_queries(const head_rows *h, uint32_t *words, float *factors, float *offsets,
                      float *spare);
 
-/* Sets the count of the rows, and what each sees of a chunk. */
-void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number);
+/* Sets the count of the rows, in so many heads, and what each sees of a chunk. */
+void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number, int heads);
 
 /* From the rows' sums, which it changes, and their softmax. */
 void tk_write_outputs(const head_rows *h, float *sums, const float *max, const float *sum);

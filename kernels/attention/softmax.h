@@ -42,58 +42,89 @@ typedef struct score_row {
     bool whole;       /* it sees all of the span; a constant if true */
 } score_row;
 
-/* Scores are minus infinity where the row does not see. Returns their largest in each lane. A NaN
- * may be missed, but makes the row's sum NaN whatever the largest is. */
-INLINE vf32 score(bool integers, bool scaled, float softcap, const weighing *w, int row,
-                  score_row r)
+INLINE const float *token_scales_of(const weighing *w, int of, int row)
 {
-    const float factor = w->factors[row], offset = w->offsets ? w->offsets[row] : 0;
-    const float *scales = w->token_scales[OF_KEYS];
-    const vi32 lanes = lane_numbers();
-    vf32 most[2] = {vf32_splat(-INFINITY), vf32_splat(-INFINITY)};
+    return w->token_scales[of] + w->head_of_row[row] * CHUNK;
+}
+
+/* The largest so far, in two chains. */
+typedef struct largest {
+    vf32 older, newer;
+} largest;
+
+/* Only the `edges` of a row have positions that it does not see. Few calls have a cap or offsets,
+ * and those take every vector for an edge. */
+INLINE void score_span(bool integers, bool scaled, bool edges, const weighing *w, int row,
+                       score_row r, range span, largest *most)
+{
+    const float factor = w->factors[row], offset = edges && w->offsets ? w->offsets[row] : 0;
+    const float *scales = scaled ? token_scales_of(w, OF_KEYS, row) : NULL;
 #pragma GCC unroll 2
-    for (int64_t at = r.span.first; at < r.span.end; at += LANES) {
+    for (int64_t at = span.first; at < span.end; at += LANES) {
         vf32 x = word_value(integers, vu8_load(r.scores + at, 0));
-        x = (scaled && !r.whole ? x - offset : x) * factor;
+        x = (scaled && edges ? x - offset : x) * factor;
         if (scaled)
             x *= widen(TK_F32, scales + at, 0);
-        if (softcap > 0)
-            x = capped(x, softcap);
-        if (!r.whole && (at < r.seen.first || at + LANES > r.seen.end))
+        if (edges && w->softcap > 0)
+            x = capped(x, w->softcap);
+        const vi32 places = lane_numbers() + (int32_t)at;
+        if (edges)
             x = (vf32)SELECT(vi32,
-                             (lanes >= (int32_t)(r.seen.first - at)) &
-                                 (lanes < (int32_t)(r.seen.end - at)),
-                             x, vf32_splat(-INFINITY));
-        const vf32 larger = vf32_max(most[0], x); /* two chains, in turn */
-        most[0] = most[1];
-        most[1] = larger;
+                             (places >= (int32_t)r.seen.first) & (places < (int32_t)r.seen.end), x,
+                             vf32_splat(-INFINITY));
+        *most = (largest){most->newer, vf32_max(most->older, x)};
         vu8_store(r.scores + at, 0, (vu8)x);
     }
-    return vf32_max(most[0], most[1]);
+}
+
+/* Scores are minus infinity where the row does not see. Returns their largest in each lane. A NaN
+ * may be missed, but makes the row's sum NaN whatever the largest is. */
+INLINE vf32 score(bool integers, bool scaled, const weighing *w, int row, score_row r)
+{
+    largest most = {vf32_splat(-INFINITY), vf32_splat(-INFINITY)};
+    const bool plain = r.whole || (w->softcap == 0 && !w->offsets && r.seen.first == r.span.first);
+    const int64_t edge = plain ? r.seen.end & -LANES : r.span.first;
+    score_span(integers, scaled, false, w, row, r, (range){r.span.first, edge}, &most);
+    if (!r.whole)
+        score_span(integers, scaled, true, w, row, r, (range){edge, r.span.end}, &most);
+    return vf32_max(most.older, most.newer);
 }
 
 /* ---- Weights ---- */
 
-/* They include the values' scales. Returns the sum without those. */
-INLINE vf32 weigh_row(bool integers, bool scaled, const weighing *w, score_row r, float max,
-                      vi32 *absmax)
+INLINE void weigh_vectors(bool integers, bool scaled, int count, uint32_t *scores,
+                          const float *scales, float max, vf32 sums[SUM_VECTORS], vi32 *top)
 {
-    const float *scales = w->token_scales[OF_VALUES];
+    vf32 x[MOST_POWERS] = {{0}}, powers[MOST_POWERS];
+    UNROLLED
+    for (int k = 0; k < count; k++)
+        x[k] = widen(TK_F32, scores, k) - max;
+    exp2_unmasked_each(powers, x, count);
+    UNROLLED
+    for (int k = 0; k < count; k++) {
+        const vi32 counts = ~exp2_vanishes(x[k]);
+        const vf32 e = (vf32)((vi32)powers[k] & counts);
+        const vi32 weight = scaled ? (vi32)(e * widen(TK_F32, scales, k)) & counts : (vi32)e;
+        sums[k % SUM_VECTORS] += e;
+        if (integers)
+            *top = vi32_max(*top, weight & INT32_MAX);
+        vu8_store(scores, k, (vu8)weight);
+    }
+}
+
+/* They include the values' scales. Returns the sum without those. */
+INLINE vf32 weigh_row(bool integers, bool scaled, const weighing *w, int row, score_row r,
+                      float max, vi32 *absmax)
+{
+    const float *scales = scaled ? token_scales_of(w, OF_VALUES, row) : NULL;
     vf32 sums[SUM_VECTORS] = {{0}};
     vi32 top = {0};
-#pragma GCC unroll 2
-    for (int64_t at = r.span.first; at < r.span.end; at += PARTIAL_SUMS) {
-        UNROLLED
-        for (int k = 0; k < SUM_VECTORS; k++) {
-            const vf32 x = widen(TK_F32, r.scores + at, k) - max, e = exp2_of(x);
-            const vi32 weight =
-                scaled ? (vi32)(e * widen(TK_F32, scales + at, k)) & ~exp2_vanishes(x) : (vi32)e;
-            sums[k] += e;
-            if (integers)
-                top = vi32_max(top, weight & INT32_MAX);
-            vu8_store(r.scores + at, k, (vu8)weight);
-        }
-    }
+    int64_t at = r.span.first;
+    UNROLLED
+    for (int count = MOST_POWERS; count >= SUM_VECTORS; count /= 2)
+        for (; at + count * LANES <= r.span.end; at += count * LANES)
+            weigh_vectors(integers, scaled, count, r.scores + at, scaled ? scales + at : NULL, max,
+                          sums, &top);
     *absmax = top;
     return join_sums(sums);
 }
@@ -127,17 +158,16 @@ INLINE void weigh_rows(bool integers, bool scaled, bool whole, const weighing *w
 {
     vi32 tops[LANES];
     vf32 sums[LANES];
-    const float softcap = whole ? 0 : w->softcap;
     for (int i = 0; i < count; i++) {
         const score_row r = score_row_of(integers, whole, w, rows, first + i);
-        tops[i] = ordered_bits((vi32)(w->integer_scores
-                                          ? score(true, scaled, softcap, w, first + i, r)
-                                          : score(false, scaled, softcap, w, first + i, r)));
+        tops[i] = ordered_bits((vi32)(w->integer_scores ? score(true, scaled, w, first + i, r)
+                                                        : score(false, scaled, w, first + i, r)));
     }
     vu8_store(rows->max + first, 0, (vu8)ordered_bits(max_each(tops, count)));
     for (int i = 0; i < count; i++)
-        sums[i] = weigh_row(integers, scaled, w, score_row_of(integers, whole, w, rows, first + i),
-                            rows->max[first + i], &tops[i]);
+        sums[i] = weigh_row(integers, scaled, w, first + i,
+                            score_row_of(integers, whole, w, rows, first + i), rows->max[first + i],
+                            &tops[i]);
     vu8_store(rows->sum + first, 0, (vu8)sum_each(sums, count));
     if (!integers) {
         vu8_store(rows->unit + first, 0, (vu8)vf32_splat(1));
@@ -155,8 +185,10 @@ INLINE void weigh(bool integers, const weighing *given, chunk_rows *rows)
     const bool scaled = w.token_scales[OF_KEYS] != NULL;
     for (int first = 0; first < rows->count; first += LANES) {
         const int count = (int)min64(LANES, rows->count - first);
-        const bool whole = w.softcap == 0 && !w.offsets && rows->first[first + count - 1] == 0 &&
-                           rows->end[first] == CHUNK;
+        const vi32 seen =
+            (vi32)vu8_load(rows->end + first, 0) - (vi32)vu8_load(rows->first + first, 0);
+        const bool whole = w.softcap == 0 && !w.offsets &&
+                           !vu8_any((vu8)((seen != CHUNK) & (lane_numbers() < count)));
         if (whole && scaled)
             weigh_rows(integers, true, true, &w, rows, first, count);
         else if (whole)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/attention/cache.h"
 #include "tests/harness/encoders.h"
 
 #define OP "attention"
@@ -149,10 +150,10 @@ TEST(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window)
     }
 }
 
-/* A tile takes 42 heads of three rows, or 3 of 40 rows, and the rest make a shorter one. */
+/* A tile takes 15 heads of three rows, or 3 of 40 rows, and the rest make a shorter one. */
 TEST(kv_heads_that_share_tiles_match_it)
 {
-    static const int64_t cases[][3] = {{1, 45, 3}, {1, 5, 1}, {20, 7, 2}};
+    static const int64_t cases[][3] = {{1, 44, 3}, {1, 5, 1}, {20, 7, 2}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const int64_t queries = cases[i][0], kv_heads = cases[i][1], ratio = cases[i][2];
         const int64_t cache[] = {9, kv_heads, 16, 16};
@@ -195,6 +196,50 @@ TEST(pages_of_one_position_match_it)
     for (int i = 0; i < 2 * COUNT_OF(caches); i++) {
         start_cells(caches[i / 2][0], caches[i / 2][1], i % 2 ? 7 : 1, 260);
         check_example(&e);
+    }
+}
+
+/* No output would show it if the wrong bytes were prefetched. */
+TEST(the_lookahead_asks_for_the_bytes_that_are_read_and_no_others)
+{
+    enum { HEADS = 3, ROW_BYTES = 32, LENGTH = 240 };
+    static char expected[LENGTH * HEADS * ROW_BYTES], asked[sizeof expected];
+    for (int round = 0; round < 60; round++) {
+        const int64_t page = ONE_OF(1, 5, 16, LENGTH), pages = LENGTH / page;
+        const bool rising = one_in(2);
+        example_start(&e, OP, CONTIGUOUS);
+        example_add(&e, "q", TK_F32, SHAPE(1, HEADS, ROW_BYTES));
+        example_add(&e, "keys", TK_INT8, SHAPE(pages, HEADS, page, ROW_BYTES));
+        example_add(&e, "values", TK_INT8, SHAPE(pages, HEADS, page, ROW_BYTES));
+        set_values(example_add(&e, "lengths", TK_INT32, SHAPE(1)), VALUES(LENGTH));
+        const tk_tensor *table = example_add(&e, "page_table", TK_INT32, SHAPE(1, pages));
+        for (int64_t i = 0; i < pages; i++)
+            set_bits(table, i, (uint64_t)(rising ? i : i * 7 % pages));
+        example_add_output(&e, "out", TK_F32);
+        const tk_plan planned = plan_example(&e, (tk_options){.threads = 1});
+        call c = {(const plan *)&planned};
+        example_buffers(&e, (void **)c.buffers);
+
+        const int64_t first = random_between(0, LENGTH - 1), first_head = random_between(0, 2);
+        const range seen = {first, random_between(first + 1, LENGTH)},
+                    heads = {first_head, random_between(first_head + 1, HEADS)};
+        chunk k;
+        lookahead ahead;
+        tk_find_chunk(&k, &c, &(const sequence){0, LENGTH, {0, 1}}, first / CHUNK, seen);
+        tk_aim_lookahead(&ahead, &k, OF_VALUES, heads);
+        memset(expected, 0, sizeof expected);
+        memset(asked, 0, sizeof asked);
+        for (int64_t i = first; i < min64(seen.end, round_up(first + 1, CHUNK)); i++)
+            for (int64_t h = heads.first; h < heads.end; h++)
+                memset(expected + ((get_integer(table, i / page) * HEADS + h) * page + i % page) *
+                                      ROW_BYTES,
+                       1, ROW_BYTES);
+        char *start = asked + (ahead.start - (uintptr_t)c.buffers[TK_ATTENTION_VALUES]);
+        for (int i = 0; i < ahead.count; i++)
+            for (int64_t at = ahead.runs[i].first; at < ahead.runs[i].end; at++)
+                start[at]++;
+        assert_memory_equal(asked, expected, sizeof asked);
+        assert_true(ahead.count == 1 || !(rising && page == 1 && range_length(heads) == HEADS));
     }
 }
 
@@ -325,6 +370,7 @@ int main(void)
         cmocka_unit_test(a_prefill_of_several_tiles_and_chunks_matches_it_under_a_window),
         cmocka_unit_test(kv_heads_that_share_tiles_match_it),
         cmocka_unit_test(pages_of_one_position_match_it),
+        cmocka_unit_test(the_lookahead_asks_for_the_bytes_that_are_read_and_no_others),
         cmocka_unit_test(one_token_of_one_chunk_is_shared_and_its_fold_leaves_the_workspace),
         cmocka_unit_test(any_bad_cell_of_a_long_table_is_refused),
         cmocka_unit_test(the_largest_sums_do_not_overflow),

@@ -20,10 +20,20 @@ static int64_t take_scratch(attention_tiling *t, int64_t bytes)
     return at;
 }
 
+/* A tile asks for its heads' keys or values of a chunk while it reads as many, and both wait in L2.
+ */
+static int64_t most_heads_in_tile(const plan *p, const attention_tiling *t)
+{
+    enum { MOST_HEADS = 16, PARTS_OF_L2 = 8 };
+    const int64_t bytes = CHUNK * max64(t->row_bytes[OF_KEYS], t->row_bytes[OF_VALUES]);
+    const int64_t most = max64(1, min64(MOST_HEADS, p->budget.l2_bytes / PARTS_OF_L2 / bytes));
+    return ceil_div(t->kv_heads, ceil_div(t->kv_heads, most));
+}
+
 static void lay_out_scratch(attention_tiling *t)
 {
     const int64_t head_rows = min64(t->tokens * t->ratio, TILE_ROWS_OF_Q);
-    const int64_t rows = min64(head_rows * min64(t->kv_heads, TILE_ROWS_OF_Q), TILE_ROWS_OF_Q);
+    const int64_t rows = min64(head_rows * t->tile_heads, TILE_ROWS_OF_Q);
     const int64_t keys = t->pitch[OF_KEYS], values = t->pitch[OF_VALUES];
     int64_t staged = 0;
     for (int of = OF_KEYS; of <= OF_VALUES; of++)
@@ -34,7 +44,8 @@ static void lay_out_scratch(attention_tiling *t)
     t->partial_bytes = (int64_t)sizeof(partial) + 4 * values;
     t->scratch_bytes = 0;
     t->queries_at = take_scratch(t, 4 * rows * t->query_words);
-    t->scores_at = take_scratch(t, 4 * head_rows * CHUNK);
+    t->scores_at = take_scratch(t, 4 * rows * CHUNK);
+    t->scales_at = take_scratch(t, 4 * 2 * t->tile_heads * CHUNK);
     t->sums_at = take_scratch(t, 4 * rows * values);
     t->strip_at = take_scratch(t, 4 * STRIP_WORDS * max64(keys, CHUNK));
     t->columns_at = take_scratch(t, 4 * 2 * BAND * keys);
@@ -125,6 +136,7 @@ static tk_status describe(plan *p, const view *tensors, const void *raw, tk_erro
     t->scale = (float)(scale * M_LOG2E * (softcap > 0 ? 2 / softcap : 1));
     t->softcap = (float)(softcap * M_LOG2E);
     t->chunks = ceil_div(t->max_length, CHUNK);
+    t->tile_heads = most_heads_in_tile(p, t);
     lay_out_scratch(t);
     weigh_work(p, t);
 
@@ -225,6 +237,7 @@ static estimate estimate_chunks(const plan *p)
     estimate e = weigh(p, capped_product(capped_product(t->sequences, t->kv_heads), t->chunks), 1,
                        "threads share a sequence, at the price of keeping each chunk's results");
     e.phases = 2;
+    e.piece_nanoseconds = p->budget.costs->attention.chunk;
     e.nanoseconds += (double)t->kv_heads * (partials_nanoseconds(p) + head_fold_nanoseconds(p));
     return e;
 }
@@ -245,7 +258,8 @@ static void fill_chunks(plan *p)
     t->kept_at = reserve(p, rows, t->chunks * t->partial_bytes);
     if (p->workers == 1 || rows == 0 || t->tokens > t->sequences)
         return;
-    t->counted_heads = ceil_div(t->kv_heads, ceil_div(p->blocks, BLOCKS_FOR_A_TILE));
+    t->counted_heads =
+        min64(t->tile_heads, ceil_div(t->kv_heads, ceil_div(p->blocks, BLOCKS_FOR_A_TILE)));
     p->counters = rows;
     p->fold_nanoseconds = head_fold_nanoseconds(p) * (double)t->counted_heads / (double)t->tokens;
 }

@@ -52,6 +52,7 @@ typedef struct attention_tiling {
     int64_t pages, page_length, max_length, window;
     int64_t channels[2], pitch[2]; /* by OF_KEYS and OF_VALUES; the pitch is padded with zeros */
     int64_t row_bytes[2], query_words;
+    int64_t tile_heads; /* the most */
     cache_scaling scaling[2];
     cache_order order[2];
     operand tensors[TK_MAX_TENSORS];
@@ -60,7 +61,8 @@ typedef struct attention_tiling {
     bool causal, reciprocal;
 
     /* Where a worker's scratch memory has each of its parts. */
-    int64_t queries_at, scores_at, sums_at, strip_at, columns_at, staged_at, scratch_bytes;
+    int64_t queries_at, scores_at, scales_at, sums_at, strip_at, columns_at, staged_at,
+        scratch_bytes;
     int64_t partial_bytes;
     int64_t chunks, kept_at; /* the partials that `chunks` keeps: [kv heads, chunks, rows] */
     int64_t counted_heads;   /* the most in a tile that one worker may have to fold */
