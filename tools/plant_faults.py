@@ -221,7 +221,7 @@ FAULTS = [
     Fault(
         "a step may write what its phase reads",
         "dispatch/program/schedule.c",
-        "!s->may_repeat || !other->may_repeat",
+        "!s->planned->repeats || !other->planned->repeats",
         "false",
         "program",
     ),
