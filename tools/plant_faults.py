@@ -88,8 +88,8 @@ FAULTS = [
     Fault(
         "the heads of a tile share their rows",
         "kernels/attention/tile.c",
-        "(head - w->heads.first) * range_length",
-        "(head - w->heads.first) % 2 * range_length",
+        "(head - w->work->heads.first) * w->head_rows",
+        "(head - w->work->heads.first) % 2 * w->head_rows",
         "attention",
     ),
     Fault(
