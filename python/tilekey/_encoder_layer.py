@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from tilekey._arrays import NEW, Array, DType, FloatDType
 from tilekey._core import Operator
-from tilekey._quantisers import Outputs, quantiser_outputs
+from tilekey._quantisers import Outputs, quantiser_call
 
 Activation: TypeAlias = Literal["gelu", "gelu_tanh", "silu", "relu", "tanh", "sigmoid"]
 Pooling: TypeAlias = Literal["mean", "first", "last", "max", "mean_sqrt", "weighted_mean"]
@@ -44,18 +44,10 @@ def layer_norm_quant(
     >>> layer_norm_quant(np.float32([1, 5]), eps=0, dtype="float32")[0].tolist()
     [-1.0, 1.0]
     """
-    y, scale, zero_point = quantiser_outputs(out, quant_mode)
-    settings = _layer_norm_quant.settings(
-        y_dtype=dtype,
-        eps=eps,
-        post_norm=post_norm,
-        quant_mode=quant_mode,
-        group_list_type=group_list_type,
-        scale_is_multiplier=scale_is_multiplier,
-        block_size=block_size,
-        top_floor=top_floor,
-        top_ceiling=top_ceiling,
-    )
+    settings, y, scale, zero_point = quantiser_call(
+        _layer_norm_quant, out, dtype, quant_mode, group_list_type, scale_is_multiplier,
+        block_size, top_floor, top_ceiling,
+    )  # fmt: skip
     results = _layer_norm_quant.run(
         settings,
         x=x,
@@ -68,6 +60,8 @@ def layer_norm_quant(
         y=y,
         scale=scale,
         zero_point=zero_point,
+        eps=eps,
+        post_norm=post_norm,
     )
     return results if quant_mode == "asymmetric" else results[:2]
 
@@ -95,17 +89,10 @@ def activate_quant(
     >>> activate_quant(np.float32([-1, 2]), "relu", dtype="float32")[0].tolist()
     [0.0, 2.0]
     """
-    y, scale, zero_point = quantiser_outputs(out, quant_mode)
-    settings = _activate_quant.settings(
-        y_dtype=dtype,
-        activation=activation,
-        quant_mode=quant_mode,
-        group_list_type=group_list_type,
-        scale_is_multiplier=scale_is_multiplier,
-        block_size=block_size,
-        top_floor=top_floor,
-        top_ceiling=top_ceiling,
-    )
+    settings, y, scale, zero_point = quantiser_call(
+        _activate_quant, out, dtype, quant_mode, group_list_type, scale_is_multiplier,
+        block_size, top_floor, top_ceiling,
+    )  # fmt: skip
     results = _activate_quant.run(
         settings,
         x=x,
@@ -115,6 +102,7 @@ def activate_quant(
         y=y,
         scale=scale,
         zero_point=zero_point,
+        activation=activation,
     )
     return results if quant_mode == "asymmetric" else results[:2]
 

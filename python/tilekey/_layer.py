@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tilekey._arrays import NEW, Array, DType, FloatDType
 from tilekey._core import Operator
-from tilekey._quantisers import Outputs, quantiser_outputs
+from tilekey._quantisers import Outputs, quantiser_call
 
 _rms_norm_quant = Operator("rms_norm_quant")
 _rope = Operator("rope")
@@ -41,18 +41,10 @@ def rms_norm_quant(
     >>> rms_norm_quant(np.float32([3, -3]), np.float32([1, 2]), eps=0, dtype="float16")[0].tolist()
     [1.0, -2.0]
     """
-    y, scale, zero_point = quantiser_outputs(out, quant_mode)
-    settings = _rms_norm_quant.settings(
-        y_dtype=dtype,
-        eps=eps,
-        weight_offset=weight_offset,
-        quant_mode=quant_mode,
-        group_list_type=group_list_type,
-        scale_is_multiplier=scale_is_multiplier,
-        block_size=block_size,
-        top_floor=top_floor,
-        top_ceiling=top_ceiling,
-    )
+    settings, y, scale, zero_point = quantiser_call(
+        _rms_norm_quant, out, dtype, quant_mode, group_list_type, scale_is_multiplier,
+        block_size, top_floor, top_ceiling,
+    )  # fmt: skip
     results = _rms_norm_quant.run(
         settings,
         x=x,
@@ -64,6 +56,8 @@ def rms_norm_quant(
         y=y,
         scale=scale,
         zero_point=zero_point,
+        eps=eps,
+        weight_offset=weight_offset,
     )
     return results if quant_mode == "asymmetric" else results[:2]
 

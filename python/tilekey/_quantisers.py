@@ -20,12 +20,34 @@ _scatter = Operator("quant_update_scatter")
 _dequantize = Operator("dequantize")
 
 
-def quantiser_outputs(out: Outputs, quant_mode: str) -> tuple[Any, Any, Any]:
-    """Return y, scale and zero_point, with NEW for those that the caller has left out."""
+def quantiser_call(
+    of: Operator,
+    out: Outputs,
+    dtype: DType | None,
+    quant_mode: str,
+    group_list_type: str,
+    scale_is_multiplier: bool,
+    block_size: int | None,
+    top_floor: float | None,
+    top_ceiling: float | None,
+) -> tuple[bytes, Any, Any, Any]:
+    """Return a quantiser's settings, and its y, scale and zero_point, with NEW for those to make.
+
+    These come by position, since passing them on as keywords would add a third to a small call.
+    """
     y, scale, zero_point = (*out, None, None)[:3] if isinstance(out, tuple) else (out, None, None)
     if zero_point is None and quant_mode == "asymmetric":
         zero_point = NEW
-    return NEW if y is None else y, NEW if scale is None else scale, zero_point
+    settings = of.settings(
+        y_dtype=dtype,
+        quant_mode=quant_mode,
+        group_list_type=group_list_type,
+        scale_is_multiplier=scale_is_multiplier,
+        block_size=block_size,
+        top_floor=top_floor,
+        top_ceiling=top_ceiling,
+    )
+    return settings, NEW if y is None else y, NEW if scale is None else scale, zero_point
 
 
 def quantize(
@@ -54,8 +76,12 @@ def quantize(
     >>> y.tolist(), scale.tolist()
     ([[1, -127]], [2.0])
     """
-    y, scale, zero_point = quantiser_outputs(out, quant_mode)
+    settings, y, scale, zero_point = quantiser_call(
+        _quantize, out, dtype, quant_mode, group_list_type, scale_is_multiplier,
+        block_size, top_floor, top_ceiling,
+    )  # fmt: skip
     results = _quantize.run(
+        settings,
         x=x,
         smooth_scales=smooth_scales,
         offsets=offsets,
@@ -63,13 +89,6 @@ def quantize(
         y=y,
         scale=scale,
         zero_point=zero_point,
-        y_dtype=dtype,
-        quant_mode=quant_mode,
-        group_list_type=group_list_type,
-        scale_is_multiplier=scale_is_multiplier,
-        block_size=block_size,
-        top_floor=top_floor,
-        top_ceiling=top_ceiling,
     )
     return results if quant_mode == "asymmetric" else results[:2]
 
@@ -104,21 +123,10 @@ def swiglu_quant(
     >>> y.tolist(), round(float(scale[0]) * 127)
     ([[64, -127]], 64)
     """
-    y, scale, zero_point = quantiser_outputs(out, quant_mode)
-    settings = _swiglu_quant.settings(
-        y_dtype=dtype,
-        quant_mode=quant_mode,
-        group_list_type=group_list_type,
-        activate_right=not activate_left,
-        scale_is_multiplier=scale_is_multiplier,
-        block_size=block_size,
-        top_floor=top_floor,
-        top_ceiling=top_ceiling,
-        interleaved=interleaved,
-        gate=gate,
-        alpha=alpha,
-        limit=limit,
-    )
+    settings, y, scale, zero_point = quantiser_call(
+        _swiglu_quant, out, dtype, quant_mode, group_list_type, scale_is_multiplier,
+        block_size, top_floor, top_ceiling,
+    )  # fmt: skip
     results = _swiglu_quant.run(
         settings,
         x=x,
@@ -129,6 +137,11 @@ def swiglu_quant(
         y=y,
         scale=scale,
         zero_point=zero_point,
+        activate_right=not activate_left,
+        interleaved=interleaved,
+        gate=gate,
+        alpha=alpha,
+        limit=limit,
     )
     return results if quant_mode == "asymmetric" else results[:2]
 
