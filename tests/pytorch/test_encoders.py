@@ -137,6 +137,17 @@ def test_the_folders_recipe_is_obeyed_with_the_same_bytes_as_accelerate(
     assert accelerated.tobytes() == ours.encode(TEXTS).tobytes()
 
 
+@pytest.mark.parametrize("weights", ["q8_0", "int8", "f32"])
+def test_the_first_token_is_the_same_when_the_last_layer_computes_no_other(bare, tmp_path, weights):
+    vectors = []
+    for modes in ("cls",), ("cls", "mean"):
+        path = str(tmp_path / str(len(modes)))
+        chain = [modules.Transformer(bare), modules.Pooling(WIDTH, modes)]
+        SentenceTransformer(modules=chain).save(path, create_model_card=False)
+        vectors.append(load_encoder(path, weights).encode(TEXTS)[:, :WIDTH].tobytes())
+    assert vectors[0] == vectors[1]
+
+
 def test_an_old_folder(bare, tmp_path):
     """Its transformer is in a subfolder, its pooling is flags, and its norms say gamma and beta."""
     (tmp_path / "1_Pooling").mkdir()

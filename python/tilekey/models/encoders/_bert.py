@@ -21,9 +21,13 @@ PAGE_MULTIPLE = 16  # attention reads pages of such lengths in place
 
 
 class Layer(NamedTuple):
-    """A smoothing is what the next product's input is multiplied by, before it is quantised."""
+    """A smoothing is what the next product's input is multiplied by, before it is quantised.
+
+    The last layer may need few queries, so it has their matrix apart, and `qkv` has the rest.
+    """
 
     qkv_smoothing: Array | None
+    queries: Linear | None
     qkv: Linear
     qkv_dtype: Any
     output: Linear
@@ -87,8 +91,10 @@ class Bert:
             *quantize(x, smoothing, block_size=self.weights.block_size, out=self._codes(*x.shape))
         )
 
-    def _product(self, x: Codes, linear: Linear, dtype: Any = np.float32) -> Array:
-        y = self._buffer("product", len(x.values), linear.weight.shape[0], dtype)
+    def _product(
+        self, x: Codes, linear: Linear, dtype: Any = np.float32, into: str = "product"
+    ) -> Array:
+        y = self._buffer(into, len(x.values), linear.weight.shape[0], dtype)
         return matmul(x.values, linear.weight, linear.bias, scale=x.scale, out=y)
 
     def _add_and_norm(
@@ -115,25 +121,24 @@ class Bert:
         norm = self.weights.embedding_norm
         return layer_norm_quant(hidden, norm.weight, norm.bias, eps=norm.eps, out=hidden)[0]
 
-    def _attend(self, qkv: Array, batch: Batch, first_only: bool) -> Array:
-        """Keys and values stay where the product left them.
+    def _attend(self, q: Array, qkv: Array, batch: Batch, first_only: bool) -> Array:
+        """Keys and values stay where the product left them, in its last columns.
 
         They are seen as overlapping pages, one of which starts at each token, so that a sequence
         is one page. The last ones reach into spare rows, which have no effect.
         """
         tokens, width, heads = len(qkv), self.architecture.width, self.architecture.heads
         channels, length = width // heads, tokens + -tokens % PAGE_MULTIPLE
-        spare = self._buffer("product", tokens + length, 3 * width, qkv.dtype)
+        spare = self._buffer("product", tokens + length, qkv.shape[1], qkv.dtype)
         row, size = spare.strides
         keys, values = (
             as_strided(
-                spare.view(np.uint16)[:, part * width :],
+                spare.view(np.uint16)[:, -part * width :],
                 (tokens, heads, length, channels),
                 (row, channels * size, row, size),
             ).view(qkv.dtype)
-            for part in (1, 2)
+            for part in (2, 1)
         )
-        q = pool(qkv[:, :width], batch.lengths, mode="first") if first_only else qkv[:, :width]
         out = self._buffer("attended", len(q), width)
         attention(
             q.reshape(-1, heads, channels),
@@ -151,9 +156,15 @@ class Bert:
         self, layer: Layer, hidden: Array, x: Codes, batch: Batch, first_only: bool = False
     ) -> tuple[Array, Codes]:
         """`x` is `hidden`, quantised. Returns both anew, with `first_only` for fewer rows."""
-        attended = self._attend(self._product(x, layer.qkv, layer.qkv_dtype), batch, first_only)
+        qkv = self._product(x, layer.qkv, layer.qkv_dtype)
         if first_only:
             hidden = pool(hidden, batch.lengths, mode="first")
+            x = self._quantise(hidden, layer.qkv_smoothing)
+        if layer.queries:
+            q = self._product(x, layer.queries, layer.qkv_dtype, into="queries")
+        else:
+            q = qkv[:, : self.architecture.width]
+        attended = self._attend(q, qkv, batch, first_only)
         update = self._product(self._quantise(attended), layer.output)
         return hidden, self._add_and_norm(hidden, update, layer.attention_norm, layer.up_smoothing)
 

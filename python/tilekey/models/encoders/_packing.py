@@ -17,7 +17,7 @@ from tilekey.models.encoders._checkpoint import (
     embedding_tables,
     layer_names,
 )
-from tilekey.models.encoders._families import Architecture, LayerNames
+from tilekey.models.encoders._families import Architecture
 from tilekey.models.encoders._readout import LayerNorm, Linear
 
 FORMATS = ("q8_0", "q4_0", "int8", "f32", "f16", "bf16")
@@ -103,11 +103,12 @@ class _Calibration:
 def _layer(
     a: Architecture,
     c: Checkpoint,
-    names: LayerNames,
+    number: int,
     before: LayerNorm,
     format: str,
     calibration: _Calibration | None,
 ) -> Layer:
+    names, last = layer_names(a, number), number == a.layers - 1
     *qkv, output, up, down = (
         Matrix(c.floats(f"{name}.weight"), c.floats(f"{name}.bias"))
         for name in (names.query, names.key, names.value, names.output, names.up, names.down)
@@ -119,7 +120,8 @@ def _layer(
     def packed(format: str, first: Array | None = None, second: Array | None = None) -> Layer:
         return Layer(
             qkv_smoothing=first,
-            qkv=_packed(qkv, format, first),
+            queries=_packed(qkv[:1], format, first) if last else None,
+            qkv=_packed(qkv[1:] if last else qkv, format, first),
             qkv_dtype=float_dtype("f16" if qkv_halves else "bf16"),
             output=_packed([output], format),
             attention_norm=norms[0],
@@ -149,8 +151,6 @@ def pack_encoder(a: Architecture, checkpoint: Checkpoint, format: str) -> Weight
     weights = Weights(a, embeddings, norm, [], format not in FLOATS, block_size)
     calibration = _Calibration(weights) if weights.quantised else None
     for layer in range(a.layers):
-        weights.layers.append(
-            _layer(a, checkpoint, layer_names(a, layer), norm, format, calibration)
-        )
+        weights.layers.append(_layer(a, checkpoint, layer, norm, format, calibration))
         norm = weights.layers[-1].mlp_norm
     return weights
