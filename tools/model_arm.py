@@ -15,7 +15,7 @@ CORES = ["neoverse-v1", "neoverse-v2", "neoverse-n2"]
 TARGETS = ["neon_dotprod", "neon_i8mm"]
 LAYOUTS = ["q4_0", "q8_0", "q5_0", "iq4_xs", "q4_K", "q6_K", "q3_K", "int8"]
 MACHINE = ["--threads", "1", "--l1", "64K", "--l2", "1M", "--l3", "32M"]
-OUTPUTS, INPUTS = 64, 512
+OUTPUTS, INPUTS = 64, 256
 KERNEL = re.compile(r"(one|few|several|many|unpack)_(\w*blocks|integers|int8|\w*floats)\w*")
 
 
@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("sysroot", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--mca", default="llvm-mca", help="that of LLVM 19 or later")
     parser.add_argument("--layouts", nargs="+", default=LAYOUTS)
-    parser.add_argument("--rows", nargs="+", type=int, default=[1, 4, 8, 48])
+    parser.add_argument("--rows", nargs="+", type=int, default=[1, 4, 8, 24])
     options = parser.parse_args()
     tracer = Tracer(options.command, options.sysroot)
     print(f"Modelled multiply-adds a cycle: {'; '.join(TARGETS)}\n")
