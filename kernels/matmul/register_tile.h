@@ -63,15 +63,15 @@ typedef struct prefetcher {
 } prefetcher;
 
 /* Streams are the hardware's work, which more prefetching only disturbs. One line in each step
- * leads it into the next page. */
-enum { STREAM_LEAD_BYTES = 2048 };
+ * leads it into the next page. But narrow vectors go back and forth in a k_block of 5 bits, and
+ * then nothing brings the next one into L1. */
+enum { STREAM_LEAD_BYTES = 2048, NEAR_LEAD_BYTES = 6 * CACHE_LINE };
 
 /* A k_block takes so many steps. */
 INLINE prefetcher prefetcher_of(register_tile t, const product *p, int steps)
 {
     if (t.streams)
-        return (prefetcher){(uintptr_t)p->panels[0] + STREAM_LEAD_BYTES,
-                            p->panels[1] - p->panels[0]};
+        return (prefetcher){(uintptr_t)p->panels[0], p->panels[1] - p->panels[0]};
     return (prefetcher){p->prefetch_at, p->w->panel_bytes, ceil_div(p->prefetch_bytes, steps)};
 }
 
@@ -80,8 +80,12 @@ INLINE void prefetch_step(register_tile t, prefetcher *p, int64_t bytes)
 {
     if (t.streams) {
         UNROLLED
-        for (int i = 0; i < t.panels; i++)
-            prefetch_line(TO_L2, (const void *)p->at, i * p->panel_bytes);
+        for (int i = 0; i < t.panels; i++) {
+            const void *stream = (const void *)(p->at + (uintptr_t)(i * p->panel_bytes));
+            prefetch_line(TO_L2, stream, STREAM_LEAD_BYTES);
+            if (PARTS > 1 && formats[t.layout].bits == 5)
+                prefetch_span(TO_L1, stream, NEAR_LEAD_BYTES, bytes);
+        }
         p->at += (uintptr_t)bytes;
         return;
     }

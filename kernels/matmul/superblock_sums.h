@@ -185,19 +185,27 @@ INLINE vi32 run_scale(register_tile t, const char *k_block, int half, int part)
                                             : scale;
 }
 
+/* Those of a k_block of q2_K, which are the top four bits of their bytes. Each byte goes to the top
+ * of its half of a lane, and 0x80 clears the others. */
+INLINE vi16 both_sub_mins_of(const char *k_block, int part)
+{
+    const vu32 output = (vu32)lane_numbers() + (uint32_t)(part * LANES);
+    const vu8 first = vu8_shuffle(vu8_load_groups(k_block), (vu8)(output << 8 | 0x80800080)),
+              second =
+                  vu8_shuffle(vu8_load_groups(k_block + PANEL), (vu8)(output << 24 | 0x808080));
+    return (vi16)((vu16)(first | second) >> 12);
+}
+
 INLINE vi16 run_mins(register_tile t, const char *superblock, int pair, int part)
 {
     if (t.unpacked)
         return (vi16)vu8_load(superblock + mins_at(t, pair), part);
-    vi32 two[2];
-    UNROLLED
-    for (int i = 0; i < 2; i++) {
-        const int run = 2 * pair + i, half = run % halves_of(t.layout);
-        const char *k_block =
-            superblock + first_k_block_at(t) + run / halves_of(t.layout) * k_block_stride(t);
-        two[i] = sub_min_of(t.layout, k_block, half, part);
-    }
-    return two_halves(two[0], two[1]);
+    const char *k_block =
+        superblock + first_k_block_at(t) + 2 * pair / halves_of(t.layout) * k_block_stride(t);
+    if (formats[t.layout].has_halves)
+        return both_sub_mins_of(k_block, part);
+    return two_halves(sub_min_of(t.layout, k_block, 0, part),
+                      sub_min_of(t.layout, k_block + k_block_stride(t), 0, part));
 }
 
 /* d, or -dmin. */
