@@ -207,7 +207,7 @@ static void multiply_chunk(job *j, strip_chunk now, strip_chunk next)
     next = range_length(next.panels) > 0 ? next : now;
     const int64_t start = seek_k_block(w, next.k_blocks.first).k_block,
                   bytes = seek_k_block(w, next.k_blocks.end).k_block - start;
-    const int64_t calls = min64(PREFETCH_CALLS, max64(1, j->rows / kernel_for(j, j->rows).rows));
+    const int64_t calls = min64(PREFETCH_CALLS, ceil_div(j->rows, kernel_for(j, j->rows).rows));
     const int64_t per_k_block = ceil_div(bytes, calls * max64(1, range_length(now.k_blocks)));
     p.prefetch_at = (uintptr_t)j->weights + (uintptr_t)(next.panels.first * w->panel_bytes + start);
 
