@@ -10,6 +10,7 @@ import tilekey as tk
 from model import files, llama, memory, picture, speed
 from model.host import LAUNCHER, Host
 from model.quality import perplexity
+from model.shares import shares
 from tilekey import _core
 
 BIN = Path(os.environ["TILEKEY_LLAMA_BIN"])
@@ -45,6 +46,12 @@ def time_case(path: Path, case: speed.Case, stock: Host, ours: Host, rounds: int
     return compare(case.name, rates, case.setting)
 
 
+def show_shares(path: Path, case: speed.Case, ours: Host) -> None:
+    timer = speed.in_llama_cpp(ours, path, case.setting, case)
+    parts = shares(ours, lambda: timer(case.tokens))
+    show_row("", {}, ", ".join(f"{owner} {part:.1%}" for owner, part in parts.items()))
+
+
 def time_server(path: Path, rounds: int) -> Row:
     server = BIN / "llama-server", "-m", path
     commands: dict[Any, Any] = {llama.Setting(): server, "on tilekey": (LAUNCHER, *server)}
@@ -63,12 +70,13 @@ def measure_memory(path: Path) -> Row:
 
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev model", description=__doc__)
-    models = [*files.SMOLLM2, "wide"]
+    models = [*files.SMOLLM2, *files.RANDOM]
     parser.add_argument("--model", choices=models, action="append", help="by default 135M and wide")
     parser.add_argument("--kind", choices=llama.KINDS, default="Q4_0", help="of SmolLM2's file")
     parser.add_argument("--all", action="store_true", help="long contexts, batches and the server")
     parser.add_argument("--only", metavar="WORDS", help="the rows that have these in their name")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
+    parser.add_argument("--profile", action="store_true", help="the time left in ggml, by perf")
     parser.add_argument("--json", type=Path, help="save the speeds here")
     parser.add_argument("--picture", type=Path, help="draw the speeds here, as PNG or SVG")
     return parser.parse_args()
@@ -92,11 +100,13 @@ def main() -> None:
         for case in speed.CASES:
             if wanted(case.name, case in speed.CASES[:2]):
                 rows[case.name] = time_case(path, case, stock, ours, options.rounds)
-        if model != "wide" and wanted("llama-server", False):  # the wide one has no tokenizer
+                if options.profile:
+                    show_shares(path, case, ours)
+        if model in files.SMOLLM2 and wanted("llama-server", False):
             rows["llama-server"] = time_server(path, options.rounds)
         if wanted("peak MiB", True):
             measure_memory(path)
-        if model != "wide" and wanted("perplexity", True):
+        if model in files.SMOLLM2 and wanted("perplexity", True):
             scores = {"default": stock(perplexity, path), "on tilekey": ours(perplexity, path)}
             show_row("perplexity", scores)
     if options.json:

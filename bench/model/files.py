@@ -1,10 +1,12 @@
 """The GGUF files that are timed and tested. Each is made once, and kept in build/models."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from model import llama, wide
+from model import families, llama, wide
 
 SMOLLM2 = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
+RANDOM: dict[str, Callable[[Path], Path]] = {"wide": wide.write, **families.WRITERS}
 FOLDER = Path(__file__).parents[2] / "build" / "models"
 
 
@@ -21,13 +23,13 @@ def _write_floats(name: str, path: Path) -> None:
 
 
 def gguf_file(model: str, kind: str = "Q4_0") -> Path:
-    """`model` is a size of SmolLM2, or "wide", which has one kind."""
-    path = FOLDER / ("wide-Q4_K_M.gguf" if model == "wide" else f"{model}-{kind}.gguf")
+    """`model` is a size of SmolLM2, or a random one, which has one kind and no tokenizer."""
+    path = FOLDER / f"{model}-{'Q4_K_M' if model in RANDOM else kind}.gguf"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         part = path.with_suffix(".part")
-        if model == "wide":
-            wide.write(part)
+        if model in RANDOM:
+            RANDOM[model](part)
         elif kind == "F16":
             _write_floats(SMOLLM2[model], part)
         else:

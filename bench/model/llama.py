@@ -88,6 +88,7 @@ class Context:
         for name, value in more.items():
             setattr(p, name, value)
         self.model, self.setting, self.sequences, self.length = model, setting, sequences, 0
+        self.start: tuple[int, list[Any]] = 0, []  # a length, and each sequence's saved state
         self.handle = lib.llama_init_from_model(model.handle, p)
         self.batch = lib.llama_batch_init(MOST_TOKENS * sequences, 0, 1)
         if not self.handle:
@@ -126,19 +127,28 @@ class Context:
         for _ in range(tokens):
             ids = self.forward(ids).argmax(-1)
 
-    def crop(self, length: int) -> None:
-        lib.llama_memory_seq_rm(lib.llama_get_memory(self.handle), -1, length, -1)
-        self.length = length
+    def rewind(self) -> None:
+        """Go back to the start. A recurrent state cannot be cropped, so it is loaded again."""
+        self.length, _ = self.start
+        if not lib.llama_memory_seq_rm(lib.llama_get_memory(self.handle), -1, self.length, -1):
+            self._load_start()
+
+    def _load_start(self) -> None:
+        self.length, states = self.start
+        lib.llama_memory_clear(lib.llama_get_memory(self.handle), False)
+        for sequence, state in enumerate(states):
+            if lib.llama_state_seq_set_data(self.handle, state, len(state), sequence) != len(state):
+                raise RuntimeError("llama.cpp did not take the cache")
 
     def fill_with_zeros(self, length: int) -> None:
         """A long prefill would take minutes, so the cache is from a context that only pretends."""
         other = Context(self.model, self.setting, self.sequences, length, cb_eval=_STOP_AT_ONCE)
         for first in range(0, length, MOST_TOKENS):
             other.forward(np.zeros((self.sequences, min(MOST_TOKENS, length - first)), int))
+        self.start = length, []
         for sequence in range(self.sequences):
             size = lib.llama_state_seq_get_size(other.handle, sequence)
             state = (ctypes.c_uint8 * size)()
             lib.llama_state_seq_get_data(other.handle, state, size, sequence)
-            if lib.llama_state_seq_set_data(self.handle, state, size, sequence) != size:
-                raise RuntimeError("llama.cpp did not take the cache")
-        self.length = length
+            self.start[1].append(state)
+        self._load_start()

@@ -76,7 +76,7 @@ def _time_llama_cpp(path: Path, setting: llama.Setting, case: Case, tokens: int)
         else partial(context.generate, ids[:, :1], tokens)
     )
     seconds = _seconds(run)
-    context.crop(case.depth)
+    context.rewind()
     return seconds
 
 
@@ -105,10 +105,11 @@ def in_python(path: Path, case: Case) -> Timer:
     """tilekey's own decoder, through `step`, with an int8 cache."""
     decoder, n = _decoder(path), case.sequences
     pages = -(-(case.depth + case.tokens) // decoder.page_length)
-    pool, table = decoder.new_pool(n * pages), np.arange(n * pages).reshape(n, pages)
+    pool, table = decoder.new_pool(n * pages, slots=n), np.arange(n * pages).reshape(n, pages)
 
     def step(ids: Any, length: int) -> Any:
-        return decoder.step(pool, ids.ravel(), [ids.shape[1]] * n, [length] * n, table)
+        lengths = [ids.shape[1]] * n, [length] * n
+        return decoder.step(pool, ids.ravel(), *lengths, table, state_slots=range(n))
 
     def decode(tokens: int) -> None:
         ids = _ids(n, 1)
@@ -117,9 +118,15 @@ def in_python(path: Path, case: Case) -> Timer:
 
     for length in range(256, case.depth + 1, 256):
         step(_ids(n, 256), length)
-    if case.prefill:
-        return lambda tokens: _seconds(partial(step, _ids(n, tokens), case.depth + tokens))
-    return lambda tokens: _seconds(partial(decode, tokens))
+    states = np.empty(0) if pool.states is None else pool.states.pages
+    at_depth = states.copy()
+
+    def timer(tokens: int) -> float:
+        states[...] = at_depth
+        prefill = partial(step, _ids(n, tokens), case.depth + tokens)
+        return _seconds(prefill if case.prefill else partial(decode, tokens))
+
+    return timer
 
 
 def rates(timers: dict[Any, Timer], tokens: int, sequences: int, rounds: int) -> dict[Any, float]:
