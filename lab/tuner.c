@@ -119,7 +119,8 @@ static void sample_kinds(void *context, int n)
     w->counted_runs[n] = profile->runs;
 }
 
-static void find_fastest(finding *f, const kind *k)
+/* A gain that is a tiny part of the whole could not be told from noise there. */
+static void find_fastest(finding *f, const kind *k, double whole_seconds)
 {
     for (int n = 1; n <= f->candidates; n++) {
         const summary ratio = ratio_of(&k->timings[n], &k->timings[0]);
@@ -128,7 +129,8 @@ static void find_fastest(finding *f, const kind *k)
             f->fastest = k->plans[n];
         }
     }
-    f->tried = f->candidates > 0 && f->calls.high < 0.99;
+    const double saved = (1 - f->calls.median) * seconds_of(&k->timings[0]).median;
+    f->tried = f->candidates > 0 && f->calls.median < 0.98 && saved > 0.002 * whole_seconds;
 }
 
 /* ---- The whole program, with and without a winner ---- */
@@ -172,7 +174,7 @@ static tk_status tune(work *w, tk_error *error)
     const rounds how = {LEAST_ROUNDS, t->seconds, t->interrupted, sample_kinds, w};
     TRY(runners_time(w->trials, w->trial_count, how, error));
     for (int i = 0; i < t->count; i++) {
-        find_fastest(&t->findings[i], &w->kinds[i]);
+        find_fastest(&t->findings[i], &w->kinds[i], seconds_of(&w->trials->timing).median);
         if (t->findings[i].tried)
             TRY(confirm(w, &t->findings[i], error));
     }

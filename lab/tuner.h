@@ -15,7 +15,7 @@ typedef struct finding {
     int candidates;  /* beside the way that it ran */
     tk_plan fastest; /* of those, if there are any */
     summary calls;   /* their time with it, over that without */
-    bool tried;      /* it was surely faster, and so the whole program was timed */
+    bool tried;      /* it seemed faster, and so the whole program was timed */
     summary whole;
     bool kept;
 } finding;
