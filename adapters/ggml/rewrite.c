@@ -242,12 +242,18 @@ static bool still_holds(rewrite *r)
     return true;
 }
 
+/* In the order in which they run, which is then that of the table. */
 static void watch_programs(rewrite *r)
 {
     name_products(&r->profiling, r->graph);
-    for (const made_node *m = r->made; m; m = m->next)
-        if (m->program && tk_profile_watch(r->profiling.profile, m->program, NULL) != TK_OK)
+    for (int i = 0; i < r->count; i++) {
+        const node *n = ((node **)r->order.data)[i];
+        struct ggml_custom_op_params custom;
+        memcpy(&custom, n->op_params, sizeof custom);
+        if (n->op == GGML_OP_CUSTOM && custom.fun == work &&
+            tk_profile_watch(r->profiling.profile, custom.userdata, NULL) != TK_OK)
             fail_for_memory(r);
+    }
 }
 
 enum ggml_status rewrite_graph(rewrite *r, const struct ggml_cgraph *graph, int threads)
@@ -263,7 +269,7 @@ enum ggml_status rewrite_graph(rewrite *r, const struct ggml_cgraph *graph, int 
     while (r->moved && r->status == GGML_STATUS_SUCCESS);
     reserve(r, &r->workspace, r->workspace_bytes);
     report_finish(&r->report);
-    if (r->profiling.profile)
+    if (r->profiling.profile && r->status == GGML_STATUS_SUCCESS)
         watch_programs(r);
     return r->status;
 }
