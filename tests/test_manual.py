@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,13 @@ def test_python_examples_run(program):
 @pytest.mark.parametrize("line", re.findall(r"^tilekey (.*)", "".join(blocks("sh")), re.MULTILINE))
 def test_commands_run(command, line):
     assert command(*shlex.split(line))
+
+
+@pytest.mark.parametrize(
+    "line", re.findall(r"^python (-m tilekey .*)", "".join(blocks("sh")), re.MULTILINE)
+)
+def test_commands_for_a_model_run(line, tmp_path):
+    assert subprocess.check_output([sys.executable, *shlex.split(line)], cwd=tmp_path)
 
 
 def sections(page):

@@ -82,7 +82,7 @@ static void write_line(tk_profile *profile, int index, layout t, FILE *file)
 static __attribute__((noinline)) void write_table(tk_profile *profile, FILE *file)
 {
     const layout t = layout_of(profile);
-    fprintf(file, "%-*s  %-*s  %-*s  calls  µs each   time   wait limit\n", t.step, "step", t.shape,
+    fprintf(file, "%-*s  %-*s  %-*s  calls  us each   time   wait limit\n", t.step, "step", t.shape,
             "shape", t.split, "split");
     double waiting = 0, hidden = 0, hidden_waiting = 0;
     for (int i = 0; i < profile->line_count; i++) {

@@ -101,7 +101,7 @@ def test_a_step_s_scaling_is_drawn_and_marked_as_modelled(report):
         step["step"] += HOSTILE
     page = report(study)
     assert 'alt="Modelled, not measured"' in page
-    assert "Scaling stops at" in page
+    assert "Scaling stops" in page
     assert "<script" not in page
     assert "and points measured" in report(study | {"measured": study["modelled"]})
     assert "a modelled profile for each" in report(study | {"modelled": []})

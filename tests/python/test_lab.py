@@ -161,7 +161,7 @@ def test_the_command_measures_the_curve_beside_the_model(model_command, tmp_path
     [
         ("explain 8b --cores 0", 2, "from 1 to 1024"),
         ("explain 8b --cores 8..4", 2, "from 8 to 1024"),
-        ("bench 8b --cores 1024", 2, "can be timed here"),
+        ("bench 8b --cores 1024", 1, "can be timed here"),
         ("explain 135m --bandwidth nan", 1, "bandwidth is nan"),
         ("explain 135m --sequences 300 --tokens 2", 1, "from 1 to 256"),
         ("explain 135m --weights q3", 1, "must be one of"),

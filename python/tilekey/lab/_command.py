@@ -12,7 +12,7 @@ from typing import Any
 from tilekey import _core
 from tilekey._options import MAX_THREADS, default_threads, options
 from tilekey.lab._model_step import record_step
-from tilekey.lab._programs import SOCKET_CORES, Step, bench, explain, tune
+from tilekey.lab._programs import SOCKET_CORES, Step, bench, cores_to_time, explain, tune
 from tilekey.lab._results import FORMAT, FORMAT_VERSION, aligned
 
 _MODEL = (
@@ -132,6 +132,8 @@ def _tuned(step: Step, given: argparse.Namespace) -> str:
 def _run(given: argparse.Namespace) -> str:
     sizes = {name: getattr(given, name) for name in ("context", "sequences", "tokens")}
     runnable = given.command != "explain"
+    if runnable:
+        cores_to_time(given.cores)  # fails now, not after the model has loaded
     with options(isa=given.isa):
         step = record_step(given.model, given.weights, given.cache, **sizes, runnable=runnable)
     if given.command == "tune":
@@ -147,12 +149,7 @@ def _run(given: argparse.Namespace) -> str:
 
 def main() -> None:
     """Print the answer, or exit with the cause."""
-    parser = _parser()
-    given = parser.parse_args()
-    if given.command != "explain" and given.cores:
-        most = given.cores if given.command == "tune" else max(given.cores)
-        if most > default_threads():  # said now, not after the model has loaded
-            parser.error(f"--cores has {most}, but only {default_threads()} can be timed here")
+    given = _parser().parse_args()
     try:
         print(_run(given))
     except ImportError as error:

@@ -53,6 +53,16 @@ def _cores(cores: int | Iterable[int] | None) -> list[int]:
     return counts
 
 
+def cores_to_time(cores: int | Iterable[int] | None) -> list[int]:
+    counts = _cores(cores)
+    if counts[-1] > default_threads():
+        raise ValueError(
+            f"cores has {counts[-1]}, but only {default_threads()} can be timed here; explain"
+            " models any number"
+        )
+    return counts
+
+
 def _seconds(seconds: float) -> float:
     if not 0 <= seconds < math.inf:
         raise ValueError(f"seconds is {seconds}, but it must be 0 or more")
@@ -98,12 +108,7 @@ def bench(
     That is for one socket, unless `socket_cores` says otherwise. `trace` names a file for Perfetto,
     which gets the last runs on the most cores. The arrays change as they do in any run.
     """
-    step, counts, seconds = _step(program, to_run=True), _cores(cores), _seconds(seconds)
-    if counts[-1] > default_threads():
-        raise ValueError(
-            f"cores has {counts[-1]}, but only {default_threads()} can be timed here; explain"
-            " models any number"
-        )
+    step, counts, seconds = _step(program, to_run=True), cores_to_time(cores), _seconds(seconds)
     socket_cores = counts[-1] if socket_cores is None else socket_cores
     study = explain(step, counts, socket_cores=socket_cores, bandwidth=bandwidth)
     if trace is not None:
@@ -131,5 +136,5 @@ def tune(
     A winner is added to the tuning file `out` only if the whole program is surely faster with it
     than by what the file had. `seconds` is for each candidate. The ratios are of times.
     """
-    step, (count,) = _step(program, to_run=True), _cores(cores)
+    step, (count,) = _step(program, to_run=True), cores_to_time(cores)
     return _core.tune(step.recording, _names(step), count, _seconds(seconds), os.fsencode(out))

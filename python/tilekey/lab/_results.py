@@ -117,7 +117,7 @@ class Study:
     @property
     def machine(self) -> str:
         """That the model is of."""
-        return f"sockets of {self.socket_cores} cores and {self.bandwidth:.4g} GB/s"
+        return f"sockets of {self.socket_cores} cores and {self.bandwidth:.5g} GB/s"
 
     def brakes(self) -> list[Brake | None]:
         """For each profile, what held it back from the one before."""
@@ -132,7 +132,7 @@ class Study:
         if not (b := self.stop()):
             return f"It scales up to {self.profiles[-1].cores} cores."
         return (
-            f"Scaling stops at {b.fewer}: {b.more} cores are {b.gain:.2f} times as fast.\n"
+            f"Scaling stops: {b.more} cores are only {b.gain:.2f} times as fast as {b.fewer}.\n"
             f"{b.cause.capitalize()} is {b.share:.0%} of the loss, most of all in {b.step}."
         )
 

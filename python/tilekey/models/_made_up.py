@@ -66,7 +66,7 @@ def _checkpoint(origin: str, a: Architecture, tied: bool, config: Any = None) ->
 def _built_in(name: str) -> Checkpoint:
     layers, *sizes, tied = _SHAPES[name.lower()]
     vocabulary, width, heads, kv_heads, channels, middle = sizes
-    rotation = Rotation(np.geomspace(1, 1e-5, channels // 2) / math.tau, 1, {})
+    rotation = Rotation(np.geomspace(0.1, 1e-6, channels // 2).tolist(), 1, {})
     kinds, scale = (LayerKind(rotation),) * layers, channels**-0.5
     a = Architecture(
         vocabulary, width, heads, kv_heads, channels, middle, 1 << 17, 1e-5, scale, kinds
@@ -102,6 +102,7 @@ def fill(decoder: Decoder) -> None:
     rng = np.random.default_rng(0)
     for w in tqdm(decoder.weights.matrices(), "Making up weights", delay=2, disable=None):
         layout, (*lengths, k) = LAYOUTS[w.packing["layout"]], w.shape
+        how: dict[str, Any]
         if layout.from_floats:
             how, row = {"format": layout.name}, rng.standard_normal(sum(w.shape), np.float32)
             row /= math.sqrt(k)

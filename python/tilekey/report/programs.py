@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from tilekey.lab import Study
 from tilekey.report.drawing import Shown, logarithmic, plain, start
@@ -25,9 +26,9 @@ def curves(studies: list[Study]) -> Figure:
     figure, axes = start(title, "cores", studies[0].unit, 4.2 + 0.5 * len(studies))
     for i, study in enumerate(studies):
         colour, cores = f"C{i % 10}", [p.cores for p in study.modelled]
-        label = plain(f"{study.title}\n{study.machine}{_mark_stop(axes, study, colour)}")
+        label = plain(f"{study.title}\non {study.machine}{_mark_stop(axes, study, colour)}")
         rates = [study.rate(p.seconds) for p in study.modelled]
-        axes.plot(cores, rates, "--", marker="_", color=colour, label=f" {label}")
+        axes.plot(cores, rates, ".--", color=colour, label=f"For {label}")
         for p in study.measured:
             rate = study.rate(p.seconds)
             errors = [[abs(rate - study.rate(p.high))], [abs(study.rate(p.low) - rate)]]
@@ -35,12 +36,20 @@ def curves(studies: list[Study]) -> Figure:
     first = studies[0].modelled[0]
     ends = first.cores, max(study.modelled[-1].cores for study in studies)
     perfect = [studies[0].rate(first.seconds) * cores / first.cores for cores in ends]
-    axes.plot(ends, perfect, ":", color="grey", label="perfect scaling")
+    axes.plot(
+        ends,
+        perfect,
+        ":",
+        color="grey",
+        label="perfect scaling" + " of the first" * (len(studies) > 1),
+    )
     for size in {s.socket_cores for s in studies if s.socket_cores < s.modelled[-1].cores}:
         axes.axvline(size, color="grey", linewidth=0.7)
         place = {"transform": axes.get_xaxis_transform(), "color": "grey", "fontsize": 8}
         axes.text(size, 0.02, " more sockets", **place)
     logarithmic(axes)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_minor_locator(NullLocator())
     figure.legend(loc="outside lower center", frameon=False, fontsize=8)
     return figure
 
@@ -65,7 +74,7 @@ def shares(study: Study) -> Shown:
     bars += [(name, parts[name], colour) for name, colour in fixed.items() if name in parts]
     labels, below = [str(p.cores) for p in study.profiles], [0.0] * len(study.profiles)
     for name, heights, colour in bars:
-        axes.bar(labels, heights, bottom=below, color=colour, label=f" {name}")
+        axes.bar(labels, heights, bottom=below, color=colour, label=name)
         below = [a + b for a, b in zip(below, heights, strict=True)]
     figure.legend(loc="outside right center", frameon=False, fontsize=8, reverse=True)
     yield figure

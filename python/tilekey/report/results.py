@@ -153,7 +153,7 @@ def _case(case: Any, machine: Machine) -> Case:
 
 
 def _profile(p: Any) -> Profile:
-    steps = [
+    steps: list[dict[str, Any]] = [
         {name: str(s[name]) for name in ("step", "shape")}
         | {name: float(s[name]) for name in ("blocks", "seconds", "wait_seconds", "memory_seconds")}
         for s in p["steps"]
