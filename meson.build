@@ -47,6 +47,9 @@ avx2_features = ['avx2', 'fma', 'f16c', 'popcnt', 'bmi', 'bmi2']
 avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt', '-mbmi', '-mbmi2']
 avx512_features = avx2_features + ['avx512f', 'avx512bw', 'avx512dq', 'avx512vl']
 avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+# `hints` are used where the compiler knows them. Arm's register tiles spill if GCC reorders
+# instructions before it allocates registers.
+arm_hints = ['-fno-schedule-insns', '-fno-tree-ter']
 dot_product_operators = ['matmul', 'attention']
 all_targets = {
   'avx512_vnni': {
@@ -72,6 +75,7 @@ all_targets = {
     'bytes': 16,
     'features': ['dotprod', 'i8mm'],
     'flags': ['-march=armv8.2-a+dotprod+i8mm'],
+    'hints': arm_hints,
     'base': 'neon_dotprod',
     'operators': ['matmul'],
   },
@@ -80,8 +84,7 @@ all_targets = {
     'bytes': 16,
     'features': ['dotprod'],
     'flags': ['-march=armv8.2-a+dotprod'],
-    # Its tiles fill the registers, and spill if GCC reorders instructions before it allocates those.
-    'hints': ['-fno-schedule-insns', '-fno-tree-ter'],
+    'hints': arm_hints,
     'base': 'neon',
     'operators': dot_product_operators,
   },

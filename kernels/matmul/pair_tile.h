@@ -120,11 +120,14 @@ INLINE void add_octets(pair_tile t, vi32 sums[][MAX_VECTORS], const char *k_bloc
 {
     UNROLLED
     for (int o = half * OCTETS / halves; o < (half + 1) * OCTETS / halves; o++) {
+        vi8 codes[MAX_PAIRS]; /* together, so that one instruction loads two */
+        EACH_PAIR (i, t)
+            codes[i] = x->octets[o][i];
         EACH_PART (v, t) {
             const vu8 w[2] = {octet_of(t.plain, k_block, o, part + v, 0),
                               octet_of(t.plain, k_block, o, part + v, 1)};
             EACH_ROW (r, t) {
-                sums[r][v] = vi32_mmla(sums[r][v], w[r % 2], x->octets[o][r / 2]);
+                sums[r][v] = vi32_mmla(sums[r][v], w[r % 2], codes[r / 2]);
                 if (t.rows * t.parts == TOTAL_VECTORS)
                     PIN(sums[r][v]); /* or GCC moves them from register to register */
             }
