@@ -328,11 +328,5 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_addr_def = {
     .about = {"addr", "add a multiple of an outer product to a matrix", sizeof(tk_addr_args)},
     .number = 4,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -114,11 +114,5 @@ const operator_def tk_causal_conv_def = {
     .about = {"causal_conv", "convolve each channel with its last few tokens",
               sizeof(tk_causal_conv_args)},
     .number = 21,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -216,11 +216,5 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_dequantize_def = {
     .about = {"dequantize", "read quantised values back as floats", sizeof(tk_dequantize_args)},
     .number = 3,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -192,11 +192,5 @@ const operator_def tk_gated_delta_def = {
     .about = {"gated_delta", "linear attention by the gated delta rule",
               sizeof(tk_gated_delta_args)},
     .number = 20,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

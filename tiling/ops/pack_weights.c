@@ -261,13 +261,7 @@ const operator_def tk_pack_weights_def = {
     .about = {"pack_weights", "put weights in the order that matmul reads",
               sizeof(tk_pack_weights_args)},
     .number = 8,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };
 
 tk_status tk_packing_of(const tk_pack_weights_args *args, tk_packing *packing, tk_error *error)

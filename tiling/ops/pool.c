@@ -123,11 +123,5 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_pool_def = {
     .about = {"pool", "make one vector from the rows of each sequence", sizeof(tk_pool_args)},
     .number = 18,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

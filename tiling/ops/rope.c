@@ -98,11 +98,5 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_rope_def = {
     .about = {"rope", "turn pairs of channels by each token's position", sizeof(tk_rope_args)},
     .number = 13,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -108,11 +108,5 @@ const operator_def tk_route_def = {
     .about = {"route", "choose each token's experts, and list the tokens by expert",
               sizeof(tk_route_args)},
     .number = 14,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -115,11 +115,5 @@ ASSERT_TENSORS_FIT(tensors);
 const operator_def tk_sample_def = {
     .about = {"sample", "draw a token from each row of logits", sizeof(tk_sample_args)},
     .number = 19,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -278,11 +278,5 @@ const operator_def tk_unique_def = {
     .about = {"unique", "find the distinct values, with their counts and an inverse",
               sizeof(tk_unique_args)},
     .number = 6,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -96,11 +96,5 @@ const operator_def tk_unpack_weights_def = {
     .about = {"unpack_weights", "read packed weights as floats, or look up embeddings",
               sizeof(tk_unpack_weights_args)},
     .number = 9,
-    LIST(tensor),
-    LIST(attribute),
-    LIST(split),
-    LIST(key_field),
-    LIST(tiling_field),
-    .infer = infer,
-    .describe = describe,
+    OWN_PARTS,
 };

@@ -91,4 +91,9 @@ static inline void require(demand *d, tk_dtype dtype, int rank, const int64_t *s
         d->shape[i] = shape[i];
 }
 
+/* The rest of a definition whose file has every list and both functions, under the usual names. */
+#define OWN_PARTS                                                                    \
+    LIST(tensor), LIST(attribute), LIST(split), LIST(key_field), LIST(tiling_field), \
+        .infer = infer, .describe = describe
+
 #endif
