@@ -42,7 +42,7 @@ def test_a_profile_has_each_context_s_steps_and_trace(program, smollm2, tmp_path
     path, options = tmp_path / "a %s.json", ("-p", 8, "-n", 40, "-r", 1, "-t", 2, "--no-warmup")
     log = program("llama-bench", "-m", smollm2, *options, TILEKEY_GGML_PROFILE=str(path)).stderr
     assert re.search(r"matmul ffn_down +8x576x1536 q4_", log)
-    assert re.search(r"matmul attn_q +1x576x576 q4_0 +columns \d +30 ", log)
+    assert re.search(r"matmul attn_q +1x576x576 q4_0 +columns \d +1200 ", log)
     assert "40 graphs took" in log
     for trace in (path, tmp_path / f"{path.name}.2"):
         found = tracks(trace)
