@@ -45,12 +45,13 @@ def test_commands_for_a_model_run(line, tmp_path):
 
 def sections(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = [re.sub(r"\]\(.*?\)", "", heading) for heading in headings]
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
+        for link in re.findall(r"\]\((?!https:)([^)]+)\)", page.read_text()):
             file, _, section = link.partition("#")
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {link}"

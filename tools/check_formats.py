@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-import tilekey as tk
-from tilekey import _core
 from tilekey._arrays import Array
+from tilekey._study import machine
 from tilekey.models import Decoder, load_decoder
 
 LENGTH, PIECES, STEPS = 512, 4, 30
@@ -41,7 +40,7 @@ def main() -> None:
     parser.add_argument("--text", type=Path, default=Path(__file__).parent.parent / "LICENSE")
     parser.add_argument("--only", choices=["quality", "speed"])
     options = parser.parse_args()
-    print(f"{_core.cpu}, {tk.isas()[0]}, {tk.default_threads()} threads")
+    print(machine())
     texts = exact = np.arange(LENGTH)[None]
     if options.only != "speed":
         floats = load_decoder(options.model, "f32")

@@ -12,9 +12,8 @@ import numpy as np
 import torch
 from transformers import GenerationConfig
 
-import tilekey as tk
 from batches.server import ENVIRONMENT, serving
-from tilekey import _core
+from tilekey._study import machine
 from tilekey.transformers import load
 
 SHARED, BATCH, CLIENTS = 315, 16, 8
@@ -109,7 +108,7 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     options = parser.parse_args()
     os.environ.update(ENVIRONMENT | {"VLLM_LOGGING_LEVEL": "ERROR"})
-    print(f"{_core.cpu}, {tk.isas()[0]}, {tk.default_threads()} threads")
+    print(machine())
 
     job, choices = chats(options.chats), {"weights": options.weights, "cache": options.cache}
     tokens = sum(chat.output for chat in job)

@@ -6,12 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-import tilekey as tk
 from model import files, llama, memory, picture, speed
 from model.host import LAUNCHER, Host
 from model.quality import perplexity
 from model.shares import shares
-from tilekey import _core
+from tilekey._study import machine
 
 BIN = Path(os.environ["TILEKEY_LLAMA_BIN"])
 COLUMNS = "default", "best", "on tilekey", "ratio", "step"
@@ -90,7 +89,7 @@ def main() -> None:
 
     stock, ours = Host(on_tilekey=False), Host(on_tilekey=True)
     speeds: dict[str, dict[str, Row]] = {}
-    print(f"{_core.cpu}, {tk.isas()[0]}, {tk.default_threads()} threads; tokens a second.")
+    print(f"{machine()}; tokens a second.")
     print("The ratio is to llama.cpp's best. `step` is tilekey's own decoder, with an int8 cache.")
     for model in options.model or ["135M", "wide"]:
         path = files.gguf_file(model, options.kind)

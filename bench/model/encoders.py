@@ -16,7 +16,7 @@ from transformers.utils import logging
 
 import tilekey as tk
 from model import encoder_peers
-from tilekey import _core
+from tilekey._study import machine
 from tilekey.models import load_encoder
 from tilekey.transformers import accelerate
 
@@ -74,7 +74,7 @@ def compare(count: int, rounds: int) -> None:
         runs[f"{name}, batches of {size}"] = run
     vectors = {name: run(texts) for name, run in runs.items()}
     times = [{name: seconds(run, texts) for name, run in runs.items()} for _ in range(rounds)]
-    print(f"{MINILM} on {_core.cpu}, {tk.isas()[0]}, {threads} threads\n")
+    print(f"{MINILM} on {machine()}\n")
     print("| | texts/s | q8_0 over it | mean cosine to f32 | least |\n|---|---|---|---|---|")
     for name in runs:
         rate = count / statistics.median(t[name] for t in times)

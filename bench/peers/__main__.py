@@ -15,7 +15,7 @@ import torch
 import tilekey as tk
 from peers import attention, cliffs, layer, modes, movers, native, products, quantisers, recurrent
 from peers.contest import Case, measure
-from tilekey import _core
+from tilekey._study import machine
 
 
 def duration(seconds: float) -> str:
@@ -52,7 +52,7 @@ def heading() -> str:
         name for name, peer in [("ggml", native.ggml()), ("OpenBLAS", native.sger())] if not peer
     ]
     return (
-        f"tilekey {tk.__version__} on {_core.cpu}, {tk.isas()[0]}, {tk.default_threads()} threads; "
+        f"tilekey {tk.__version__} on {machine()}; "
         f"PyTorch {torch.__version__}, NumPy {np.__version__}. "
         + (f"Missing peers: {', '.join(missing)}." if missing else "No peer is missing.")
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilekey import _core
 from tilekey._options import MAX_BLOCKS, MAX_TILE_BYTES, SCHEDULES, chosen, counted
+from tilekey._quantisers import quantize
 
 Record = dict[str, Any]
 Shares = Mapping[str, Iterable[int]] | Iterable[tuple[str, Iterable[int]]]
@@ -37,6 +38,12 @@ def explain(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
     ['rows']
     """
     return _study(None, lambda: function(*arguments, **keywords))
+
+
+def machine() -> str:
+    """Name the CPU, and the target and threads that a call gets, for a benchmark's heading."""
+    isa = explain(quantize, np.ones(1, np.float32))[0]["isa"]
+    return f"{_core.cpu}, {isa}, {_core.default_threads()} threads"
 
 
 def _axis(name: str, values: Any, read: Callable[[Any], Any]) -> tuple[Any, ...]:
