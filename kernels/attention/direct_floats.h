@@ -8,10 +8,10 @@
 /* The rows that take two vectors of sums each in half of the registers. */
 enum { FLOAT_ROWS = VECTOR_REGISTERS / 4 };
 
-/* A product of more than four rows is one of FLOAT_ROWS, in which the last is repeated. */
+/* A product of more than four rows is one of an even number, in which the last may be repeated. */
 INLINE int row_of(int i, int rows, int count)
 {
-    return rows <= 4 || i < count ? i : count - 1;
+    return rows <= 4 || i < rows - 1 || i < count ? i : count - 1;
 }
 
 /* Some rows' products with one or two vectors of positions, as far as the channels have come. */
@@ -34,7 +34,7 @@ INLINE void add_channel(key_sums *k, int rows, int vectors, int channel, const v
     UNROLLED
     for (int i = 0; i < vectors * rows; i++) {
         vf32 *sum = &k->sums[i / vectors][i % vectors];
-        *sum = vf32_fma(vf32_splat(k->queries[i / vectors][channel]), keys[i % vectors], *sum);
+        *sum = vf32_fma(splat_float(k->queries[i / vectors] + channel), keys[i % vectors], *sum);
     }
 }
 
@@ -145,7 +145,7 @@ INLINE void multiply_channels(tk_dtype cache, int rows, int count, int vectors, 
             const vf32 values = load_values(cache, position, within, k);
             UNROLLED
             for (int i = 0; i < rows; i++)
-                sums[i][k] = vf32_fma(vf32_splat(weights[row_of(i, rows, count) * CHUNK]), values,
+                sums[i][k] = vf32_fma(splat_float(weights + row_of(i, rows, count) * CHUNK), values,
                                       sums[i][k]);
         }
     }
@@ -186,7 +186,7 @@ INLINE void multiply_direct_floats(tk_dtype cache, int of, const product *p, con
             count++;
         UNROLLED
         for (int rows = 1; rows <= FLOAT_ROWS; rows++) {
-            const bool fits = rows <= 4 ? count == rows : count > 4 && rows == FLOAT_ROWS;
+            const bool fits = rows <= 4 ? count == rows : (count + 1) / 2 * 2 == rows;
             if (fits && of == OF_KEYS && cache == TK_BF16 && VECTOR_BYTES == 64 && !from->bands)
                 multiply_bf16_keys(rows, count, p, from, ahead);
             else if (fits && of == OF_KEYS)

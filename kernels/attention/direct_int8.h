@@ -17,24 +17,30 @@ INLINE vi32 add_neighbours(vi32 a, vi32 b)
     return (vi32)(vu32_evens((vu32)a, (vu32)b) + vu32_odds((vu32)a, (vu32)b));
 }
 
-/* Sixteen channels of TOGETHER in every four positions. Each group of 16 bytes in a vector is
- * another position's, so no sum crosses groups. */
-INLINE void multiply_groups(int rows, vi32 sums[INT8_ROWS][TOGETHER], const uint32_t *queries,
-                            int64_t pitch, const char *start, const int64_t *offsets)
+/* `count` times 16 channels of TOGETHER in every four positions. Each group of 16 bytes in a vector
+ * is another position's, so no sum crosses groups. */
+INLINE void multiply_groups(int rows, int count, vi32 sums[INT8_ROWS][TOGETHER],
+                            const uint32_t *queries, int64_t pitch, const char *start,
+                            const int64_t *offsets)
 {
-    vu8 halves[TOGETHER][2];
+    vu8 codes[TOGETHER][2];
     UNROLLED
-    for (int i = 0; i < TOGETHER; i++) {
-        const vu32 codes = load_every_fourth(start, offsets + i);
-        halves[i][0] = even_bytes(codes);
-        halves[i][1] = odd_bytes(codes);
-    }
+    for (int i = 0; i < TOGETHER; i++)
+        load_every_fourth(codes[i], count, start, offsets + i);
     UNROLLED
-    for (int k = 0; k < 2 * rows; k++) {
-        const vu8 query = vu8_load_groups(queries + k % rows * pitch + k / rows * 4);
+    for (int half = 0; half < 2 * count; half++) {
+        vu8 keys[TOGETHER];
         UNROLLED
         for (int i = 0; i < TOGETHER; i++)
-            add_product(&sums[k % rows][i], query, halves[i][k / rows]);
+            keys[i] = half % 2 ? odd_bytes((vu32)codes[i][half / 2])
+                               : even_bytes((vu32)codes[i][half / 2]);
+        UNROLLED
+        for (int row = 0; row < rows; row++) {
+            const vu8 query = vu8_load_groups(queries + row * pitch + 4 * half);
+            UNROLLED
+            for (int i = 0; i < TOGETHER; i++)
+                add_product(&sums[row][i], query, keys[i]);
+        }
     }
 }
 
@@ -51,15 +57,19 @@ INLINE void multiply_positions(int rows, vi32 scores[INT8_ROWS][2], int first, c
     UNROLLED
     for (int i = 0; i < rows * TOGETHER; i++)
         sums[i / TOGETHER][i % TOGETHER] = (vi32){0};
-    for (uint64_t c = 0; c < channels; c += 16, start += 16, queries += 8) {
-        if (c * POSITIONS % LOOK_BYTES == 0)
-            look_ahead(ahead);
+    for (uint64_t i = 0; i < channels / 32; i++, start += 32, queries += 16) {
+        UNROLLED
+        for (int read = 0; read < 32 * POSITIONS; read += LOOK_BYTES)
+            if (i * 32 * POSITIONS % LOOK_BYTES == 0)
+                look_ahead(ahead);
         FORGET_LOADS(); /* of the offsets, which do not fit in registers */
         PIN_OFFSET(start);
         if (first == 0)
-            ask_for_rows(LANES, 16, start, offsets + LANES, c / 16);
-        multiply_groups(rows, sums, queries, pitch, start, offsets + first);
+            ask_for_rows(LANES, 32, start, offsets + LANES, i);
+        multiply_groups(rows, 2, sums, queries, pitch, start, offsets + first);
     }
+    if (channels % 32 != 0)
+        multiply_groups(rows, 1, sums, queries, pitch, start, offsets + first);
     UNROLLED
     for (int row = 0; row < rows; row++) {
         UNROLLED

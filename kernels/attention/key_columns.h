@@ -47,20 +47,18 @@ INLINE void store_elements(tk_dtype cache, char *to, int index, vu32 words)
 INLINE void transpose_groups(tk_dtype cache, int groups, char *to, const char *start,
                              const int64_t *offsets)
 {
-    vu32 words[4][4];
+    vu8 rows[4][4];
     FORGET_LOADS();
     UNROLLED
-    for (int i = 0; i < 4; i++) {
-        UNROLLED
-        for (int g = 0; g < groups; g++)
-            words[g][i] = load_every_fourth(start + 16 * g, offsets + i);
-    }
+    for (int i = 0; i < 4; i++)
+        load_every_fourth(rows[i], groups, start, offsets + i);
     UNROLLED
     for (int g = 0; g < groups; g++) {
-        transpose_words(words[g]);
+        vu32 words[] = {(vu32)rows[0][g], (vu32)rows[1][g], (vu32)rows[2][g], (vu32)rows[3][g]};
+        transpose_words(words);
         UNROLLED
         for (int j = 0; j < 4; j++)
-            store_elements(cache, to, 4 * g + j, words[g][j]);
+            store_elements(cache, to, 4 * g + j, words[j]);
     }
 }
 

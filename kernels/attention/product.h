@@ -91,14 +91,14 @@ INLINE void multiply_word(tile_shape s, register_tile *t, int64_t k, const int32
     for (int row = 0; row < s.rows; row++) {
         if (first && (k < first[row] || k >= end[row]))
             continue;
-        const vu32 a = vu32_splat(t->words[row * t->pitch + k]);
+        const uint32_t *a = &t->words[row * t->pitch + k];
         UNROLLED
         for (int v = 0; v < s.vectors; v++) {
             running_sum *sum = &t->sums[row][v];
             if (s.integers)
-                add_product(&sum->integers, (vu8)a, (vu8)b[v]);
+                add_product(&sum->integers, (vu8)vu32_splat(*a), (vu8)b[v]);
             else
-                sum->floats = vf32_fma((vf32)a, (vf32)b[v], sum->floats);
+                sum->floats = vf32_fma(splat_float(a), (vf32)b[v], sum->floats);
         }
     }
 }

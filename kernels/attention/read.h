@@ -40,14 +40,20 @@ INLINE void ask_for_rows(int rows, int64_t bytes, const char *column, const int6
         prefetch_line(TO_L1, column, later[number % steps * lines + i]);
 }
 
-/* 16 bytes of LANES / 4 rows: rows 0, 4, 8 and so on, each in a group. */
-INLINE vu32 load_every_fourth(const char *start, const int64_t *offsets)
+/* Rows 0, 4, 8 and so on, each in a group. Vector number i has their bytes from 16 * i on. */
+INLINE void load_every_fourth(vu8 *v, int count, const char *start, const int64_t *offsets)
 {
-    const char *groups[LANES / 4];
     UNROLLED
-    for (int g = 0; g < LANES / 4; g++)
-        groups[g] = start + offsets[4 * g];
-    return (vu32)vu8_join_groups(groups);
+    for (int i = 0; i < count; i += 2) {
+        const char *groups[LANES / 4];
+        UNROLLED
+        for (int g = 0; g < LANES / 4; g++)
+            groups[g] = start + offsets[4 * g] + 16 * i;
+        if (i + 1 < count)
+            vu8_join_groups_twice(v + i, groups);
+        else
+            v[i] = vu8_join_groups(groups);
+    }
 }
 
 /* 16 bytes of LANES rows. Lane i of v[j] is word j of row i. */
@@ -55,7 +61,7 @@ INLINE void load_row_columns(vu32 v[4], const char *start, const int64_t *offset
 {
     UNROLLED
     for (int i = 0; i < 4; i++)
-        v[i] = load_every_fourth(start, offsets + i);
+        load_every_fourth((vu8 *)&v[i], 1, start, offsets + i);
     transpose_words(v);
 }
 

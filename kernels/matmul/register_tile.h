@@ -36,12 +36,6 @@ INLINE vu32 splat_word(const char *from)
     return vu32_splat(word);
 }
 
-/* As a float, it can be an operand of Arm's multiply-add with no splat. */
-INLINE vf32 splat_float(const char *from)
-{
-    return *(const float *)from - (vf32){0};
-}
-
 INLINE void assume(bool truth)
 {
     if (!truth)

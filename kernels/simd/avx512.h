@@ -172,6 +172,28 @@ INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)
     return (vu16)_mm512_mask_blend_epi16(0xAAAAAAAA, (__m512i)lows, (__m512i)highs);
 }
 
+#define HAVE_PARTED
+INLINE vu16 vu16_parted(vu32 v)
+{
+    const vu16 order = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
+                        1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return (vu16)_mm512_permutexvar_epi16((__m512i)order, (__m512i)v);
+}
+
+/* Half the loads of two joins, and two operations fewer. */
+#define HAVE_JOIN_TWICE
+INLINE void vu8_join_groups_twice(vu8 v[2], const char *const from[])
+{
+    __m512i two[2];
+    UNROLLED
+    for (int i = 0; i < 2; i++)
+        two[i] = _mm512_inserti64x4(
+            _mm512_castsi256_si512(_mm256_loadu_si256((const void *)from[2 * i])),
+            _mm256_loadu_si256((const void *)from[2 * i + 1]), 1);
+    v[0] = (vu8)_mm512_shuffle_i32x4(two[0], two[1], 0x88);
+    v[1] = (vu8)_mm512_shuffle_i32x4(two[0], two[1], 0xDD);
+}
+
 #define HAVE_LOAD_I8_HALVES
 INLINE vi16 vi16_load_i8(const void *from)
 {

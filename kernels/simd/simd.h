@@ -107,6 +107,12 @@ INLINE vf32 vf32_splat(float value)
     return (vf32)vu32_splat(bits);
 }
 
+/* As a float, it can be an operand of Arm's multiply-add with no splat. */
+INLINE vf32 splat_float(const void *from)
+{
+    return *(const float *)from - (vf32){0};
+}
+
 INLINE vi16 vi16_splat(int16_t value)
 {
     return (vi16){0} + value;
@@ -158,6 +164,7 @@ INLINE vu16 vu16_highs(vu32 a, vu32 b)
 }
 #endif
 
+#ifndef HAVE_PARTED
 /* The low halves of the lanes, and then their high halves. */
 INLINE vu16 vu16_parted(vu32 v)
 {
@@ -169,6 +176,7 @@ INLINE vu16 vu16_parted(vu32 v)
     return (vu16)vu8_shuffle((vu8)v, vu8_load_groups(order));
 #endif
 }
+#endif
 
 #ifndef HAVE_LOAD_I8_HALVES
 /* LANES signed bytes, in the first half of a vector. The second may hold anything. */
@@ -190,6 +198,19 @@ INLINE vu16 vu16_join_halves(vu32 lows, vu32 highs)
 INLINE vu8 vu8_join_groups(const char *const from[])
 {
     return vu8_load(from[0], 0);
+}
+#endif
+
+#ifndef HAVE_JOIN_TWICE
+/* vu8_join_groups, of these addresses and of those 16 bytes further on. */
+INLINE void vu8_join_groups_twice(vu8 v[2], const char *const from[])
+{
+    const char *further[VECTOR_BYTES / 16];
+    UNROLLED
+    for (int i = 0; i < VECTOR_BYTES / 16; i++)
+        further[i] = from[i] + 16;
+    v[0] = vu8_join_groups(from);
+    v[1] = vu8_join_groups(further);
 }
 #endif
 
