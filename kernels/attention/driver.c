@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/attention/fold.h"
+#include "kernels/attention/rows.h"
 #include "kernels/attention/tile.h"
 #include "kernels/team_word.h"
 
@@ -79,14 +80,10 @@ static int64_t heads_in_tile(const call *c, const sequence *s)
 /* A tile's counter is that of its first row. */
 static void count_turns(const call *c, const tile_work *w)
 {
-    const attention_tiling *t = tiling_of(c);
-    const range tokens = w->sequence.tokens;
-    const int64_t row =
-        (tokens.first * t->kv_heads + w->heads.first * range_length(tokens)) * t->ratio +
-        w->rows.first;
+    const int64_t row = row_of_call(&(const head_rows){c, &w->sequence, w->heads.first, w->rows});
     if (completes(&c->counters[row], range_length(w->turns),
-                  turns_of(t, &w->sequence, w->heads, w->rows)))
-        tk_fold_tile(c, &w->sequence, w->heads, w->rows);
+                  turns_of(tiling_of(c), &w->sequence, w->heads, w->rows)))
+        tk_fold_partials(c, (range){row, row + range_length(w->heads) * range_length(w->rows)});
 }
 
 /* Work waits until the next is known, so that it can ask for that one's keys. */

@@ -4,9 +4,7 @@
 
 #include "kernels/attention/sequences.h"
 
-void tk_fold_tile(const call *c, const sequence *s, range heads, range rows);
-
-/* The rows of the call are numbered by sequence, then by kv head, and then as in a tile. */
+/* These rows are numbered as row_of_call has it. */
 void tk_fold_partials(const call *c, range rows);
 
 #endif

@@ -24,12 +24,20 @@ void tk_meet_chunk(chunk_rows *rows, const head_rows *h, int64_t number, int hea
 /* From the rows' sums, which it changes, and their softmax. */
 void tk_write_outputs(const head_rows *h, float *sums, const float *max, const float *sum);
 
-/* What the first row has made of a chunk, between the phases of `chunks`. The others follow. */
-static inline char *kept_partials(const head_rows *h, int64_t number)
+/* The rows of a call are numbered by sequence, then by kv head, and then as in a tile. */
+static inline int64_t row_of_call(const head_rows *h)
 {
     const attention_tiling *t = tiling_of(h->call);
-    const int64_t token = (h->head * t->chunks + number) * t->tokens + h->sequence->tokens.first;
-    return h->call->workspace + t->kept_at + (token * t->ratio + h->rows.first) * t->partial_bytes;
+    const range tokens = h->sequence->tokens;
+    return (tokens.first * t->kv_heads + h->head * range_length(tokens)) * t->ratio + h->rows.first;
+}
+
+/* What a row of the call has made of a chunk, until it is folded. The next rows' follow. */
+static inline char *kept_partials(const call *c, int64_t row, int64_t number)
+{
+    const attention_tiling *t = tiling_of(c);
+    return c->workspace + t->kept_at +
+           (number * t->tokens * t->kv_heads * t->ratio + row) * t->partial_bytes;
 }
 
 #endif

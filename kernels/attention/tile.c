@@ -128,20 +128,26 @@ static product weights_times(const tile *w, int first, uint32_t *out, int64_t ou
                      .count = w->head_rows};
 }
 
+static char *partials_of(const tile *w, const chunk_round *r)
+{
+    const head_rows h = rows_of(w, r->heads.first);
+    return kept_partials(w->call, row_of_call(&h), r->chunk.number);
+}
+
 static void keep_values(tile *w, const chunk_round *r)
 {
     const int64_t bytes = w->tiling->partial_bytes;
+    char *partials = partials_of(w, r);
+    for (int i = 0; i < w->rows.count; i++) {
+        partial *own = (partial *)(partials + i * bytes);
+        own->max = w->rows.max[i];
+        own->sum = w->rows.sum[i];
+        own->unit = w->rows.unit[i];
+    }
     int first = 0;
     for (int64_t head = r->heads.first; head < r->heads.end; head++, first += w->head_rows) {
-        const head_rows h = rows_of(w, head);
-        char *partials = kept_partials(&h, r->chunk.number);
-        for (int i = 0; i < w->head_rows; i++) {
-            partial *own = (partial *)(partials + i * bytes);
-            own->max = w->rows.max[first + i];
-            own->sum = w->rows.sum[first + i];
-            own->unit = w->rows.unit[first + i];
-        }
-        const product p = weights_times(w, first, ((partial *)partials)->words, bytes / 4);
+        const product p =
+            weights_times(w, first, ((partial *)(partials + first * bytes))->words, bytes / 4);
         multiply(w, &p, &r->chunk, OF_VALUES, head);
     }
 }
@@ -202,6 +208,8 @@ static void take_turns(tile *w, const tile_work *next_work)
         meet_round(w, r);
         tk_aim_lookahead(&w->ahead, &r->chunk, OF_VALUES, r->heads);
         find_scores(w, r);
+        if (work->keeps) /* while the softmax leaves memory idle */
+            prefetch_span(TO_L2, partials_of(w, r), 0, w->rows.count * w->tiling->partial_bytes);
         find_weights(w, r);
         tk_finish_lookahead(&w->ahead);
 

@@ -25,7 +25,7 @@ enum {
     TILE_ROWS_OF_Q = 128, /* enough that packing a chunk costs little beside multiplying it */
     STRIP_WORDS = 64,     /* the width of a packed operand */
     BAND = 16,            /* positions of transposed keys, or of scales, that are read at once */
-    FOLDED_ROWS = 8,      /* at a time in a second phase, with their sums on the stack */
+    FOLDED_ROWS = 16,     /* whose partials are folded at a time, with their sums on the stack */
     MAX_HEAD_CHANNELS = 512,
     MAX_CHUNKED_QUERIES = 64,
 };
@@ -64,7 +64,7 @@ typedef struct attention_tiling {
     int64_t queries_at, scores_at, scales_at, sums_at, strip_at, columns_at, staged_at,
         scratch_bytes;
     int64_t partial_bytes;
-    int64_t chunks, kept_at; /* the partials that `chunks` keeps: [kv heads, chunks, rows] */
+    int64_t chunks, kept_at; /* the partials that `chunks` keeps: [chunks, rows] */
     int64_t counted_heads;   /* the most in a tile that one worker may have to fold */
 
     double nanoseconds;
