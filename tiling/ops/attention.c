@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "tiling/shared/area_gap.h"
+
 static cache_order order_of(const view *cache, int of)
 {
     const int64_t size = dtype_bytes(cache->dtype);
@@ -176,15 +178,16 @@ static estimate estimate_sequences(const plan *p)
                  "a block reads all the heads of a page, but sequences may be uneven");
 }
 
-/* Where each position has its heads side by side, a core that reads some of them also fetches the
- * lines beyond. That is felt if the rows are few enough to wait for memory, and the sequences too
- * few for most to go whole to a block. */
-static double parting_nanoseconds(const plan *p)
+/* Where each position has its heads side by side, a core that reads fewer than a tile's also
+ * fetches the lines beyond. That is felt if the rows are few enough to wait for memory, and the
+ * tiles too few for most to go whole to one of so many parts. */
+static double parting_nanoseconds(const plan *p, int64_t parts)
 {
     const attention_tiling *t = (const attention_tiling *)p->tiling;
     const bool side_by_side =
         llabs(t->tensors[TK_ATTENTION_VALUES].stride[ALONG_HEADS]) == t->row_bytes[OF_VALUES];
-    return side_by_side && t->tokens <= t->sequences && t->sequences < p->budget.threads
+    return side_by_side && t->tokens <= t->sequences &&
+                   capped_product(t->sequences, t->kv_heads / t->tile_heads) < parts
                ? (double)min64(t->max_length, t->window) * p->budget.costs->attention.parted_cell
                : 0;
 }
@@ -195,9 +198,10 @@ static estimate estimate_heads(const plan *p)
     estimate e =
         weigh(p, capped_product(t->sequences, t->kv_heads), p->budget.costs->attention.uneven_heads,
               "each cached byte is read by one block");
-    e.shared_nanoseconds = parting_nanoseconds(p);
+    e.shared_nanoseconds = parting_nanoseconds(p, p->budget.threads);
     /* Each piece walks the pages again, and has fewer neighbouring heads to read together. */
-    e.piece_nanoseconds = (double)t->chunks * p->budget.costs->attention.chunk;
+    e.piece_nanoseconds = (double)t->chunks * p->budget.costs->attention.chunk +
+                          parting_nanoseconds(p, 2 * (int64_t)p->budget.threads);
     return e;
 }
 
@@ -208,7 +212,8 @@ static estimate estimate_queries(const plan *p)
     estimate e =
         weigh(p, capped_product(tiles, t->kv_heads), p->budget.costs->attention.uneven_heads,
               "the tiles of a prefill can be shared evenly");
-    e.shared_nanoseconds = parting_nanoseconds(p);
+    e.shared_nanoseconds = parting_nanoseconds(p, p->budget.threads);
+    e.piece_nanoseconds = parting_nanoseconds(p, 2 * (int64_t)p->budget.threads);
     return e;
 }
 
@@ -244,7 +249,9 @@ static estimate estimate_chunks(const plan *p)
 
 static void fill(plan *p)
 {
-    reserve(p, p->workers, ((const attention_tiling *)p->tiling)->scratch_bytes);
+    attention_tiling *t = (attention_tiling *)p->tiling;
+    take_scratch(t, area_gap_bytes(p));
+    reserve(p, p->workers, t->scratch_bytes);
 }
 
 /* With counters, the worker that ends a tile folds it while the team waits. So a larger team has

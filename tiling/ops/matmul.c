@@ -1,6 +1,7 @@
 /* matmul's cache blocking, splits and descriptor. */
 #include "tiling/ops/matmul.h"
 
+#include "tiling/shared/area_gap.h"
 #include "tiling/shared/row_quant.h"
 #include "tiling/shared/scaled_rows.h"
 
@@ -297,10 +298,6 @@ static estimate estimate_depth(const plan *p)
     return e;
 }
 
-/* A core's prefetcher follows a kernel's strides well past the end of its area, and would take the
- * lines that the next worker is writing. Nothing touches this gap. */
-enum { AREA_GAP_BYTES = 32 << 10 };
-
 /* Places the next part of a worker's area. */
 static int64_t place(matmul_tiling *t, int64_t bytes)
 {
@@ -350,7 +347,7 @@ static void fill(plan *p)
     t->unpacked_offset = place(t, !stay_packed(p, rows) ? t->unpacked_chunk_k_blocks * STRIP *
                                                               p->geometry->column_bytes
                                                         : 0);
-    place(t, p->workers > 1 ? AREA_GAP_BYTES : 0);
+    place(t, area_gap_bytes(p));
     t->shared_x_offset = reserve(p, t->shares_x ? t->x.rows.count : 0, row_bytes(p));
     t->shared_sums_offset = reserve(p, depth ? t->planes : 0, 4 * t->plane_stride);
     t->areas_offset = reserve(p, rows > 0 ? p->workers : 0, t->area_bytes);
