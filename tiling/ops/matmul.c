@@ -164,13 +164,16 @@ static cut cut_of(const plan *p, int which)
     return c;
 }
 
-/* The time to decode one matrix for so many rows. Kernels for a few do that again in each call. */
+/* The time to decode one matrix for so many rows. Kernels for a few do that again in each call,
+ * which counts only once where the dot products hide it. */
 static double decoding(const plan *p, int64_t rows)
 {
     const costs *c = p->budget.costs;
     const double vectors = (double)tiling(p)->w.bytes / p->budget.vector_bytes;
     if (!stay_packed(p, rows))
         return vectors * c->matmul.unpacked_vector;
+    if (hides_decoding(p))
+        return vectors * c->matmul.decoded_vector;
     const matmul_geometry *g = matmul_geometry_of(p);
     int64_t calls = max64(0, rows / g->several_rows - 2);
     for (rows -= calls * g->several_rows; rows > 0; calls++)
