@@ -145,11 +145,8 @@ INLINE vi32 block_start(tk_layout layout, const char *x_sum)
                                           : splat_word(x_sum));
 }
 
-/* Where adding it takes an instruction anyway, it leaves the registers to the 16-bit sums. */
-INLINE bool starts_last(tk_layout layout)
-{
-    return DIGITS_OF_8_BITS > 1 && digit_count(layout) == 1;
-}
+/* Where adding that takes an instruction anyway, it comes last, and so needs no registers. */
+enum { STARTS_LAST = DIGITS_OF_8_BITS > 1 };
 
 /* Where a tile finds a k_block of each of its panels. */
 typedef struct k_blocks_at {
@@ -166,14 +163,14 @@ INLINE void add_k_block(register_tile t, vf32 held[][MAX_VECTORS], const product
     vi32 sums[MAX_KERNEL_ROWS][MAX_VECTORS];
     EACH_ROW (r, t)
         EACH_VECTOR (v, t)
-            sums[r][v] = starts_last(t.layout) ? (vi32){0} : block_start(t.layout, x[r] + x_sum);
+            sums[r][v] = STARTS_LAST ? (vi32){0} : block_start(t.layout, x[r] + x_sum);
     add_quads(t, sums, w->k_block, x, b * K_BLOCK, half * quads, quads);
 
     EACH_VECTOR (v, t) {
         const block_factors f =
             factors_of(t, info, w->header[v / PARTS], w->k_block[v / PARTS], half, v % PARTS);
         EACH_ROW (r, t) {
-            if (starts_last(t.layout))
+            if (STARTS_LAST)
                 sums[r][v] += block_start(t.layout, x[r] + x_sum);
             const vf32 term = block_term(t.layout, sums[r][v], f, splat_float(x[r] + x_sum));
             const vf32 scale = splat_float(x[r] + p->scales_offset + 4 * b);

@@ -114,7 +114,7 @@ INLINE int digit_count(tk_layout layout)
 
 INLINE int exact_quads(tk_layout layout)
 {
-    const int largest = digit_count(layout) > 1 ? 15 : largest_level_of(layout);
+    const int largest = largest_level_of(layout);
     return largest <= 15 ? 8 : largest <= 31 ? 4 : 2;
 }
 
@@ -203,7 +203,7 @@ INLINE vi16 next_pairs(vi16 pairs, vu8 w, vi8 codes, bool first, bool down)
 /* The 16-bit sums of a run of quads. With one row, each vector is finished before the next, which
  * keeps its packed lines in registers. */
 INLINE void multiply_pairs(register_tile t, vi16 pairs[][MAX_VECTORS], const char *const k_block[],
-                           const char *const x[], int64_t k, int digit, range quads, bool down)
+                           const char *const x[], int64_t k, range quads, bool down)
 {
     const int vectors = t.panels * PARTS, width = t.rows == 1 ? 1 : vectors;
     vu8 w[MAX_VECTORS];
@@ -213,7 +213,7 @@ INLINE void multiply_pairs(register_tile t, vi16 pairs[][MAX_VECTORS], const cha
         for (int quad = (int)quads.first; quad < quads.end; quad++) {
             UNROLLED
             for (int v = left; v < left + width; v++)
-                w[v] = weights_of(t, k_block, digit, quad, v);
+                w[v] = weights_of(t, k_block, 0, quad, v);
             EACH_ROW (r, t) {
                 const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
                 UNROLLED
@@ -224,21 +224,27 @@ INLINE void multiply_pairs(register_tile t, vi16 pairs[][MAX_VECTORS], const cha
     }
 }
 
-/* One row has registers for both digits at once, and so decodes a k_block only once. */
-INLINE void add_both_digits(register_tile t, vi32 sums[], const char *const k_block[],
-                            const char *x)
+/* A whole k_block of 8-bit levels. A vector's two digits are decoded together, and take the
+ * registers of two vectors. */
+INLINE void add_both_digits(register_tile t, vi32 sums[][MAX_VECTORS], const char *const k_block[],
+                            const char *const x[], int64_t k)
 {
     EACH_VECTOR (v, t) {
-        vi16 pairs[2] = {0};
+        vi16 low[MAX_KERNEL_ROWS] = {0}, high[MAX_KERNEL_ROWS] = {0};
         UNROLLED
         for (int quad = 0; quad < QUADS; quad++) {
-            const vi8 codes = (vi8)splat_word(x + QUAD * quad);
-            const vu8 low = weights_of(t, k_block, 0, quad, v),
-                      high = weights_of(t, k_block, 1, quad, v);
-            pairs[0] = next_pairs(pairs[0], low, codes, quad == 0, false);
-            pairs[1] = next_pairs(pairs[1], high, codes, quad == 0, false);
+            const vu8 w[] = {weights_of(t, k_block, 0, quad, v),
+                             weights_of(t, k_block, 1, quad, v)};
+            EACH_ROW (r, t) {
+                const vi8 codes = (vi8)splat_word(x[r] + k + QUAD * quad);
+                low[r] = next_pairs(low[r], w[0], codes, quad == 0, false);
+                high[r] = next_pairs(high[r], w[1], codes, quad == 0, false);
+            }
         }
-        sums[v] += vi32_dot2(pairs[0], vi16_splat(1)) + vi32_dot2(pairs[1], vi16_splat(16));
+        EACH_ROW (r, t) {
+            sums[r][v] += vi32_dot2(low[r], vi16_splat(1)) + vi32_dot2(high[r], vi16_splat(16));
+            PIN(sums[r][v]);
+        }
         FORGET_LOADS();
     }
 }
@@ -276,20 +282,18 @@ INLINE void add_quads(register_tile t, vi32 sums[][MAX_VECTORS], const char *con
             FORGET_LOADS();
     }
 #else
-    const int length = (int)min64(count, exact_quads(t.layout)), runs = count / length;
-    const int all_runs = digit_count(t.layout) * runs;
-    if (t.rows == 1 && digit_count(t.layout) == 2) {
-        add_both_digits(t, sums[0], k_block, x[0] + k);
+    if (digit_count(t.layout) == 2) {
+        add_both_digits(t, sums, k_block, x, k);
         return;
     }
+    const int length = (int)min64(count, exact_quads(t.layout));
     UNROLLED
-    for (int run = 0; run < all_runs; run++) {
-        const int digit = run / runs, start = first + run % runs * length;
+    for (int start = first; start < first + count; start += length) {
         vi16 pairs[MAX_KERNEL_ROWS][MAX_VECTORS] = {0};
-        multiply_pairs(t, pairs, k_block, x, k, digit, (range){start, start + length}, false);
+        multiply_pairs(t, pairs, k_block, x, k, (range){start, start + length}, false);
         EACH_ROW (r, t)
             EACH_VECTOR (v, t)
-                sums[r][v] += vi32_dot2(pairs[r][v], vi16_splat(digit ? 16 : 1));
+                sums[r][v] += vi32_dot2(pairs[r][v], vi16_splat(1));
         FORGET_LOADS();
     }
 #endif

@@ -347,7 +347,7 @@ INLINE void add_run(register_tile t, vi32 totals[][MAX_VECTORS], const superbloc
         EACH_ROW (r, t)
             EACH_VECTOR (v, t)
                 pairs[r][v] = (vi16)start_of(t, s, r, b * halves_of(t.layout) + half);
-        multiply_pairs(t, pairs, k_block, s->x, k, 0, (range){first, first + length}, down);
+        multiply_pairs(t, pairs, k_block, s->x, k, (range){first, first + length}, down);
         EACH_VECTOR (v, t) {
             const vi16 scale = (vi16)run_scale(t, k_block[v / PARTS], half, v % PARTS);
             EACH_ROW (r, t)
