@@ -30,7 +30,7 @@ enum { FEW_ROWS = 4 };
 enum { SEVERAL_ROWS = 6, MOST_PACKED_ROWS = 2 * SEVERAL_ROWS + FEW_ROWS, MOST_HIDDEN_ROWS = 64 };
 #else
 enum { SEVERAL_ROWS = ROWS_OR_PAIRS(FEW_ROWS), MOST_PACKED_ROWS = 2 * SEVERAL_ROWS };
-enum { MOST_HIDDEN_ROWS = 4 * FEW_ROWS };
+enum { MOST_HIDDEN_ROWS = MOST_PACKED_ROWS + FEW_ROWS };
 #endif
 
 /* The rows of the kernels for many. With 32 registers, three leave room for the float sums beside
