@@ -5,7 +5,7 @@
  *     out = scale * S q
  *
  * Tokens go one at a time, in a prefill too. So a token's bytes do not depend on how its sequence
- * is cut into calls, or on the other sequences. docs/recurrent.md has the order of operations. */
+ * is cut into calls, or on the other sequences. docs/equal-bytes.md has the sums' order. */
 #ifndef TILEKEY_GATED_DELTA_H
 #define TILEKEY_GATED_DELTA_H
 

@@ -1,4 +1,4 @@
-/* The search for scales, one value at a time, as docs/equal-bytes.md describes it. */
+/* The search for scales, one value at a time, as kernels/pack_weights/search.h describes it. */
 #ifndef TESTS_REFERENCE_SCALE_SEARCH_H
 #define TESTS_REFERENCE_SCALE_SEARCH_H
 
