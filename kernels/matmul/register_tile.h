@@ -254,7 +254,7 @@ INLINE void add_quads(register_tile t, vi32 sums[][MAX_VECTORS], const char *con
                       const char *const x[], int64_t k, int first, int count)
 {
 #if defined(HAVE_DOT4_LANE)
-    vi8 codes[MAX_KERNEL_ROWS];
+    vi8 codes[MAX_KERNEL_ROWS] = {{0}};
     UNROLLED
     for (int quad = first; quad < first + count; quad++) {
         EACH_ROW (r, t)
