@@ -141,6 +141,8 @@ static bool next_phase(void *context, int workers, int worker, team_phase *phase
     if (g->end == g->step_count || g->error.status != TK_OK)
         return false;
 
+    for (int64_t i = 0; !g->open && i < g->counters; i++) /* only now is the workspace ours */
+        atomic_init(&counters_of(g)[i].value, 0);
     const program_phase *open = g->open ? g->open + 1 : g->phases;
     const int queues = (int)min64(open->queues, workers);
     int slots = 0;
@@ -194,8 +196,6 @@ static tk_status use_workspace(tk_program *g, void *workspace, size_t bytes, tk_
         }
     }
     g->cleared = workspace;
-    for (int64_t i = 0; i < g->counters; i++)
-        atomic_init(&counters_of(g)[i].value, 0);
     return TK_OK;
 }
 

@@ -40,7 +40,8 @@ TK_API tk_status tk_program_run(tk_program *program, void *workspace, size_t wor
  * program has no use for them; only TK_SCHEDULE_FIXED waits for all of its `threads`.
  *
  * When any of those calls has returned but for such a spare one, the outputs and the status are
- * ready. All must have returned before the program is started again, or freed. */
+ * ready. All must have returned before the program is started again, or freed. Starting touches
+ * no workspace, so programs that share one may all be started first, and then run in turn. */
 TK_API tk_status tk_program_start(tk_program *program, void *workspace, size_t workspace_bytes,
                                   tk_error *error);
 TK_API void tk_program_work(tk_program *program, int32_t worker);

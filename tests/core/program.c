@@ -45,20 +45,26 @@ static void *work(void *worker)
     return NULL;
 }
 
+static void spoil(char *workspace, size_t bytes)
+{
+    const size_t part = (size_t)min64((int64_t)bytes, 1 << 19);
+    memset(workspace, 0xFF, part);
+    memset(workspace + bytes - part, 0xFF, part);
+}
+
 /* On this many threads of our own, or on OpenMP's if that is 0. */
 static tk_status run(int threads, tk_error *error)
 {
     static pthread_t helpers[256];
     const size_t bytes = tk_program_workspace(program);
     char *workspace = malloc(bytes + 1);
-    const size_t dirty = (size_t)min64((int64_t)bytes, 1 << 19);
-    memset(workspace, 0xFF, dirty);
-    memset(workspace + 1 + bytes - dirty, 0xFF, dirty);
+    spoil(workspace + 1, bytes);
     tk_status status;
     if (threads == 0) {
         status = tk_program_run(program, workspace + 1, bytes, error);
     } else {
         assert_int_equal(tk_program_start(program, workspace + 1, bytes, error), TK_OK);
+        spoil(workspace + 1, bytes); /* as a program that shares it and runs first would */
         for (intptr_t i = 1; i < threads; i++)
             assert_int_equal(pthread_create(&helpers[i], NULL, work, (void *)i), 0);
         work(NULL);
