@@ -84,7 +84,7 @@ use_llama_from_python() {
 }
 
 build_tested_llama() {
-    build_llama default llama-{server,cli,bench,batched-bench,perplexity,imatrix} test-{backend-ops,llama-archs}
+    build_llama default llama-{server,cli,bench,batched-bench,perplexity,imatrix,quantize} test-{backend-ops,llama-archs}
 }
 
 test_llama() { # [PYTEST_ARGUMENT...]
