@@ -160,7 +160,7 @@ FAULTS = [
         "kernels/shared/recurrence.c",
         "slot >= r->slots",
         "slot > r->slots",
-        "causal_conv",
+        "gated_delta",
     ),
     Fault(
         "the search for scales has other candidates",
