@@ -113,7 +113,7 @@ static void check_case(const char *line, int64_t repeated)
     check_example(&e);
     take_snapshot(&after, &e);
 
-    /* The largest output passes 2^31 elements; or the largest input, if no output grows. */
+    /* The largest output passes 2^31 elements; or the largest input, if that dwarfs it. */
     int64_t largest[2] = {0, 0};
     for (int i = 0; i < TK_MAX_TENSORS; i++)
         for (int d = 0; d < r.tensors[i].rank; d++)
@@ -121,7 +121,7 @@ static void check_case(const char *line, int64_t repeated)
                 int64_t *most = &largest[tk_operator_tensor(r.op, i)->role == TK_INPUT];
                 *most = max64(*most, element_count(&r.tensors[i]));
             }
-    const int64_t times = ceil_div(PAST_2_TO_31, max64(1, largest[0] ? largest[0] : largest[1]));
+    const int64_t times = ceil_div(PAST_2_TO_31, max64(1, largest[largest[1] > 16 * largest[0]]));
     for (int i = 0; i < TK_MAX_TENSORS; i++) {
         tk_tensor *t = &r.tensors[i];
         if (!t->dtype)
