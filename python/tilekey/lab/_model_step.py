@@ -13,7 +13,7 @@ from tilekey.lab._programs import Step
 if TYPE_CHECKING:
     from tilekey.models import Decoder
 
-_MOST_TOKENS, _MOST_CONTEXT = 512, 1 << 22
+_MOST_CONTEXT = 1 << 22
 _ORDINARY = 0x38  # a byte that makes a finite, normal number in every format of a cache
 
 
@@ -43,10 +43,11 @@ def record_step(
     downloaded or held.
     """
     from tilekey.models import Decoder, _made_up, load_decoder
+    from tilekey.models._decoder import MOST_TOKENS
 
     counted("context", context, _MOST_CONTEXT)
-    counted("tokens", tokens, min(context, _MOST_TOKENS))
-    counted("sequences", sequences, _MOST_TOKENS // tokens)
+    counted("tokens", tokens, min(context, MOST_TOKENS))
+    counted("sequences", sequences, MOST_TOKENS // tokens)
     made_up = not isinstance(model, Decoder) and (not runnable or _made_up.is_only_a_shape(model))
     if isinstance(model, Decoder):
         if weights is not None or cache != "auto":
