@@ -115,8 +115,9 @@ def bench(
         Path(trace).touch()  # fails now, not after the timing
     profiles = []
     for count in counts:
+        traced = trace is not None and count == counts[-1]
         steps, table, run, events = _core.bench(
-            step.recording, _names(step), count, seconds, trace is not None
+            step.recording, _names(step), count, seconds, traced
         )
         profiles.append(Profile(count, *run, steps, table))
     if trace is not None:
